@@ -1,0 +1,3 @@
+subdir('examples')
+subdir('python')
+subdir('php')

@@ -1,0 +1,77 @@
+/* Watches misses and results, to say why a namespace does not hit.
+ *
+ * Its state is a fixed block of shared memory in which all zeroes means empty. Any process may be
+ * killed or stopped in any of these calls, and the block may hold garbage, so they take no lock,
+ * allocate nothing, and trust no index or length that they read. */
+#ifndef SEKALI_DIAGNOSIS_H
+#define SEKALI_DIAGNOSIS_H
+
+#include "sekali.h"
+
+#include <stdbool.h>
+
+enum {
+    DIAGNOSIS_BYTES = 320 * 1024,
+    DIAGNOSIS_SPACES = 256,
+    DIAGNOSIS_FIELDS = 32,
+    DIAGNOSIS_NAME_SIZE = 64,
+    DIAGNOSIS_FINDINGS = 6,
+};
+
+/* One namespace of one store. */
+struct diagnosis_subject {
+    void *memory;   /* DIAGNOSIS_BYTES, page-aligned */
+    unsigned space; /* below DIAGNOSIS_SPACES */
+    bool pooled;    /* it stands for many namespaces */
+    /* Costs some 20 cache misses, so not for every event. */
+    void (*read_counters)(const struct diagnosis_subject *subject,
+                          uint64_t counters[SEKALI_COUNTER_COUNT]);
+    const void *store;
+};
+
+struct diagnosis_result {
+    uint64_t value_hash;
+    uint64_t size;
+    bool has_ttl;
+    sekali_cause cause; /* of the miss that led to it; SEKALI_CAUSE_NONE for a put */
+};
+
+struct diagnosis_finding {
+    const char *kind;
+    char message[SEKALI_TEXT_SIZE];
+    char advice[SEKALI_TEXT_SIZE];
+    size_t field_count;
+    char fields[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE];
+    double hit_ratio;
+    double hit_ratio_without;
+};
+
+struct diagnosis_field {
+    char name[DIAGNOSIS_NAME_SIZE];
+    uint64_t distinct_values;
+    sekali_verdict verdict;
+};
+
+/* After each counted miss. */
+void diagnosis_note_miss(const struct diagnosis_subject *subject, const sekali_key *key,
+                         sekali_cause cause);
+
+/* After each value that was stored. */
+void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali_key *key,
+                           const struct diagnosis_result *result);
+
+/* How an unseen key differs from the nearest recent one: "orders.csv changed". Called before its
+ * miss is noted. False if there is none to compare with. */
+bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key *key,
+                       char why[SEKALI_TEXT_SIZE]);
+
+/* These two write nothing to the shared block, and return how many they filled. */
+size_t diagnosis_findings(const struct diagnosis_subject *subject,
+                          struct diagnosis_finding findings[DIAGNOSIS_FINDINGS]);
+size_t diagnosis_fields(const struct diagnosis_subject *subject,
+                        struct diagnosis_field fields[DIAGNOSIS_FIELDS]);
+
+/* After the namespace's counters were zeroed. */
+void diagnosis_reset(const struct diagnosis_subject *subject);
+
+#endif

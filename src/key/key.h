@@ -1,0 +1,48 @@
+/* What the rest of the library needs from a key. A key without file fields is never written by
+ * these calls, so threads may share one. */
+#ifndef SEKALI_KEY_H
+#define SEKALI_KEY_H
+
+#include "sekali.h"
+
+#include <stdbool.h>
+
+/* Where file digests are remembered between calls. Both calls may fail silently. */
+struct key_services {
+    bool (*recall)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], sekali_value *out);
+    void (*remember)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], const void *data,
+                     size_t size);
+    void *cache;
+    const char *store_path; /* left out of input trees, since each call changes it */
+    void (*hashing)(void *context, const char *path, uint64_t bytes_done, uint64_t bytes_total);
+    void *context;
+};
+
+/* For a lookup or a delete: reads the file fields, notes their state, and gives the digest.
+ * `key` and `services` may be NULL. */
+sekali_result key_resolve(sekali_key *key, const struct key_services *services,
+                          unsigned char digest[SEKALI_DIGEST_SIZE]);
+
+/* For storing: the digest of the last key_resolve(), or SEKALI_INPUT_CHANGED if a file field was
+ * touched since. Each resolve is confirmed once; without one, the files are read afresh. */
+sekali_result key_confirm(sekali_key *key, const struct key_services *services,
+                          unsigned char digest[SEKALI_DIGEST_SIZE]);
+
+bool key_has_files(const sekali_key *key);
+
+/* A copy, with the noted state of its files. NULL when memory runs out. */
+sekali_key *key_clone(const sekali_key *key);
+
+/* Not NUL-terminated. Also works on a key with an error; empty for NULL. */
+const char *key_namespace(const sekali_key *key, size_t *size);
+
+struct key_field {
+    const char *name; /* not NUL-terminated */
+    size_t name_size;
+    uint64_t value_hash; /* of the type and content */
+};
+
+/* Fills up to `room` fields of a resolved key, in name order; returns how many it has in all. */
+size_t key_fields(const sekali_key *key, struct key_field *fields, size_t room);
+
+#endif

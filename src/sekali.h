@@ -1,0 +1,510 @@
+/* sekali: a cache that the processes of one Linux host share, with no server.
+ *
+ * Caveats first:
+ *  - A value is only as right as its key. Put every input in the key, the code's release too:
+ *    the store outlives a deploy.
+ *  - Trouble in the cache never fails a call that can compute. sekali_open() always gives a usable
+ *    handle, and sekali_status() says why it bypasses. The library never prints, exits or aborts.
+ *  - sekali_open() installs handlers for SIGBUS, SIGSEGV and SIGFPE, to survive a store that is
+ *    truncated or damaged. They pass on every other fault. See SEKALI_OPEN_NO_FAULT_GUARD.
+ *  - A handle may be shared by threads and carried across fork(). A value, a flight and a key
+ *    with file fields belong to one thread at a time.
+ *
+ * Conventions:
+ *  - Calls return a sekali_result. Negative results are errors.
+ *  - Structs that begin with `struct_size` can grow; start them from their _INIT macro.
+ *  - The library keeps no pointer that it is given, unless the call says so.
+ */
+#ifndef SEKALI_H
+#define SEKALI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct sekali sekali;
+typedef struct sekali_key sekali_key;
+typedef struct sekali_flight sekali_flight;
+
+/* ---- Results ---- */
+
+typedef enum sekali_result {
+    SEKALI_OK = 0,
+    SEKALI_HIT = 1,    /* served from the cache */
+    SEKALI_MISS = 2,   /* not in the cache; sekali_fetch() has computed it */
+    SEKALI_BYPASS = 3, /* the cache or the key was unusable; sekali_fetch() has computed it */
+
+    SEKALI_FAILED = -1,            /* the caller's computation failed */
+    SEKALI_INTERRUPTED = -2,       /* a callback asked to stop */
+    SEKALI_INVALID = -3,           /* a wrong argument, or a key with a name used twice */
+    SEKALI_NO_MEMORY = -4,         /* an allocation or a mapping failed */
+    SEKALI_NO_STORE = -5,          /* it does not exist, and SEKALI_OPEN_EXISTING was given */
+    SEKALI_UNTRUSTED = -6,         /* someone else could have written the store */
+    SEKALI_UNUSABLE = -7,          /* the system refuses: permissions, limits, kind of filesystem */
+    SEKALI_DAMAGED = -8,           /* the store was damaged, and is being replaced */
+    SEKALI_NO_ROOM = -9,           /* the filesystem is full */
+    SEKALI_BUSY = -10,             /* a stalled process holds the write lock */
+    SEKALI_TOO_LARGE = -11,        /* the value is over half the size limit */
+    SEKALI_INPUT_UNREADABLE = -12, /* a file field is unreadable, a FIFO or a symlink loop */
+    SEKALI_INPUT_TOO_LARGE = -13,  /* a directory is past the bounds of its field */
+    SEKALI_INPUT_CHANGED = -14,    /* a file field changed after the lookup */
+    SEKALI_SUPERSEDED = -15        /* the key was put or deleted during the computation */
+} sekali_result;
+
+/* A static phrase for a result. */
+const char *sekali_describe(sekali_result result);
+
+/* The library's release, such as "0.1.0". */
+const char *sekali_version(void);
+
+/* ---- Sizes and durations ---- */
+
+#define SEKALI_FOREVER INT64_MAX
+#define SEKALI_TEXT_SIZE 512 /* room for any message of this library */
+
+/* "512K", "1.5G", "16MiB": powers of 1024, in any letter case. SEKALI_OK or SEKALI_INVALID. */
+sekali_result sekali_parse_size(const char *text, uint64_t *bytes);
+
+/* "250ms", "1h30m", "7d", "forever"; a bare number is seconds. SEKALI_OK or SEKALI_INVALID. */
+sekali_result sekali_parse_duration(const char *text, int64_t *milliseconds);
+
+/* Short forms for people, such as "1.5 MiB" and "2m05s". Both return `text`. */
+#define SEKALI_UNIT_TEXT_SIZE 24
+char *sekali_format_size(uint64_t bytes, char text[SEKALI_UNIT_TEXT_SIZE]);
+char *sekali_format_duration(double seconds, char text[SEKALI_UNIT_TEXT_SIZE]);
+
+/* ---- Stores ---- */
+
+#define SEKALI_SMALLEST_STORE (UINT64_C(4) << 20)
+#define SEKALI_LARGEST_STORE (UINT64_C(64) << 30)
+
+enum {
+    SEKALI_OPEN_EXISTING = 1 << 0, /* never create or replace a store; follow one that appears */
+    SEKALI_OPEN_NO_FAULT_GUARD = 1 << 1, /* for hosts that forbid signal handlers */
+};
+
+typedef struct sekali_options {
+    size_t struct_size;
+    uint64_t max_size; /* of a store that this handle creates; 0: SEKALI_MAX_SIZE, or the default */
+    unsigned flags;    /* SEKALI_OPEN_* */
+    /* Called once each time the status turns to another trouble. */
+    void (*log)(void *context, sekali_result trouble, const char *message);
+    /* Called about ten times a second, on the caller's thread, while long hashing goes on. */
+    void (*hashing)(void *context, const char *path, uint64_t bytes_done, uint64_t bytes_total);
+    void *context; /* for both; kept until sekali_close() */
+} sekali_options;
+#define SEKALI_OPTIONS_INIT                                                                        \
+    {                                                                                              \
+        sizeof(sekali_options), 0, 0, NULL, NULL, NULL                                             \
+    }
+
+/* Opens the store of that name, or at that path if it has a "/". NULL means $SEKALI_STORE, else
+ * "default". Never returns NULL. */
+sekali *sekali_open(const char *store, const sekali_options *options);
+
+/* End the handle's calls and flights first. NULL is allowed. */
+void sekali_close(sekali *cache);
+
+/* SEKALI_OK, or the trouble that keeps the handle from caching. It clears by itself. */
+sekali_result sekali_status(sekali *cache);
+
+/* The status as a sentence that names the path and the cause. Returns `text`. */
+char *sekali_status_text(sekali *cache, char text[SEKALI_TEXT_SIZE]);
+
+/* The store's directory; valid until sekali_close(). */
+const char *sekali_path(const sekali *cache);
+
+/* The largest value that the store takes now; 0 while it bypasses. */
+uint64_t sekali_max_value_size(sekali *cache);
+
+/* ---- Keys ----
+ *
+ * A key is a namespace and named, typed fields in any order. Adding a field cannot fail: the key
+ * remembers its first error, and calls that are given it bypass the cache. They do the same for
+ * the NULL that sekali_key_new() returns when memory runs out.
+ */
+
+#define SEKALI_DIGEST_SIZE 32
+
+sekali_key *sekali_key_new(const char *name_space);
+void sekali_key_reset(sekali_key *key, const char *name_space);
+void sekali_key_free(sekali_key *key);
+
+void sekali_key_str(sekali_key *key, const char *name, const char *text); /* NULL: as _null */
+void sekali_key_strn(sekali_key *key, const char *name, const char *text, size_t size);
+void sekali_key_bytes(sekali_key *key, const char *name, const void *data, size_t size);
+void sekali_key_int(sekali_key *key, const char *name, int64_t number);
+void sekali_key_float(sekali_key *key, const char *name, double number);
+void sekali_key_bool(sekali_key *key, const char *name, int truth);
+void sekali_key_null(sekali_key *key, const char *name);
+
+/* Groups nest up to 64 deep. Until sekali_key_end(), the calls above and these add ordered items,
+ * and their `name` is ignored. A map's items are key, value, key, value. An object is a list
+ * marked with the name of its type. */
+void sekali_key_list(sekali_key *key, const char *name);
+void sekali_key_map(sekali_key *key, const char *name);
+void sekali_key_object(sekali_key *key, const char *name, const char *type);
+void sekali_key_end(sekali_key *key);
+
+/* The content of a file or directory tree, or of the paths that match a pattern ("**" crosses
+ * directories). It is read at each lookup, and checked again before a result is stored. A missing
+ * file is a content of its own. These cannot be items of a group. */
+void sekali_key_file(sekali_key *key, const char *name, const char *path);
+void sekali_key_glob(sekali_key *key, const char *name, const char *pattern);
+
+/* As sekali_key_file(), but a directory past either bound gives SEKALI_INPUT_TOO_LARGE. */
+void sekali_key_file_bounded(sekali_key *key, const char *name, const char *path,
+                             uint64_t max_files, uint64_t max_bytes);
+
+/* Leaves a path, which need not exist yet, out of this key's trees and patterns. */
+void sekali_key_exclude(sekali_key *key, const char *path);
+
+/* Marks the key as unusable, for an input that has no fingerprint. Calls count as bypassed. */
+void sekali_key_reject(sekali_key *key, const char *reason);
+
+/* SEKALI_OK or the key's error; its text names the field or file, and lives as long as the error.
+ * Errors of file fields appear when the key is used. */
+sekali_result sekali_key_status(const sekali_key *key);
+const char *sekali_key_status_text(const sekali_key *key);
+
+/* The key's SHA-256. File fields are hashed afresh. */
+sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE]);
+
+/* ---- Values ---- */
+
+typedef enum sekali_tag {
+    SEKALI_TAG_RAW = 0,
+    SEKALI_TAG_PICKLE = 1,
+    SEKALI_TAG_PHP = 2,
+    SEKALI_TAG_COMMAND = 3
+} sekali_tag;
+
+/* The caller owns it. Its buffer is reused from call to call, until sekali_value_free(). */
+typedef struct sekali_value {
+    void *data;
+    size_t size;
+    size_t capacity;
+    sekali_tag tag;
+    int incomplete; /* an append failed, so it will not be stored */
+    /* Optional: acts as realloc() for the buffer, so that a hit lands in the caller's own kind
+     * of memory, which the caller then frees. It gets the exact size, and must return. */
+    void *(*resize)(struct sekali_value *value, size_t capacity);
+} sekali_value;
+#define SEKALI_VALUE_INIT                                                                          \
+    {                                                                                              \
+        NULL, 0, 0, SEKALI_TAG_RAW, 0, NULL                                                        \
+    }
+
+sekali_result sekali_value_append(sekali_value *value, const void *data, size_t size);
+void sekali_value_free(sekali_value *value);
+
+/* ---- Policy ---- */
+
+typedef enum sekali_cause {
+    SEKALI_CAUSE_NONE = 0, /* no miss */
+    SEKALI_CAUSE_UNIQUE,   /* not seen before */
+    SEKALI_CAUSE_EXPIRED,
+    SEKALI_CAUSE_EVICTED,
+    SEKALI_CAUSE_OTHER /* deleted, corrupt, never stored, forced, or the wait ran out */
+} sekali_cause;
+
+/* What became of one call. */
+typedef struct sekali_report {
+    size_t struct_size;
+    sekali_cause cause;
+    sekali_result trouble;      /* why it bypassed, or why the result was not stored */
+    int stale;                  /* a hit past its TTL */
+    int coalesced;              /* a hit that waited for another caller */
+    int verifying;              /* a hit that was turned into a miss, to compare the results */
+    int impure;                 /* ... and they differed; set by the commit */
+    double age_seconds;         /* of a hit */
+    double compute_seconds;     /* that the hit took to compute */
+    double waited_seconds;      /* for another caller */
+    char why[SEKALI_TEXT_SIZE]; /* of a miss: "expired", "orders.csv changed"; may hold any bytes */
+} sekali_report;
+#define SEKALI_REPORT_INIT                                                                         \
+    {                                                                                              \
+        sizeof(sekali_report), SEKALI_CAUSE_NONE, SEKALI_OK, 0, 0, 0, 0, 0, 0, 0,                  \
+        {                                                                                          \
+            0                                                                                      \
+        }                                                                                          \
+    }
+
+/* A computation in flight. */
+typedef struct sekali_flight_info {
+    const char *name_space;
+    int64_t owner_pid; /* in the owner's PID namespace */
+    double age_seconds;
+    unsigned waiters;
+} sekali_flight_info;
+
+enum {
+    SEKALI_FORCE = 1 << 0,      /* compute even if a value is stored */
+    SEKALI_NO_REFRESH = 1 << 1, /* take a stale value without becoming the one who refreshes it */
+    SEKALI_UNCOUNTED = 1 << 2,  /* leave this lookup out of the statistics */
+    SEKALI_SPAWNS =
+        1 << 3, /* the computation waits for child processes, so they never wait for it */
+};
+
+typedef struct sekali_policy {
+    size_t struct_size;
+    int64_t ttl_ms;   /* 0: already expired */
+    int64_t stale_ms; /* past the TTL, how long the value is served while one caller refreshes it */
+    int64_t wait_ms;  /* for another's computation, before computing too */
+    double verify;    /* share of hits to recompute and compare, 0 to 1 */
+    unsigned flags;
+    sekali_tag tag;        /* of a value given to sekali_put() */
+    sekali_report *report; /* optional; filled by the call, and by the commit of its flight */
+    /* Optional: called every 10 ms of a wait. Nonzero ends the call with SEKALI_INTERRUPTED. */
+    int (*waiting)(void *context, const sekali_flight_info *flight, double waited_seconds);
+    void *context;
+} sekali_policy;
+#define SEKALI_POLICY_INIT                                                                         \
+    {                                                                                              \
+        sizeof(sekali_policy), SEKALI_FOREVER, 0, 5000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL     \
+    }
+
+/* ---- Caching. A NULL policy means the defaults. ---- */
+
+/* Fills `out`, which starts empty, and may set its tag. Nonzero means failure. */
+typedef int sekali_compute(void *context, sekali_value *out);
+
+/* The value, computed once across threads and processes. `out` holds it after SEKALI_HIT,
+ * SEKALI_MISS and SEKALI_BYPASS; otherwise SEKALI_FAILED or SEKALI_INTERRUPTED. */
+sekali_result sekali_fetch(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                           sekali_compute *compute, void *context, sekali_value *out);
+
+/* sekali_fetch() in steps. SEKALI_HIT fills `out`. After SEKALI_MISS or SEKALI_BYPASS, compute,
+ * then end `*flight` with exactly one of the three calls below; it may be NULL, which they accept.
+ * The key may be changed or freed meanwhile. The policy's report must outlive the flight. */
+sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                           sekali_value *out, sekali_flight **flight);
+
+/* Stores the result and wakes the waiters. SEKALI_OK, or why it was not stored. */
+sekali_result sekali_commit(sekali_flight *flight, const void *data, size_t size, sekali_tag tag);
+
+/* The computation failed: one waiter takes over. */
+void sekali_abandon(sekali_flight *flight);
+
+/* The result is not to be stored: all waiters go ahead at once. `why` picks the counter:
+ * SEKALI_TOO_LARGE, SEKALI_INPUT_CHANGED, or SEKALI_OK for a reason of the caller's. */
+void sekali_decline(sekali_flight *flight, sekali_result why);
+
+/* SEKALI_HIT, SEKALI_MISS or SEKALI_BYPASS. Never waits for a computation. */
+sekali_result sekali_get(sekali *cache, sekali_key *key, sekali_value *out);
+sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                              sekali_value *out);
+
+/* The hit that sekali_begin() would give without blocking, else an uncounted SEKALI_MISS. For
+ * callers that must prepare to block, such as by releasing an interpreter's lock. It does not try
+ * keys with file fields, nor policies that verify. */
+sekali_result sekali_try(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                         sekali_value *out);
+
+/* What a lookup would give, and why, in the policy's report. Changes and counts nothing. */
+sekali_result sekali_explain(sekali *cache, sekali_key *key, const sekali_policy *policy);
+
+/* SEKALI_OK, or why it did not take effect. After SEKALI_TOO_LARGE the older value is gone, and
+ * after any other error too if the store could be written at all. */
+sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_t size,
+                         const sekali_policy *policy);
+
+/* SEKALI_OK if the key now has no value, whether or not it had one; else why it may still. */
+sekali_result sekali_delete(sekali *cache, sekali_key *key);
+
+/* ---- Statistics. Reading them takes no lock. ---- */
+
+typedef enum sekali_counter {
+    SEKALI_ENTRIES,
+    SEKALI_VALUE_BYTES,
+    SEKALI_LOOKUPS,
+    SEKALI_HITS,
+    SEKALI_COALESCED,
+    SEKALI_STALE_HITS,
+    SEKALI_MISSES,
+    SEKALI_MISSES_UNIQUE,
+    SEKALI_MISSES_EXPIRED,
+    SEKALI_MISSES_EVICTED,
+    SEKALI_MISSES_OTHER,
+    SEKALI_BYPASSED,
+    SEKALI_SECONDS_SAVED,
+    SEKALI_COMPUTED,
+    SEKALI_SECONDS_COMPUTING,
+    SEKALI_SLOWEST_SECONDS,
+    SEKALI_COMPUTE_FAILURES,
+    SEKALI_TAKEOVERS,
+    SEKALI_WAIT_TIMEOUTS,
+    SEKALI_STORED,
+    SEKALI_UNSTORED_TOO_LARGE,
+    SEKALI_UNSTORED_INPUT_CHANGED,
+    SEKALI_UNSTORED_DECLINED,
+    SEKALI_UNSTORED_TROUBLE,
+    SEKALI_EVICTIONS,
+    SEKALI_EXPIRATIONS,
+    SEKALI_CORRUPT,
+    SEKALI_VERIFIED,
+    SEKALI_VERIFY_MISMATCHES,
+    SEKALI_COUNTER_COUNT
+} sekali_counter;
+
+typedef enum sekali_unit {
+    SEKALI_UNIT_COUNT,
+    SEKALI_UNIT_BYTES,
+    SEKALI_UNIT_MICROSECONDS /* the number is in microseconds; show it as seconds */
+} sekali_unit;
+
+typedef struct sekali_counter_info {
+    const char *name;
+    const char *help;
+    sekali_unit unit;
+    int gauge;  /* can fall, unlike a counter */
+    int parent; /* the sekali_counter that this is a part of, or -1 */
+} sekali_counter_info;
+
+/* A row of the one counter table; NULL past its end. */
+const sekali_counter_info *sekali_counter_describe(sekali_counter counter);
+
+/* Past this many, namespaces share the statistics of SEKALI_POOLED_NAMESPACE. */
+#define SEKALI_MAX_NAMESPACES 254
+#define SEKALI_POOLED_NAMESPACE "(other)"
+
+/* Names are the users' bytes: escape them before they reach a terminal or a document. A long name
+ * is shown cut short, with a suffix that keeps it distinct. */
+typedef struct sekali_namespace_stats {
+    const char *name;
+    const uint64_t *counters; /* indexed by sekali_counter */
+} sekali_namespace_stats;
+
+typedef struct sekali_stats {
+    unsigned format_version;
+    uint64_t store_id; /* changes when the store is replaced */
+    uint64_t max_size_bytes;
+    uint64_t size_bytes;      /* as du counts it */
+    const uint64_t *counters; /* totals over the namespaces below */
+    size_t namespace_count;
+    const sekali_namespace_stats *namespaces; /* sorted by name */
+} sekali_stats;
+
+/* Here and below, a NULL namespace means all of them. Free `*stats` with sekali_stats_free(). */
+sekali_result sekali_stats_read(sekali *cache, const char *name_space, sekali_stats **stats);
+void sekali_stats_free(sekali_stats *stats);
+
+/* Zeroes the counters and forgets the diagnosis. Entries stay. */
+sekali_result sekali_stats_reset(sekali *cache, const char *name_space);
+
+/* The listings below call `visit` with no lock held. What it is shown lives until it returns, and
+ * nonzero from it ends the listing with SEKALI_INTERRUPTED. */
+
+sekali_result sekali_list_flights(sekali *cache, const char *name_space,
+                                  int (*visit)(void *context, const sekali_flight_info *flight),
+                                  void *context);
+
+typedef struct sekali_entry_info {
+    const char *name_space;
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    uint64_t size;
+    sekali_tag tag;
+    int64_t age_ms;
+    int64_t ttl_left_ms; /* SEKALI_FOREVER, or 0 once expired */
+    double compute_seconds;
+    int ever_hit;
+} sekali_entry_info;
+
+sekali_result sekali_list_entries(sekali *cache, const char *name_space,
+                                  int (*visit)(void *context, const sekali_entry_info *entry),
+                                  void *context);
+
+/* ---- Diagnosis ---- */
+
+typedef struct sekali_finding {
+    const char *name_space;
+    const char
+        *kind; /* needless_field, unique_field, impure, too_small, ttl_too_short, bypassing */
+    const char *message; /* what is wrong, with the evidence */
+    const char *advice;  /* what to do */
+    size_t field_count;
+    const char *const *fields;
+    double hit_ratio;         /* 0 to 1, or negative where it does not apply */
+    double hit_ratio_without; /* the same */
+} sekali_finding;
+
+sekali_result sekali_list_findings(sekali *cache, const char *name_space,
+                                   int (*visit)(void *context, const sekali_finding *finding),
+                                   void *context);
+
+typedef enum sekali_verdict {
+    SEKALI_FIELD_UNDECIDED,
+    SEKALI_FIELD_CONSTANT, /* one value so far */
+    SEKALI_FIELD_MATTERS,  /* seen to change the result */
+    SEKALI_FIELD_NEEDLESS, /* changes, and the result does not */
+    SEKALI_FIELD_UNIQUE    /* almost never repeats */
+} sekali_verdict;
+
+typedef struct sekali_field_info {
+    const char *name;
+    uint64_t distinct_values; /* an estimate, over recent misses */
+    sekali_verdict verdict;
+} sekali_field_info;
+
+/* The fields of one namespace's keys. */
+sekali_result sekali_list_fields(sekali *cache, const char *name_space,
+                                 int (*visit)(void *context, const sekali_field_info *field),
+                                 void *context);
+
+/* ---- Upkeep ---- */
+
+enum {
+    SEKALI_PRUNE_NEVER_HIT = 1 << 0,
+    SEKALI_PRUNE_ALL = 1 << 1,
+    SEKALI_PRUNE_DRY_RUN = 1 << 2,
+};
+
+/* Expired entries always go. Given both, `older_than_ms` and SEKALI_PRUNE_NEVER_HIT choose the
+ * entries that meet both. `to_size` then evicts until the store is that small. */
+typedef struct sekali_prune_options {
+    size_t struct_size;
+    const char *name_space;
+    int64_t older_than_ms; /* SEKALI_FOREVER: none */
+    uint64_t to_size;      /* UINT64_MAX: none */
+    unsigned flags;
+    /* Optional: called between transactions with the share done, 0 to 1. Nonzero stops. */
+    int (*progress)(void *context, double done);
+    void *context;
+} sekali_prune_options;
+#define SEKALI_PRUNE_OPTIONS_INIT                                                                  \
+    {                                                                                              \
+        sizeof(sekali_prune_options), NULL, SEKALI_FOREVER, UINT64_MAX, 0, NULL, NULL              \
+    }
+
+typedef struct sekali_prune_report {
+    size_t struct_size;
+    uint64_t entries;     /* removed, or that a dry run would remove */
+    uint64_t value_bytes; /* in those entries */
+    uint64_t markers;     /* of dead owners */
+    uint64_t size_before; /* of the store, as du counts it */
+    uint64_t size_after;
+} sekali_prune_report;
+#define SEKALI_PRUNE_REPORT_INIT                                                                   \
+    {                                                                                              \
+        sizeof(sekali_prune_report), 0, 0, 0, 0, 0                                                 \
+    }
+
+/* Removes entries in short transactions and gives their RAM back. Both pointers may be NULL. */
+sekali_result sekali_prune(sekali *cache, const sekali_prune_options *options,
+                           sekali_prune_report *report);
+
+/* Changes the size limit while the store is in use, evicting what no longer fits. */
+sekali_result sekali_resize(sekali *cache, uint64_t max_size);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

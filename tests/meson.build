@@ -1,0 +1,10 @@
+criterion = dependency('criterion')
+
+subdir('key')
+subdir('diagnosis')
+subdir('core')
+subdir('faults')
+subdir('cli')
+subdir('command')
+subdir('tui')
+subdir('bench')
