@@ -1,0 +1,30 @@
+subdir('common')
+subdir('run')
+
+# Loading shared libraries would take longer than all the rest of a `sekali run` hit.
+# The sanitizers' runtimes cannot be linked statically.
+link_statically = get_option('static_command') and get_option('b_sanitize') == 'none'
+
+if link_statically
+  # The library's objects, because its archive would bring its shared dependencies along.
+  command_objects = libsekali.get_static_lib().extract_all_objects(recursive: true)
+  command_deps = [threads, declare_dependency(link_args: ['-static', '-lm'])]
+  foreach name : ['lmdb', 'libcrypto', 'libxxhash']
+    command_deps += dependency(name, static: true)
+  endforeach
+else
+  command_objects = []
+  command_deps = [sekali_static_dep]
+endif
+
+core_is_present = import('fs').exists('../fetch.c')
+sekali_command = executable(
+  'sekali',
+  'main.c',
+  run_sources,
+  objects: command_objects,
+  include_directories: library_include,
+  dependencies: [cli_common_dep, command_deps],
+  build_by_default: core_is_present,
+  install: core_is_present,
+)
