@@ -1,0 +1,178 @@
+/* Uses a built key: its digest, status, fields and copies. Only the file fields are written here.
+ */
+#include "key.h"
+
+#include "layout.h"
+#include "sha256.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum {
+    GATHERED_KEY_BYTES = 512
+};
+
+static const size_t buffer_offsets[] = {
+    offsetof(sekali_key, encoded), offsetof(sekali_key, fields),   offsetof(sekali_key, inputs),
+    offsetof(sekali_key, paths),   offsetof(sekali_key, excluded), offsetof(sekali_key, cwd),
+};
+#define BUFFER_COUNT (sizeof buffer_offsets / sizeof *buffer_offsets)
+
+static struct buffer *buffer_of(sekali_key *key, size_t index)
+{
+    return (struct buffer *)((char *)key + buffer_offsets[index]);
+}
+
+void sekali_key_free(sekali_key *key)
+{
+    for (size_t index = 0; key && index < BUFFER_COUNT; index++)
+        free(buffer_of(key, index)->data);
+    free(key);
+}
+
+sekali_key *key_clone(const sekali_key *key)
+{
+    sekali_key *copy = key ? malloc(sizeof *copy) : NULL;
+    if (!copy)
+        return NULL;
+    memcpy(copy, key, sizeof *copy);
+    bool copied = true;
+    for (size_t index = 0; index < BUFFER_COUNT; index++) {
+        struct buffer *buffer = buffer_of(copy, index), original = *buffer;
+        *buffer = (struct buffer){0};
+        copied = copied && buffer_append(buffer, original.data, original.size);
+    }
+    if (copied)
+        return copy;
+    sekali_key_free(copy);
+    return NULL;
+}
+
+static const struct key_error *error_of(const sekali_key *key)
+{
+    static const struct key_error no_key = {SEKALI_NO_MEMORY, "no memory for the key"};
+    static const struct key_error open_group = {SEKALI_INVALID, "a group lacks sekali_key_end()"};
+    if (!key)
+        return &no_key;
+    if (key->error.status != SEKALI_OK)
+        return &key->error;
+    if (key->depth > 0 && atomic_load(&key->used_with_open_group))
+        return &open_group;
+    return &key->input_error;
+}
+
+sekali_result sekali_key_status(const sekali_key *key)
+{
+    return error_of(key)->status;
+}
+
+const char *sekali_key_status_text(const sekali_key *key)
+{
+    const struct key_error *error = error_of(key);
+    return error->status == SEKALI_OK ? "ok" : error->text;
+}
+
+static size_t field_end(const sekali_key *key, const struct field *field)
+{
+    return (size_t)field->item + ITEM_HEADER_BYTES + key->encoded.data[field->item + 1];
+}
+
+/* Short keys are put in order on the stack, which is quicker than hashing piece by piece. */
+static void hash_shuffled(const sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    unsigned char gathered[GATHERED_KEY_BYTES];
+    struct sha256 hash;
+    bool fits = key->encoded.size <= sizeof gathered;
+    if (!fits)
+        key_sha256_start(&hash);
+    size_t start = 0, size = key->namespace_end, done = 0;
+    for (uint32_t at = key->order.first;; at = fields_of(key)[at].next) {
+        if (fits)
+            memcpy(gathered + done, key->encoded.data + start, size);
+        else
+            key_sha256_add(&hash, key->encoded.data + start, size);
+        done += size;
+        if (at == NO_FIELD)
+            break;
+        start = fields_of(key)[at].start;
+        size = field_end(key, &fields_of(key)[at]) - start;
+    }
+    if (fits)
+        key_sha256(gathered, done, digest);
+    else
+        key_sha256_finish(&hash, digest);
+}
+
+static sekali_result digest_key(sekali_key *key, const struct key_services *services,
+                                bool (*visit_inputs)(sekali_key *, const struct key_services *),
+                                unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    if (!key || key->error.status != SEKALI_OK)
+        return sekali_key_status(key);
+    if (key->depth > 0) {
+        atomic_store(&key->used_with_open_group, true);
+        return SEKALI_INVALID;
+    }
+    if (key->inputs.size > 0 && !visit_inputs(key, services))
+        return key->input_error.status;
+    if (key->order.shuffled)
+        hash_shuffled(key, digest);
+    else
+        key_sha256(key->encoded.data, key->encoded.size, digest);
+    return SEKALI_OK;
+}
+
+sekali_result key_resolve(sekali_key *key, const struct key_services *services,
+                          unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    return digest_key(key, services, key_read_inputs, digest);
+}
+
+sekali_result key_confirm(sekali_key *key, const struct key_services *services,
+                          unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    return digest_key(key, services, key_check_inputs, digest);
+}
+
+sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    if (!key_has_files(key))
+        return key_resolve(key, NULL, digest);
+    /* On a copy, so that a later put is still checked against the last lookup. */
+    sekali_key *copy = key_clone(key);
+    sekali_result result = key_resolve(copy, NULL, digest);
+    if (copy)
+        key->input_error = copy->input_error;
+    sekali_key_free(copy);
+    return result;
+}
+
+bool key_has_files(const sekali_key *key)
+{
+    return key && key->inputs.size > 0;
+}
+
+const char *key_namespace(const sekali_key *key, size_t *size)
+{
+    *size = key ? key->namespace_end - key->namespace_start : 0;
+    return *size ? (const char *)key->encoded.data + key->namespace_start : "";
+}
+
+size_t key_fields(const sekali_key *key, struct key_field *fields, size_t room)
+{
+    if (!key || key->error.status != SEKALI_OK || key->depth > 0)
+        return 0;
+    const char *encoded = (const char *)key->encoded.data;
+    uint32_t at = key->order.first;
+    for (size_t filled = 0; filled < room && at != NO_FIELD; filled++) {
+        const struct field *field = &fields_of(key)[at];
+        fields[filled] = (struct key_field){
+            .name = encoded + field->name,
+            .name_size = field->item - field->name,
+            .value_hash = XXH3_64bits(encoded + field->item, field_end(key, field) - field->item),
+        };
+        at = field->next;
+    }
+    return field_count(key);
+}

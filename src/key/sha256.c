@@ -1,0 +1,68 @@
+/* The only file that includes OpenSSL. It uses the low-level calls: the first EVP call of a process
+ * costs more than a whole `sekali run` hit, and EVP does not link statically. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include "sha256.h"
+
+#include <endian.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+_Static_assert(sizeof(struct sha256) >= sizeof(SHA256_CTX), "struct sha256 holds a SHA256_CTX");
+
+enum {
+    BLOCK_BYTES = SHA256_CBLOCK,
+    LENGTH_BYTES = 8,
+    SHORT_MESSAGE_BYTES = 2 * BLOCK_BYTES - LENGTH_BYTES - 1
+};
+
+void key_sha256_start(struct sha256 *hash)
+{
+    SHA256_Init((SHA256_CTX *)hash);
+}
+
+void key_sha256_add(struct sha256 *hash, const void *data, size_t size)
+{
+    SHA256_Update((SHA256_CTX *)hash, data, size);
+}
+
+void key_sha256_finish(struct sha256 *hash, unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    SHA256_Final(digest, (SHA256_CTX *)hash);
+}
+
+/* Most keys are this short. Padding them here skips OpenSSL's buffering and wiping. */
+static void hash_short(const void *data, size_t size, unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    static const SHA_LONG initial[8] = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
+                                        0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
+    _Alignas(BLOCK_BYTES) unsigned char blocks[2 * BLOCK_BYTES];
+    unsigned char *last = size < BLOCK_BYTES - LENGTH_BYTES ? blocks : blocks + BLOCK_BYTES;
+    uint64_t bits = htobe64((uint64_t)size * 8);
+    memset(last, 0, BLOCK_BYTES);
+    memset(blocks + BLOCK_BYTES - LENGTH_BYTES, 0, LENGTH_BYTES);
+    memcpy(blocks, data, size);
+    blocks[size] = 0x80;
+    memcpy(last + BLOCK_BYTES - LENGTH_BYTES, &bits, LENGTH_BYTES);
+
+    SHA256_CTX state;
+    memcpy(state.h, initial, sizeof initial);
+    SHA256_Transform(&state, blocks);
+    if (last != blocks)
+        SHA256_Transform(&state, last);
+    for (size_t word = 0; word < 8; word += 2) {
+        uint64_t pair = htobe64((uint64_t)state.h[word] << 32 | state.h[word + 1]);
+        memcpy(digest + 4 * word, &pair, sizeof pair);
+    }
+}
+
+void key_sha256(const void *data, size_t size, unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    if (size <= SHORT_MESSAGE_BYTES) {
+        hash_short(data, size, digest);
+        return;
+    }
+    struct sha256 hash;
+    key_sha256_start(&hash);
+    key_sha256_add(&hash, data, size);
+    key_sha256_finish(&hash, digest);
+}
