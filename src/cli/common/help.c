@@ -1,25 +1,36 @@
 /* Lays out a subcommand's --help from its option table, within 80 columns. */
 #include <ctype.h>
-#include <string.h>
 
 #include "message.h"
 #include "options.h"
+#include "sekali.h"
 
 enum {
-    HELP_COLUMN = 26
+    HELP_COLUMN = 29,
+    TERM_BYTES = 64
 };
 
-static void print_options(const option_spec *option)
+void print_help_row(const char *term, const char *description)
 {
+    int column = printf("  %s ", term);
+    if (column >= HELP_COLUMN) {
+        putchar('\n');
+        column = 0;
+    }
+    printf("%*s", HELP_COLUMN - column, "");
+    print_wrapped(description, HELP_COLUMN);
+}
+
+static void print_options(const char *heading, const option_spec *option)
+{
+    if (option)
+        printf("\n%s:\n", heading);
     for (; option && option->name; option++) {
-        int column = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
-        column += printf("--%s %s", option->name, option->argument ? option->argument : "");
-        if (column >= HELP_COLUMN) {
-            putchar('\n');
-            column = 0;
-        }
-        printf("%*s", HELP_COLUMN - column, "");
-        print_wrapped(option->help, HELP_COLUMN);
+        const char letter[] = {'-', option->letter, ',', '\0'};
+        char term[TERM_BYTES];
+        snprintf(term, sizeof term, "%-3s --%s%s%s", option->letter ? letter : "", option->name,
+                 option->argument ? " " : "", option->argument ? option->argument : "");
+        print_help_row(term, option->help);
     }
 }
 
@@ -27,9 +38,16 @@ void print_help(const subcommand *command)
 {
     printf("Usage: sekali %s [OPTIONS]%s%s\n\n", command->name, command->operands ? " " : "",
            command->operands ? command->operands : "");
-    printf("%c%s.\n\nOptions:\n", toupper(command->summary[0]), command->summary + 1);
-    print_options(command->options);
-    print_options(common_options);
+    printf("%c%s.\n", toupper(command->summary[0]), command->summary + 1);
+    print_options("Options", command->options);
+    print_options("Common options", common_options);
     if (command->details)
         printf("\n%s", command->details);
+    if (command->print_details)
+        command->print_details();
+}
+
+void print_version(void)
+{
+    printf("sekali %s\n", sekali_version());
 }

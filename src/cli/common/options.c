@@ -19,6 +19,7 @@ const option_spec common_options[] = {
      "the namespace (default: the command's base name for run, \"default\" for get, put and del, "
      "else all)"},
     {'h', "help", NULL, OPTION_FLAG, offsetof(arguments, help), "show the help and exit"},
+    {0, "version", NULL, OPTION_FLAG, offsetof(arguments, version), "show the release and exit"},
     {0},
 };
 
@@ -190,10 +191,12 @@ arguments parse_arguments(const subcommand *command, int argc, char **argv, void
         } else {
             parse_letters(&state, word);
         }
-        if (parsed->help) {
+        if (parsed->help)
             print_help(command);
+        else if (parsed->version)
+            print_version();
+        if (parsed->help || parsed->version)
             exit(finish_output(EXIT_SUCCESS));
-        }
     }
     parsed->operands[parsed->operand_count] = NULL;
     if (parsed->operand_count && !command->operands)

@@ -37,12 +37,13 @@ typedef struct option_spec {
 
 typedef struct subcommand {
     const char *name;
-    const char *summary;        /* a phrase for the list of subcommands */
-    const char *operands;       /* as the usage line shows them; NULL if it takes none */
-    const char *details;        /* optional; follows the options in the help, as it is */
-    const option_spec *options; /* optional; besides the common ones */
-    bool wraps_command;         /* the first operand ends the options */
-    int usage_status;           /* 0 means EXIT_USAGE */
+    const char *summary;         /* a phrase for the list of subcommands */
+    const char *operands;        /* as the usage line shows them; NULL if it takes none */
+    const char *details;         /* optional; follows the options in the help, as it is */
+    void (*print_details)(void); /* optional; for details that come from a table */
+    const option_spec *options;  /* optional; besides the common ones */
+    bool wraps_command;          /* the first operand ends the options */
+    int usage_status;            /* 0 means EXIT_USAGE */
     /* argv[0] is the subcommand's name. Returns the exit status. */
     int (*main)(int argc, char **argv);
 } subcommand;
@@ -53,6 +54,7 @@ typedef struct arguments {
     const char *name_space; /* or NULL */
     uint64_t max_size;      /* or 0 */
     bool help;
+    bool version;
     int operand_count;
     char **operands; /* inside argv, and ended by NULL */
 } arguments;
@@ -70,5 +72,9 @@ _Noreturn void usage_error(const subcommand *command, const char *format, ...)
 uint64_t parse_store_size(const subcommand *command, const char *label, const char *text);
 
 void print_help(const subcommand *command);
+void print_version(void);
+
+/* One row of a help: the term, and its description folded beside it. */
+void print_help_row(const char *term, const char *description);
 
 #endif

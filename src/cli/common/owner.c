@@ -1,9 +1,13 @@
 /* Becomes the owner of a store. The user database is not read: the command is linked statically,
- * and the users of a container's store need not be in it. */
+ * and the users of a container's store need not be in it.
+ *
+ * Nothing here decides what is trusted. The library judges the path before the change, and again
+ * after it as it would for the owner, so a planted symlink or a swapped directory is refused. */
 #include "owner.h"
 
 #include <errno.h>
 #include <grp.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,26 +15,39 @@
 
 #include "message.h"
 
+enum {
+    NO_GROUP = 65534
+};
+
+/* A bare name means root's own store, so somebody else's directory in its place is a trap. */
+static bool names_a_path(const char *store)
+{
+    const char *chosen = store ? store : getenv("SEKALI_STORE");
+    return chosen && strchr(chosen, '/');
+}
+
+static void become_owner(const struct stat *directory)
+{
+    uid_t user = directory->st_uid;
+    /* `chown USER` leaves root's group on a directory, and the user is not in it. */
+    gid_t group = directory->st_gid ? directory->st_gid : NO_GROUP;
+    if (setgroups(0, NULL) != 0 || setresgid(group, group, group) != 0 ||
+        setresuid(user, user, user) != 0) {
+        say("cannot become user %u, who owns the store: %s", user, strerror(errno));
+        exit(EXIT_FAILURE);
+    }
+}
+
 sekali *open_as_owner(const char *store)
 {
     sekali_options options = SEKALI_OPTIONS_INIT;
     options.flags = SEKALI_OPEN_EXISTING;
     sekali *cache = sekali_open(store, &options);
     struct stat directory;
-    if (geteuid() != 0 || lstat(sekali_path(cache), &directory) != 0 ||
-        !S_ISDIR(directory.st_mode) || directory.st_uid == 0)
+    if (geteuid() != 0 || !names_a_path(store) || stat(sekali_path(cache), &directory) != 0 ||
+        directory.st_uid == 0)
         return cache;
-
-    char *path = strdup(sekali_path(cache));
     sekali_close(cache);
-    uid_t user = directory.st_uid;
-    gid_t group = directory.st_gid;
-    if (!path || setgroups(0, NULL) != 0 || setresgid(group, group, group) != 0 ||
-        setresuid(user, user, user) != 0) {
-        say("cannot become user %u, who owns the store: %s", user, strerror(errno));
-        exit(EXIT_FAILURE);
-    }
-    cache = sekali_open(path, &options);
-    free(path);
-    return cache;
+    become_owner(&directory);
+    return sekali_open(store, &options);
 }
