@@ -1,0 +1,128 @@
+/* The layout of the shared block, and how its words are read and written.
+ *
+ * Every word is a relaxed atomic that makes sense by itself. Racing or killed writers can lose an
+ * observation, so conclusions rest on many of them. A set of fields is a mask of their slots. */
+#ifndef SEKALI_DIAGNOSIS_BLOCK_H
+#define SEKALI_DIAGNOSIS_BLOCK_H
+
+#include "diagnosis/diagnosis.h"
+
+#include <stdatomic.h>
+
+#define LOAD(word) atomic_load_explicit(&(word), memory_order_relaxed)
+#define STORE(word, value) atomic_store_explicit(&(word), value, memory_order_relaxed)
+#define INCREASE(word, amount) atomic_fetch_add_explicit(&(word), amount, memory_order_relaxed)
+#define ADD_SLOTS(word, slots) STORE(word, LOAD(word) | (slots))
+#define REMOVE_SLOTS(word, slots) STORE(word, LOAD(word) & ~(slots))
+
+#define FOR_EACH_SLOT(slot, slots)                                                                 \
+    for (uint32_t slot##_left = (slots), (slot);                                                   \
+         slot##_left && ((slot) = __builtin_ctz(slot##_left), true);                               \
+         slot##_left &= slot##_left - 1)
+
+enum {
+    HISTORY_CELLS = 92,
+    NAME_WORDS = 4096,
+    SIGHTING_LINES = 1280,
+    SIGHTING_WAYS = 8,
+    TRAFFIC_COUNTERS = 11,
+    TRAFFIC_SNAPSHOTS = 3,
+};
+
+struct field_slot {
+    _Atomic uint32_t name; /* its id; 0 if the slot is free */
+    _Atomic uint16_t last_value;
+    _Atomic uint16_t distinct;         /* values in this round of misses */
+    _Atomic uint16_t earlier_distinct; /* in the round before */
+    _Atomic uint8_t repeats;           /* in this round; saturates */
+    _Atomic uint8_t differences;       /* seen between keys with equal results */
+};
+
+struct field_state {
+    struct field_slot slots[DIAGNOSIS_FIELDS];
+    _Atomic uint32_t in_last_key;
+    _Atomic uint32_t present[2]; /* lately, and before that */
+    _Atomic uint32_t changed[2];
+    _Atomic uint32_t recurring; /* met again since the hand passed */
+    _Atomic uint32_t unique;    /* in the last whole round */
+    _Atomic uint32_t hand;      /* the next slot to recycle */
+};
+
+struct history_state {
+    _Atomic uint32_t end;
+    _Atomic uint16_t cells[HISTORY_CELLS];
+};
+
+struct trial_state {
+    _Atomic uint32_t suspects;
+    _Atomic uint32_t acquitted;   /* seen to change a result, so not tried */
+    _Atomic uint32_t set_aside;   /* left out, to learn which suspect changed a result */
+    _Atomic uint32_t kept;        /* set aside in vain, so the last to be set aside again */
+    _Atomic uint32_t doubted;     /* was among refuted suspects */
+    _Atomic uint32_t influential; /* seen to change a result, for the list of fields */
+    _Atomic uint32_t last_result;
+    _Atomic uint16_t age; /* in results; this and the next three saturate */
+    _Atomic uint16_t confirmations;
+    _Atomic uint16_t credit; /* confirmations not spent on excuses */
+    _Atomic uint16_t result_changes;
+    _Atomic uint16_t results; /* this and the next are halved together */
+    _Atomic int16_t avoidable;
+    _Atomic uint16_t duplicate_level; /* moving share of results that were seen before */
+    _Atomic uint8_t comparisons;
+    _Atomic uint8_t last_set_aside;
+    _Atomic uint8_t vain_trials;
+    _Atomic uint8_t last_was_large;
+};
+
+/* The low halves of counters, which are only ever subtracted. */
+struct traffic_state {
+    _Atomic uint32_t snapshots[TRAFFIC_SNAPSHOTS][TRAFFIC_COUNTERS]; /* newest first */
+    _Atomic uint32_t checked_at_seconds;
+    _Atomic uint32_t drought_start_misses, drought_start_hits;
+    _Atomic uint32_t drought_mark_misses, drought_mark_hits; /* counted from its start */
+    _Atomic uint32_t drought_is_steady;
+    _Atomic uint32_t mismatches, verified_at_mismatch, lookups_at_mismatch;
+};
+
+struct space {
+    _Alignas(64) _Atomic uint32_t generation; /* survives a reset, to disown older sightings */
+    _Atomic uint32_t misses;
+    _Atomic uint32_t results;
+    struct field_state fields;
+    struct trial_state trial;
+    struct history_state history;
+    struct traffic_state traffic;
+};
+
+struct block {
+    struct space spaces[DIAGNOSIS_SPACES];
+    _Atomic uint64_t names[NAME_WORDS];
+    _Atomic uint64_t sightings[SIGHTING_LINES][SIGHTING_WAYS];
+};
+
+_Static_assert(sizeof(struct block) <= DIAGNOSIS_BYTES, "the block outgrew its room");
+
+static inline struct block *block_of(const struct diagnosis_subject *subject)
+{
+    return subject->memory;
+}
+
+static inline struct space *space_of(const struct diagnosis_subject *subject)
+{
+    return &block_of(subject)->spaces[subject->space % DIAGNOSIS_SPACES];
+}
+
+static inline uint32_t slot_bit(unsigned slot)
+{
+    return UINT32_C(1) << (slot % DIAGNOSIS_FIELDS);
+}
+
+/* Combines a hash with a number. */
+static inline uint64_t mix(uint64_t hash, uint64_t number)
+{
+    hash = (hash ^ (number * UINT64_C(0x9e3779b97f4a7c15))) * UINT64_C(0xd6e8feb86659fd93);
+    hash = (hash ^ (hash >> 32)) * UINT64_C(0xd6e8feb86659fd93);
+    return hash ^ (hash >> 32);
+}
+
+#endif

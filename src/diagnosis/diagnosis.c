@@ -1,0 +1,66 @@
+/* Hands each miss and result to the parts that learn from it. A pooled namespace mixes unrelated
+ * keys, so only its counters are followed. */
+#include "diagnosis/diagnosis.h"
+
+#include "diagnosis/fields.h"
+#include "diagnosis/history.h"
+#include "diagnosis/traffic.h"
+#include "diagnosis/trial.h"
+
+void diagnosis_note_miss(const struct diagnosis_subject *subject, const sekali_key *key,
+                         sekali_cause cause)
+{
+    struct space *space = space_of(subject);
+    const uint32_t serial = INCREASE(space->misses, 1);
+    const bool checked = traffic_check(subject, serial);
+    if (subject->pooled)
+        return;
+
+    struct shape shape;
+    const bool known = fields_match(space, key, &shape);
+    const uint32_t recycled = fields_admit(space, &shape);
+    if (recycled) {
+        history_forget(space, recycled);
+        trial_forget(space, recycled);
+    }
+    if (checked || !known)
+        fields_keep_names(subject, &shape);
+    fields_note_miss(subject, &shape, serial);
+    history_add(space, &shape);
+    (void)cause;
+}
+
+void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali_key *key,
+                           const struct diagnosis_result *result)
+{
+    struct space *space = space_of(subject);
+    const uint32_t serial = INCREASE(space->results, 1);
+    traffic_check(subject, serial);
+    /* A key that was seen before would have missed without any of its fields too. */
+    if (subject->pooled ||
+        (result->cause != SEKALI_CAUSE_UNIQUE && result->cause != SEKALI_CAUSE_NONE))
+        return;
+    struct shape shape;
+    if (fields_match(space, key, &shape))
+        trial_note_result(subject, &shape, result, serial);
+}
+
+bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key *key,
+                       char why[SEKALI_TEXT_SIZE])
+{
+    if (subject->pooled)
+        return false;
+    struct shape shape;
+    fields_match(space_of(subject), key, &shape);
+    return history_explain(subject, &shape, why);
+}
+
+void diagnosis_reset(const struct diagnosis_subject *subject)
+{
+    struct space *space = space_of(subject);
+    const uint32_t generation = LOAD(space->generation);
+    _Atomic unsigned char *bytes = (_Atomic unsigned char *)space;
+    for (size_t i = 0; i < sizeof *space; i++)
+        STORE(bytes[i], 0);
+    STORE(space->generation, generation + 1);
+}

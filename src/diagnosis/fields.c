@@ -1,0 +1,257 @@
+/* Gives each field name a slot, and counts its distinct values.
+ *
+ * Counting asks the table of sightings whether a value is new. That is exact for a few values. As
+ * the count grows, only a sample of values is asked about, and each stands for several. */
+#include "diagnosis/fields.h"
+
+#include "diagnosis/names.h"
+#include "diagnosis/sightings.h"
+
+enum {
+    NO_SLOT = DIAGNOSIS_FIELDS,
+    LATELY_MISSES = 256,
+    EXACT_VALUES = 32,
+    LARGEST_WEIGHT = 16,
+    UNIQUE_MOST_REPEATS = FIELDS_ROUND_MISSES / 20,
+    UNIQUE_LEAST_DISTINCT = FIELDS_ROUND_MISSES / 2,
+    UNIQUE_COMBINATIONS = FIELDS_ROUND_MISSES * 100,
+};
+
+static void fold_excess(struct shape *shape, size_t count)
+{
+    static const char name[] = "(other fields)";
+    uint64_t hash = 0;
+    for (size_t i = DIAGNOSIS_FIELDS - 1; i < count && i < FIELDS_READ; i++) {
+        const struct key_field *field = &shape->fields[i];
+        hash = mix(hash ^ field->value_hash, names_id(field->name, field->name_size));
+    }
+    shape->fields[DIAGNOSIS_FIELDS - 1] = (struct key_field){name, sizeof name - 1, hash};
+}
+
+static unsigned find_slot(struct field_state *state, uint32_t id, unsigned likely)
+{
+    for (unsigned step = 0; step < DIAGNOSIS_FIELDS; step++) {
+        const unsigned slot = (likely + step) % DIAGNOSIS_FIELDS;
+        if (LOAD(state->slots[slot].name) == id)
+            return slot;
+    }
+    return NO_SLOT;
+}
+
+static void place(struct shape *shape, size_t field, unsigned slot)
+{
+    shape->slots[field] = slot;
+    if (slot == NO_SLOT)
+        return;
+    shape->values[slot] = mix(shape->fields[field].value_hash, shape->ids[field]);
+    shape->present |= slot_bit(slot);
+}
+
+bool fields_match(struct space *space, const sekali_key *key, struct shape *shape)
+{
+    const size_t count = key_fields(key, shape->fields, FIELDS_READ);
+    if (count > DIAGNOSIS_FIELDS)
+        fold_excess(shape, count);
+    shape->count = count > DIAGNOSIS_FIELDS ? DIAGNOSIS_FIELDS : count;
+    shape->present = 0;
+
+    bool whole = count <= FIELDS_READ;
+    unsigned likely = 0;
+    for (size_t i = 0; i < shape->count; i++) {
+        shape->ids[i] = names_id(shape->fields[i].name, shape->fields[i].name_size);
+        const unsigned slot = find_slot(&space->fields, shape->ids[i], likely);
+        place(shape, i, slot);
+        whole &= slot != NO_SLOT;
+        likely = slot + 1;
+    }
+    return whole;
+}
+
+static unsigned claim_free_slot(struct field_state *state, uint32_t id)
+{
+    for (unsigned slot = 0; slot < DIAGNOSIS_FIELDS; slot++) {
+        uint32_t name = LOAD(state->slots[slot].name);
+        if (!name &&
+            atomic_compare_exchange_strong_explicit(&state->slots[slot].name, &name, id,
+                                                    memory_order_relaxed, memory_order_relaxed))
+            return slot;
+        if (name == id)
+            return slot;
+    }
+    return NO_SLOT;
+}
+
+static void forget_slot(struct field_state *state, unsigned slot)
+{
+    STORE(state->slots[slot].distinct, 0);
+    STORE(state->slots[slot].earlier_distinct, 0);
+    STORE(state->slots[slot].repeats, 0);
+    STORE(state->slots[slot].differences, 0);
+    REMOVE_SLOTS(state->in_last_key, slot_bit(slot));
+    REMOVE_SLOTS(state->unique, slot_bit(slot));
+}
+
+/* A clock: names that come back get a second chance, so passing ones replace each other. */
+static unsigned recycle_slot(struct field_state *state, uint32_t id, uint32_t in_use)
+{
+    const unsigned hand = LOAD(state->hand);
+    for (unsigned step = 0; step < 2 * DIAGNOSIS_FIELDS; step++) {
+        const unsigned slot = (hand + step) % DIAGNOSIS_FIELDS;
+        if (in_use & slot_bit(slot))
+            continue;
+        if (LOAD(state->recurring) & slot_bit(slot)) {
+            REMOVE_SLOTS(state->recurring, slot_bit(slot));
+            continue;
+        }
+        forget_slot(state, slot);
+        STORE(state->slots[slot].name, id);
+        STORE(state->hand, slot + 1);
+        return slot;
+    }
+    return NO_SLOT;
+}
+
+uint32_t fields_admit(struct space *space, struct shape *shape)
+{
+    uint32_t recycled = 0;
+    ADD_SLOTS(space->fields.recurring, shape->present);
+    for (size_t i = 0; i < shape->count; i++) {
+        if (shape->slots[i] != NO_SLOT)
+            continue;
+        unsigned slot = claim_free_slot(&space->fields, shape->ids[i]);
+        if (slot == NO_SLOT) {
+            slot = recycle_slot(&space->fields, shape->ids[i], shape->present);
+            recycled |= slot == NO_SLOT ? 0 : slot_bit(slot);
+        }
+        place(shape, i, slot);
+    }
+    return recycled;
+}
+
+static void count_repeats(struct field_slot *field, unsigned weight)
+{
+    const unsigned repeats = LOAD(field->repeats) + weight;
+    STORE(field->repeats, repeats < UINT8_MAX ? repeats : UINT8_MAX);
+}
+
+static void count_value(const struct diagnosis_subject *subject, struct field_slot *field,
+                        uint64_t value, uint32_t round)
+{
+    const unsigned distinct = LOAD(field->distinct);
+    unsigned weight = 1;
+    while (weight < LARGEST_WEIGHT && distinct >= weight * EXACT_VALUES)
+        weight *= 2;
+    if ((value >> 32) & (weight - 1))
+        return;
+    uint32_t no_note = 0;
+    if (sightings_swap(subject, value + round, 0, &no_note))
+        count_repeats(field, weight);
+    else
+        STORE(field->distinct, distinct + weight);
+}
+
+static void end_round(struct field_state *state)
+{
+    uint32_t unique = 0;
+    for (unsigned slot = 0; slot < DIAGNOSIS_FIELDS; slot++) {
+        struct field_slot *field = &state->slots[slot];
+        const unsigned distinct = LOAD(field->distinct);
+        if (distinct >= UNIQUE_LEAST_DISTINCT && LOAD(field->repeats) <= UNIQUE_MOST_REPEATS)
+            unique |= slot_bit(slot);
+        STORE(field->earlier_distinct, distinct);
+        STORE(field->distinct, 0);
+        STORE(field->repeats, 0);
+    }
+    STORE(state->unique, unique);
+}
+
+static void remember_slots(_Atomic uint32_t masks[2], uint32_t slots, uint32_t serial)
+{
+    if (serial % LATELY_MISSES == 0) {
+        STORE(masks[1], LOAD(masks[0]));
+        STORE(masks[0], 0);
+    }
+    ADD_SLOTS(masks[0], slots);
+}
+
+void fields_note_miss(const struct diagnosis_subject *subject, const struct shape *shape,
+                      uint32_t serial)
+{
+    struct field_state *state = &space_of(subject)->fields;
+    if (serial % FIELDS_ROUND_MISSES == 0)
+        end_round(state);
+
+    uint32_t changed = shape->present ^ LOAD(state->in_last_key);
+    FOR_EACH_SLOT (slot, shape->present) {
+        struct field_slot *field = &state->slots[slot];
+        const uint16_t value = (uint16_t)shape->values[slot];
+        const bool same = LOAD(field->last_value) == value;
+        if (same && LOAD(field->distinct))
+            count_repeats(field, 1);
+        else
+            count_value(subject, field, shape->values[slot], serial / FIELDS_ROUND_MISSES);
+        STORE(field->last_value, value);
+        changed |= same ? 0 : slot_bit(slot);
+    }
+    STORE(state->in_last_key, shape->present);
+    remember_slots(state->present, shape->present, serial);
+    remember_slots(state->changed, changed, serial);
+}
+
+void fields_keep_names(const struct diagnosis_subject *subject, const struct shape *shape)
+{
+    const uint32_t recurring = LOAD(space_of(subject)->fields.recurring);
+    for (size_t i = 0; i < shape->count; i++)
+        if (shape->slots[i] != NO_SLOT)
+            names_keep(block_of(subject), shape->fields[i].name, shape->fields[i].name_size,
+                       recurring & slot_bit(shape->slots[i]));
+}
+
+uint32_t fields_present(struct space *space)
+{
+    return LOAD(space->fields.present[0]) | LOAD(space->fields.present[1]);
+}
+
+uint32_t fields_changing(struct space *space)
+{
+    return LOAD(space->fields.changed[0]) | LOAD(space->fields.changed[1]);
+}
+
+unsigned fields_distinct(struct space *space, unsigned slot)
+{
+    const unsigned now = LOAD(space->fields.slots[slot].distinct);
+    const unsigned earlier = LOAD(space->fields.slots[slot].earlier_distinct);
+    const unsigned estimate = now > earlier ? now : earlier;
+    const uint32_t misses = LOAD(space->misses);
+    const unsigned possible = misses < FIELDS_ROUND_MISSES ? misses : FIELDS_ROUND_MISSES;
+    return estimate < possible ? estimate : possible;
+}
+
+void fields_name(const struct diagnosis_subject *subject, unsigned slot,
+                 char name[DIAGNOSIS_NAME_SIZE])
+{
+    names_read(block_of(subject), LOAD(space_of(subject)->fields.slots[slot].name), name);
+}
+
+uint32_t fields_unique(struct space *space, bool *together)
+{
+    const uint32_t changing = fields_changing(space);
+    uint32_t chosen = LOAD(space->fields.unique) & changing;
+    *together = !chosen;
+    for (uint64_t combinations = 1; *together && combinations < UNIQUE_COMBINATIONS;) {
+        unsigned most = 1;
+        uint32_t widest = 0;
+        FOR_EACH_SLOT (slot, changing & ~chosen) {
+            const unsigned distinct = fields_distinct(space, slot);
+            if (distinct > most) {
+                most = distinct;
+                widest = slot_bit(slot);
+            }
+        }
+        if (!widest)
+            break;
+        chosen |= widest;
+        combinations *= most;
+    }
+    return chosen;
+}

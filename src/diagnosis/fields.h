@@ -1,0 +1,46 @@
+/* A namespace's fields: the slot that each has, and how its values vary from miss to miss. */
+#ifndef SEKALI_DIAGNOSIS_FIELDS_H
+#define SEKALI_DIAGNOSIS_FIELDS_H
+
+#include "diagnosis/block.h"
+#include "key/key.h"
+
+enum {
+    FIELDS_ROUND_MISSES = 1024, /* distinct values are counted afresh in each round */
+    FIELDS_READ = 128,          /* those from DIAGNOSIS_FIELDS on are folded into one */
+};
+
+/* A key, laid over its namespace's slots. */
+struct shape {
+    size_t count;
+    struct key_field fields[FIELDS_READ];
+    uint32_t ids[DIAGNOSIS_FIELDS];    /* by field */
+    uint8_t slots[DIAGNOSIS_FIELDS];   /* by field; DIAGNOSIS_FIELDS if it has none */
+    uint64_t values[DIAGNOSIS_FIELDS]; /* by slot; hashes of name and value */
+    uint32_t present;
+};
+
+/* Writes nothing. Returns whether each field has a slot and none went unread. */
+bool fields_match(struct space *space, const sekali_key *key, struct shape *shape);
+
+/* Gives slots to the fields that have none. Returns the slots that were taken from other names. */
+uint32_t fields_admit(struct space *space, struct shape *shape);
+
+/* `serial` counts the namespace's misses from 0. */
+void fields_note_miss(const struct diagnosis_subject *subject, const struct shape *shape,
+                      uint32_t serial);
+
+void fields_keep_names(const struct diagnosis_subject *subject, const struct shape *shape);
+
+/* The slots that were in a key, or changed, within the last 256 to 512 misses. */
+uint32_t fields_present(struct space *space);
+uint32_t fields_changing(struct space *space);
+
+unsigned fields_distinct(struct space *space, unsigned slot);
+void fields_name(const struct diagnosis_subject *subject, unsigned slot,
+                 char name[DIAGNOSIS_NAME_SIZE]);
+
+/* The fields that almost never repeat. Failing those, the fewest that do so `*together`. */
+uint32_t fields_unique(struct space *space, bool *together);
+
+#endif

@@ -1,0 +1,57 @@
+/* The table of sightings. A word is a namespace, a tag and a note; a line is in order of use.
+ *
+ * Plain LRU would let a busy namespace flush a quiet one. So a namespace that has had time to take
+ * its share replaces its own oldest word, and only now and then another's. */
+#include "diagnosis/sightings.h"
+
+enum {
+    SPACE_SHIFT = 56,
+    NEWCOMER_MISSES = 4096,
+    YOUNG_TRIAL_RESULTS = 2048,
+    TAKE_ONE_IN = 64,
+};
+
+static bool needs_room(struct space *space)
+{
+    return LOAD(space->misses) < NEWCOMER_MISSES ||
+           (LOAD(space->trial.suspects) && LOAD(space->trial.age) < YOUNG_TRIAL_RESULTS);
+}
+
+static unsigned way_to_replace(const struct diagnosis_subject *subject,
+                               const uint64_t words[SIGHTING_WAYS], uint64_t hash)
+{
+    const unsigned oldest = SIGHTING_WAYS - 1;
+    if (!words[oldest] || hash % TAKE_ONE_IN == 0 || needs_room(space_of(subject)))
+        return oldest;
+    for (unsigned way = SIGHTING_WAYS; way-- > 0;)
+        if (words[way] >> SPACE_SHIFT == subject->space)
+            return way;
+    return oldest;
+}
+
+bool sightings_swap(const struct diagnosis_subject *subject, uint64_t hash, unsigned note_bits,
+                    uint32_t *note)
+{
+    hash = mix(hash, (uint64_t)LOAD(space_of(subject)->generation) << 32 | subject->space);
+    /* The line comes from the bits that the tag leaves out. */
+    const uint64_t place = (hash >> SPACE_SHIFT) << 24 | ((hash >> 8) & 0xffff) << 8;
+    _Atomic uint64_t *line = block_of(subject)->sightings[place * SIGHTING_LINES >> 32];
+    const uint64_t note_mask = (UINT64_C(1) << note_bits) - 1;
+    const uint64_t tag = ((uint64_t)subject->space << SPACE_SHIFT | hash << 8 >> 8) & ~note_mask;
+
+    uint64_t words[SIGHTING_WAYS];
+    unsigned way = 0;
+    while (way < SIGHTING_WAYS && ((words[way] = LOAD(line[way])) & ~note_mask) != tag)
+        way++;
+    const bool found = way < SIGHTING_WAYS;
+    const uint64_t word = tag | (*note & note_mask);
+    if (found)
+        *note = words[way] & note_mask;
+    else
+        way = way_to_replace(subject, words, hash);
+
+    for (; way > 0; way--)
+        STORE(line[way], words[way - 1]);
+    STORE(line[0], word);
+    return found;
+}

@@ -1,0 +1,29 @@
+/* What a namespace's counters say about its recent calls. */
+#ifndef SEKALI_DIAGNOSIS_TRAFFIC_H
+#define SEKALI_DIAGNOSIS_TRAFFIC_H
+
+#include "diagnosis/block.h"
+
+struct traffic {
+    uint64_t total[SEKALI_COUNTER_COUNT];
+    /* Over at least the last 500 calls: lookups, hits, misses and their causes but the other ones,
+     * bypassed, stored and unstored. The rest are 0. */
+    uint64_t recent[SEKALI_COUNTER_COUNT];
+    uint64_t drought_lookups; /* how long almost nothing has hit; 0 if it may be warming up */
+    uint64_t drought_hits;
+    bool impure; /* a verification failed, and not long ago */
+};
+
+/* Takes a snapshot of the counters if one is due, and says so. `serial` counts the misses or the
+ * results, whichever is being noted. */
+bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial);
+
+void traffic_read(const struct diagnosis_subject *subject, struct traffic *traffic);
+
+/* Results that were computed or put, and could not be stored. */
+uint64_t traffic_unstored(const uint64_t counters[SEKALI_COUNTER_COUNT]);
+
+/* Lookups or puts, whichever are more, and bypassed calls. */
+uint64_t traffic_calls(const uint64_t counters[SEKALI_COUNTER_COUNT]);
+
+#endif
