@@ -21,7 +21,7 @@
          slot##_left &= slot##_left - 1)
 
 enum {
-    HISTORY_CELLS = 92,
+    HISTORY_CELLS = 90,
     NAME_WORDS = 4096,
     SIGHTING_LINES = 1280,
     SIGHTING_WAYS = 8,
@@ -58,13 +58,15 @@ struct trial_state {
     _Atomic uint32_t acquitted;   /* seen to change a result, so not tried */
     _Atomic uint32_t set_aside;   /* left out, to learn which suspect changed a result */
     _Atomic uint32_t kept;        /* set aside in vain, so the last to be set aside again */
-    _Atomic uint32_t doubted;     /* was among refuted suspects */
-    _Atomic uint32_t influential; /* seen to change a result, for the list of fields */
-    _Atomic uint32_t last_result;
-    _Atomic uint16_t age; /* in results; this and the next three saturate */
+    _Atomic uint32_t doubted;     /* were among refuted suspects */
+    _Atomic uint32_t influential; /* ever seen to change a result */
+    _Atomic uint16_t last_result;
+    _Atomic uint16_t last_suspect_values;
+    _Atomic uint16_t age; /* in results; this and the next four saturate */
     _Atomic uint16_t confirmations;
     _Atomic uint16_t credit; /* confirmations not spent on excuses */
     _Atomic uint16_t result_changes;
+    _Atomic uint16_t suspect_changes;
     _Atomic uint16_t results; /* this and the next are halved together */
     _Atomic int16_t avoidable;
     _Atomic uint16_t duplicate_level; /* moving share of results that were seen before */

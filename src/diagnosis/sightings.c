@@ -32,7 +32,8 @@ static unsigned way_to_replace(const struct diagnosis_subject *subject,
 bool sightings_swap(const struct diagnosis_subject *subject, uint64_t hash, unsigned note_bits,
                     uint32_t *note)
 {
-    hash = mix(hash, (uint64_t)LOAD(space_of(subject)->generation) << 32 | subject->space);
+    const uint64_t generation = LOAD(space_of(subject)->generation);
+    hash = mix(hash, generation << 32 | note_bits << 16 | subject->space);
     /* The line comes from the bits that the tag leaves out. */
     const uint64_t place = (hash >> SPACE_SHIFT) << 24 | ((hash >> 8) & 0xffff) << 8;
     _Atomic uint64_t *line = block_of(subject)->sightings[place * SIGHTING_LINES >> 32];

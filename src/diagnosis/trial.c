@@ -18,9 +18,11 @@ enum {
 
     STANDING_CONFIRMATIONS = 16,
     ENOUGH_CONFIRMATIONS = 64,
-    ENOUGH_AFTER_REFUTATION = 2048,
+    ENOUGH_IF_DOUBTED = 256,
+    ENOUGH_IF_INFLUENTIAL = 2048,
     ENOUGH_RESULTS = 256,
-    ENOUGH_RESULT_CHANGES = 3,
+    ENOUGH_RESULT_CHANGES = 32,
+    ENOUGH_SUSPECT_CHANGES = 6, /* a release that changed no result is not needless */
     LARGE_RESULT_BYTES = 128,
 
     EXCUSE_CONFIRMATIONS = 128,
@@ -81,6 +83,7 @@ static void begin_trial(struct trial_state *trial, uint32_t suspects)
     STORE(trial->credit, 0);
     STORE(trial->age, 0);
     STORE(trial->result_changes, 0);
+    STORE(trial->suspect_changes, 0);
     STORE(trial->results, 0);
     STORE(trial->avoidable, 0);
     STORE(trial->suspects, suspects);
@@ -129,18 +132,21 @@ static bool find_duplicate(const struct diagnosis_subject *subject, const struct
     return found;
 }
 
+static uint64_t hash_of(const struct shape *shape, uint32_t slots)
+{
+    uint64_t hash = 0;
+    FOR_EACH_SLOT (slot, shape->present & slots)
+        hash += shape->values[slot];
+    return hash;
+}
+
 /* Looks the key up in the simulated cache that leaves `dropped` out, and stores it there. */
 static enum replay replay_without(const struct diagnosis_subject *subject,
                                   const struct shape *shape, uint32_t dropped, uint64_t result)
 {
-    uint64_t rest = dropped;
-    uint64_t dropped_values = 0;
-    FOR_EACH_SLOT (slot, shape->present)
-        *(dropped & slot_bit(slot) ? &dropped_values : &rest) += shape->values[slot];
-
-    const uint32_t note = (uint32_t)(uint16_t)result << 8 | (uint8_t)dropped_values;
+    const uint32_t note = (uint32_t)(uint16_t)result << 8 | (uint8_t)hash_of(shape, dropped);
     uint32_t earlier = note;
-    if (!sightings_swap(subject, rest, 24, &earlier))
+    if (!sightings_swap(subject, hash_of(shape, ~dropped) + dropped, 24, &earlier))
         return REPLAY_MISS;
     if ((uint8_t)earlier == (uint8_t)note)
         return REPLAY_SAME_KEY;
@@ -150,7 +156,7 @@ static enum replay replay_without(const struct diagnosis_subject *subject,
 static void acquit(struct trial_state *trial, uint32_t slots)
 {
     ADD_SLOTS(trial->acquitted, slots);
-    REMOVE_SLOTS(trial->doubted, LOAD(trial->suspects) | LOAD(trial->set_aside));
+    ADD_SLOTS(trial->influential, slots);
     STORE(trial->set_aside, 0);
     STORE(trial->kept, 0);
     STORE(trial->vain_trials, 0);
@@ -209,12 +215,16 @@ static void settle_set_aside(struct space *space)
     review_suspects(space);
 }
 
-static void count_result(struct trial_state *trial, int avoidable, uint32_t result)
+static void count_change(_Atomic uint16_t *changes, _Atomic uint16_t *last, uint16_t now)
+{
+    if (LOAD(*last) != now)
+        count_up_to(changes, UINT16_MAX);
+    STORE(*last, now);
+}
+
+static void count_result(struct trial_state *trial, int avoidable)
 {
     count_up_to(&trial->age, UINT16_MAX);
-    if (LOAD(trial->last_result) != result)
-        count_up_to(&trial->result_changes, UINT16_MAX);
-    STORE(trial->last_result, result);
     if (avoidable)
         INCREASE(trial->avoidable, avoidable);
     if (INCREASE(trial->results, 1) >= HALVE_RESULTS) {
@@ -247,7 +257,9 @@ static void try_suspects(const struct diagnosis_subject *subject, const struct s
          * parity is a coin's toss, so such twins cancel out. */
         avoidable = __builtin_parity(*differing & ~suspects) ? -1 : 1;
     }
-    count_result(trial, avoidable, (uint32_t)result->value_hash);
+    count_result(trial, avoidable);
+    count_change(&trial->result_changes, &trial->last_result, result->value_hash);
+    count_change(&trial->suspect_changes, &trial->last_suspect_values, hash_of(shape, suspects));
     if (LOAD(trial->set_aside))
         settle_set_aside(space);
 }
@@ -272,17 +284,6 @@ static void survey(const struct diagnosis_subject *subject, const struct shape *
         ADD_SLOTS(trial->influential, chosen);
 }
 
-/* The code may have changed, or the refutation was a one-off. */
-static void reopen_acquittals(struct space *space)
-{
-    struct trial_state *trial = &space->trial;
-    if (trial_outcome(space).needless)
-        return;
-    ADD_SLOTS(trial->influential, LOAD(trial->acquitted));
-    ADD_SLOTS(trial->doubted, LOAD(trial->acquitted));
-    STORE(trial->acquitted, 0);
-}
-
 void trial_note_result(const struct diagnosis_subject *subject, const struct shape *shape,
                        const struct diagnosis_result *result, uint32_t serial)
 {
@@ -290,8 +291,9 @@ void trial_note_result(const struct diagnosis_subject *subject, const struct sha
     struct diagnosis_result mixed = *result;
     mixed.value_hash = mix(result->value_hash, result->size + 1);
     STORE(space->trial.last_was_large, result->size >= LARGE_RESULT_BYTES);
-    if (serial % PERIOD_RESULTS == 0)
-        reopen_acquittals(space);
+    /* The code may have changed since, or the refutation was a one-off. */
+    if (serial % PERIOD_RESULTS == 0 && !trial_outcome(space).needless)
+        STORE(space->trial.acquitted, 0);
     if (LOAD(space->trial.suspects) & ~fields_changing(space))
         review_suspects(space);
 
@@ -318,11 +320,13 @@ struct trial_outcome trial_outcome(struct space *space)
 {
     struct trial_state *trial = &space->trial;
     const uint32_t suspects = LOAD(trial->suspects);
-    const unsigned enough =
-        suspects & LOAD(trial->doubted) ? ENOUGH_AFTER_REFUTATION : ENOUGH_CONFIRMATIONS;
+    const unsigned enough = suspects & LOAD(trial->influential) ? ENOUGH_IF_INFLUENTIAL
+                            : suspects & LOAD(trial->doubted)   ? ENOUGH_IF_DOUBTED
+                                                                : ENOUGH_CONFIRMATIONS;
     const int results = LOAD(trial->results);
     const int avoidable = LOAD(trial->avoidable);
     if (LOAD(trial->confirmations) < enough || results < ENOUGH_RESULTS || avoidable <= 0 ||
+        LOAD(trial->suspect_changes) < ENOUGH_SUSPECT_CHANGES ||
         (suspects & ~fields_changing(space)))
         return (struct trial_outcome){0};
     return (struct trial_outcome){
@@ -336,7 +340,7 @@ struct trial_outcome trial_outcome(struct space *space)
 
 uint32_t trial_influential(struct space *space)
 {
-    return LOAD(space->trial.influential) | LOAD(space->trial.acquitted);
+    return LOAD(space->trial.influential);
 }
 
 bool trial_results_differ(struct space *space)

@@ -1,0 +1,155 @@
+/* unique_field, and the findings that rest on counters. */
+#include "rig.h"
+
+#include <criterion/criterion.h>
+#include <string.h>
+
+TestSuite(rules, .fini = rig_stop);
+
+static void fetch_unique(int requests)
+{
+    for (int i = 0; i < requests; i++) {
+        const int64_t id = pick(INT64_MAX);
+        set_key("user", pick(500), "page", pick(5), "request_id", id, NULL);
+        fetch(id, 0);
+    }
+}
+
+static void miss_often(sekali_cause cause, int times)
+{
+    for (int i = 0; i < times; i++) {
+        set_key("item", I(i % 100), NULL);
+        miss(cause, i % 100, 0);
+    }
+}
+
+Test(rules, unique_field_names_only_what_never_repeats)
+{
+    FOR_EACH_SEED {
+        fetch_unique(2000);
+        ASSERT_FINDINGS("unique_field(request_id)");
+        cr_assert_eq(field_named("request_id").verdict, SEKALI_FIELD_UNIQUE);
+        cr_assert_eq(field_named("page").distinct_values, 5);
+        fetch_unique(20000);
+        ASSERT_FINDINGS("unique_field(request_id)");
+        hit(100);
+        ASSERT_FINDINGS("");
+    }
+}
+
+Test(rules, unique_field_is_found_after_a_long_healthy_life)
+{
+    FOR_EACH_SEED {
+        serve(&(struct counter){0}, 5000 + pick(1000));
+        hit(10000000);
+        fetch_unique(2000);
+        ASSERT_FINDINGS("unique_field(request_id)");
+    }
+}
+
+Test(rules, unique_field_is_found_despite_a_steady_trickle_of_hits)
+{
+    FOR_EACH_SEED {
+        for (int i = 0; i < 50; i++) {
+            fetch_unique(100);
+            hit(1);
+        }
+        ASSERT_FINDINGS("unique_field(request_id)");
+    }
+}
+
+Test(rules, unique_field_names_fields_that_are_unique_together)
+{
+    FOR_EACH_SEED {
+        for (int64_t i = 0; i < 2000; i++) {
+            set_key("row", i / 400 + 5 * pick(100), "column", i % 400, "layer", pick(1), NULL);
+            miss(SEKALI_CAUSE_UNIQUE, i, 0);
+        }
+        ASSERT_FINDINGS("unique_field(column,row)");
+        cr_assert(strstr(rig.findings[0].message, "together"));
+    }
+}
+
+Test(rules, too_small_and_ttl_too_short_follow_the_recent_cause)
+{
+    FOR_EACH_SEED {
+        rig.pooled = seed % 2;
+        hit(10000000);
+        miss_often(SEKALI_CAUSE_EVICTED, 2000);
+        ASSERT_FINDINGS("too_small()");
+        cr_assert_float_eq(rig.findings[0].hit_ratio, 0, 0.001);
+        miss_often(SEKALI_CAUSE_EXPIRED, 2000);
+        ASSERT_FINDINGS("ttl_too_short()");
+        hit(500);
+        ASSERT_FINDINGS("");
+        miss_often(SEKALI_CAUSE_OTHER, 2000);
+        ASSERT_FINDINGS("");
+    }
+}
+
+Test(rules, bypassing_gives_the_reasons)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    rig_counters()[SEKALI_BYPASSED] = 9;
+    ASSERT_FINDINGS("");
+    rig_counters()[SEKALI_UNSTORED_TOO_LARGE] = 30;
+    ASSERT_FINDINGS("bypassing()");
+    cr_assert_str_eq(rig.findings[0].message,
+                     "39 of the last 39 calls stored nothing: 9 bypassed the cache; 30 gave a "
+                     "result too large for the store.");
+    cr_assert(strstr(rig.findings[0].advice, "resize"));
+    cr_assert_lt(rig.findings[0].hit_ratio, 0);
+
+    rig_counters()[SEKALI_BYPASSED] += 10000000;
+    miss_often(SEKALI_CAUSE_UNIQUE, 1);
+    ASSERT_FINDINGS("bypassing()");
+    hit(500);
+    ASSERT_FINDINGS("");
+}
+
+Test(rules, impure_lasts_until_verifications_agree)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    rig_counters()[SEKALI_VERIFIED] = 3;
+    ASSERT_FINDINGS("");
+    rig_counters()[SEKALI_VERIFY_MISMATCHES] = 1;
+    miss_often(SEKALI_CAUSE_OTHER, 1);
+    hit(2000);
+    ASSERT_FINDINGS("impure()");
+    rig_counters()[SEKALI_VERIFIED] += 200;
+    ASSERT_FINDINGS("");
+}
+
+Test(rules, a_pooled_namespace_has_no_fields)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    rig.pooled = true;
+    serve(&(struct counter){.extra = "mouse"}, 2000);
+    ASSERT_FINDINGS("");
+    cr_assert_str_empty(field_named("total").name);
+    cr_assert_str_empty(explain());
+}
+
+Test(rules, a_reset_forgets_one_namespace)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    for (rig.space = 0; rig.space < 2; rig.space++)
+        serve(&(struct counter){.extra = "mouse"}, 1000);
+    rig.space = 0;
+    const struct diagnosis_subject subject = rig_subject();
+    memset(rig_counters(), 0, sizeof rig.counters[0]);
+    diagnosis_reset(&subject);
+    ASSERT_FINDINGS("");
+    cr_assert_str_empty(field_named("total").name);
+
+    /* The same images again: had they been remembered, all would count as repeats. */
+    serve(&(struct counter){.extra = "mouse"}, 1000);
+    ASSERT_FINDINGS("needless_field(mouse_x,mouse_y)");
+    cr_assert_lt(rig.findings[0].hit_ratio_without, 0.3);
+    rig.space = 1;
+    ASSERT_FINDINGS("needless_field(mouse_x,mouse_y)");
+}
