@@ -1,12 +1,100 @@
-/* The sekali command: picks the subcommand. Nothing else happens before it starts, since the
+/* The sekali command: picks the subcommand. Nothing else happens before that starts, since the
  * start-up is most of a `sekali run` hit. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "message.h"
+#include "spelling.h"
 #include "subcommands.h"
+
+const subcommand *const subcommands[] = {
+    &get_subcommand,
+    &put_subcommand,
+    &del_subcommand,
+    &ls_subcommand,
+    &stats_subcommand,
+    &top_subcommand,
+    &doctor_subcommand,
+    &prune_subcommand,
+    &resize_subcommand,
+    &run_subcommand,
+    NULL,
+};
+
+/* What other tools call the same jobs. */
+static const struct {
+    const char *word, *meant;
+} synonyms[] = {
+    {"exec", "run"}, {"set", "put"},           {"rm", "del"},      {"remove", "del"},
+    {"list", "ls"},  {"status", "stats"},      {"info", "stats"},  {"monitor", "top"},
+    {"gc", "prune"}, {"clear", "prune --all"}, {"clean", "prune"}, {"flush", "prune --all"},
+};
+
+const subcommand *find_subcommand(const char *name)
+{
+    for (const subcommand *const *command = subcommands; *command; command++)
+        if (!strcmp(name, (*command)->name))
+            return *command;
+    return NULL;
+}
+
+static _Noreturn void reject_subcommand(const char *word)
+{
+    if (word[0] == '-')
+        usage_error(NULL, "'%s' is not a subcommand; options come after the subcommand", word);
+    spelling guess = {.typed = word, .typed_size = strlen(word)};
+    for (const subcommand *const *command = subcommands; *command; command++)
+        spelling_consider(&guess, (*command)->name);
+    spelling_consider(&guess, "help");
+    for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++)
+        if (!strcasecmp(word, synonyms[i].word))
+            guess.best = synonyms[i].meant;
+    if (guess.best)
+        usage_error(NULL, "unknown subcommand '%s'; did you mean '%s'?", word, guess.best);
+    usage_error(NULL, "unknown subcommand '%s'", word);
+}
+
+static int start(int argc, char **argv)
+{
+    const subcommand *command = find_subcommand(argv[0]);
+    if (!command)
+        reject_subcommand(argv[0]);
+    return command->main(argc, argv);
+}
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: sekali SUBCOMMAND [OPTIONS] [ARG...]\n\n"
+          "A cache that the processes of one host share, with no server.\n\nSubcommands:\n",
+          out);
+    for (const subcommand *const *command = subcommands; *command; command++)
+        fprintf(out, "  %-8s%s\n", (*command)->name, (*command)->summary);
+    fputs("\nFor example:\n  sekali run -v -- sort orders.csv\n\n"
+          "'sekali help SUBCOMMAND' lists its options; 'sekali --version' shows the release.\n",
+          out);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return !strcmp(word, "help") || !strcmp(word, "--help") || !strcmp(word, "-h");
+}
 
 int main(int argc, char **argv)
 {
-    if (argc > 1 && &run_subcommand && !strcmp(argv[1], run_subcommand.name))
-        return run_subcommand.main(argc - 1, argv + 1);
-    usage_error(NULL, "no subcommand was given");
+    if (argc < 2) {
+        say("no subcommand was given");
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (!strcmp(argv[1], "__complete"))
+        return complete_main(argc - 1, argv + 1);
+    if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version"))
+        print_version();
+    else if (!asks_for_help(argv[1]))
+        return start(argc - 1, argv + 1);
+    else if (argc > 2 && !asks_for_help(argv[2]))
+        return start(2, (char *[]){argv[2], "--help", NULL});
+    else
+        print_overview(stdout);
+    return finish_output(EXIT_SUCCESS);
 }

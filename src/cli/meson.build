@@ -9,22 +9,42 @@ if link_statically
   # The library's objects, because its archive would bring its shared dependencies along.
   command_objects = libsekali.get_static_lib().extract_all_objects(recursive: true)
   command_deps = [threads, declare_dependency(link_args: ['-static', '-lm'])]
-  foreach name : ['lmdb', 'libcrypto', 'libxxhash']
+  foreach name : ['lmdb', 'libcrypto', 'libxxhash', 'jansson']
     command_deps += dependency(name, static: true)
   endforeach
 else
   command_objects = []
-  command_deps = [sekali_static_dep]
+  command_deps = [sekali_static_dep, dependency('jansson')]
 endif
 
 core_is_present = import('fs').exists('../fetch.c')
 sekali_command = executable(
   'sekali',
+  'complete.c',
+  'doctor.c',
+  'json.c',
+  'ls.c',
   'main.c',
+  'outcome.c',
+  'prune.c',
+  'resize.c',
+  'stats.c',
+  'stats_prometheus.c',
+  'stats_text.c',
+  'top.c',
+  'values.c',
   run_sources,
   objects: command_objects,
   include_directories: library_include,
   dependencies: [cli_common_dep, command_deps],
   build_by_default: core_is_present,
   install: core_is_present,
+)
+
+# The command looks for the monitor beside itself, as it is once installed.
+custom_target(
+  'monitor-link',
+  output: 'sekali-top',
+  command: ['ln', '-sfn', '../../tui/sekali-top', '@OUTPUT@'],
+  build_by_default: true,
 )

@@ -4,7 +4,18 @@
 
 #include "options.h"
 
-/* Weak until src/cli/run/ defines it. */
 extern const subcommand run_subcommand __attribute__((weak));
+extern const subcommand get_subcommand, put_subcommand, del_subcommand;
+extern const subcommand ls_subcommand, stats_subcommand, top_subcommand, doctor_subcommand;
+extern const subcommand prune_subcommand, resize_subcommand;
+
+/* In the order of the help, ended by NULL. */
+extern const subcommand *const subcommands[];
+
+/* NULL if there is none of that name. */
+const subcommand *find_subcommand(const char *name);
+
+/* Answers the shells' completion scripts; see complete.c. */
+int complete_main(int argc, char **argv);
 
 #endif

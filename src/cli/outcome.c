@@ -1,0 +1,59 @@
+/* Reports how a subcommand ended. Trouble is never silent, and never exits 0. */
+#include "outcome.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "message.h"
+#include "options.h"
+#include "spelling.h"
+
+int report_trouble(sekali *cache, const char *action, sekali_result result)
+{
+    char text[SEKALI_TEXT_SIZE];
+    sekali_result status = sekali_status(cache);
+    say("cannot %s: %s", action,
+        status != SEKALI_OK ? sekali_status_text(cache, text) : sekali_describe(result));
+    return status == SEKALI_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+int conclude(sekali *cache, const char *action, sekali_result result)
+{
+    int status = finish_output(result == SEKALI_OK ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (result != SEKALI_OK && result != SEKALI_INTERRUPTED)
+        status = report_trouble(cache, action, result);
+    sekali_close(cache);
+    return status;
+}
+
+void warn_if_unknown(sekali *cache, const char *name_space)
+{
+    sekali_stats *stats;
+    if (!name_space || sekali_stats_read(cache, name_space, &stats) != SEKALI_OK)
+        return;
+    bool is_known = stats->namespace_count > 0;
+    sekali_stats_free(stats);
+    if (is_known || sekali_stats_read(cache, NULL, &stats) != SEKALI_OK)
+        return;
+
+    spelling guess = {.typed = name_space, .typed_size = strlen(name_space)};
+    for (size_t i = 0; i < stats->namespace_count; i++)
+        spelling_consider(&guess, stats->namespaces[i].name);
+    if (stats->namespace_count > SEKALI_MAX_NAMESPACES)
+        say("'%s' has no statistics of its own; it may be among '%s'", name_space,
+            SEKALI_POOLED_NAMESPACE);
+    else if (guess.best)
+        say("the store has no namespace '%s'; did you mean '%s'?", name_space, guess.best);
+    else
+        say("the store has no namespace '%s'", name_space);
+    sekali_stats_free(stats);
+}
+
+void *allocated(void *memory)
+{
+    if (!memory) {
+        say("out of memory");
+        exit(EXIT_FAILURE);
+    }
+    return memory;
+}
