@@ -6,6 +6,7 @@
 
 enum {
     SPACE_SHIFT = 56,
+    LAST_WAY = SIGHTING_WAYS - 1,
     NEWCOMER_MISSES = 4096,
     YOUNG_TRIAL_RESULTS = 2048,
     TAKE_ONE_IN = 64,
@@ -17,16 +18,29 @@ static bool needs_room(struct space *space)
            (LOAD(space->trial.suspects) && LOAD(space->trial.age) < YOUNG_TRIAL_RESULTS);
 }
 
+/* The way of a namespace's oldest word if it holds more than `fair_share`, else the last way. */
+static unsigned oldest_of(const uint64_t words[SIGHTING_WAYS], unsigned space, unsigned fair_share)
+{
+    unsigned held = 0;
+    unsigned oldest = 0;
+    for (unsigned way = 0; way < SIGHTING_WAYS; way++) {
+        const bool its = words[way] >> SPACE_SHIFT == space;
+        held += its;
+        oldest = its ? way : oldest;
+    }
+    return held > fair_share ? oldest : LAST_WAY;
+}
+
 static unsigned way_to_replace(const struct diagnosis_subject *subject,
                                const uint64_t words[SIGHTING_WAYS], uint64_t hash)
 {
-    const unsigned oldest = SIGHTING_WAYS - 1;
-    if (!words[oldest] || hash % TAKE_ONE_IN == 0 || needs_room(space_of(subject)))
-        return oldest;
-    for (unsigned way = SIGHTING_WAYS; way-- > 0;)
-        if (words[way] >> SPACE_SHIFT == subject->space)
-            return way;
-    return oldest;
+    if (!words[LAST_WAY])
+        return LAST_WAY;
+    if (hash % TAKE_ONE_IN != 0 && !needs_room(space_of(subject)))
+        return oldest_of(words, subject->space, 0);
+    /* A busy namespace's words are never the oldest, so it has to be asked for room. */
+    const unsigned busiest = words[0] >> SPACE_SHIFT;
+    return busiest == subject->space ? LAST_WAY : oldest_of(words, busiest, SIGHTING_WAYS / 2);
 }
 
 bool sightings_swap(const struct diagnosis_subject *subject, uint64_t hash, unsigned note_bits,
