@@ -1,0 +1,87 @@
+/* The monitor's whole state: the model, and what the user has chosen to see of it.
+ *
+ * The lists point into the model, so monitor_arrange() follows every change to the model, the
+ * filter or the order. A list's cursor is within the list, or 0 if that is empty. */
+#ifndef TUI_MONITOR_H
+#define TUI_MONITOR_H
+
+#include "columns.h"
+#include "model.h"
+
+#include <wchar.h>
+
+enum {
+    FILTER_LENGTH = 64,
+    SHORTEST_INTERVAL_MS = 100,
+    DEFAULT_INTERVAL_MS = 1000,
+    LONGEST_INTERVAL_MS = 60000,
+};
+
+enum tab {
+    TAB_NAMESPACES, /* lists struct row */
+    TAB_FINDINGS,   /* struct finding */
+    TAB_FLIGHTS,    /* struct flight */
+    TAB_COUNT
+};
+
+enum screen_kind {
+    SCREEN_LIST,
+    SCREEN_NAMESPACE,
+    SCREEN_HELP
+};
+
+struct item {
+    const char *name_space;
+    const void *subject;
+};
+
+struct list {
+    struct item *items;
+    size_t count;
+    size_t cursor;
+    size_t top; /* the first item on the screen; the view keeps the cursor in sight */
+};
+
+struct monitor {
+    const char *path;
+    const char *only_namespace; /* or NULL */
+    struct model model;
+
+    enum tab tab;
+    struct list lists[TAB_COUNT];
+    char *selected; /* the namespace that the table's cursor follows, once it was moved */
+    enum column_id sort_column;
+    bool sort_reversed;
+    wchar_t filter[FILTER_LENGTH + 1];
+    bool typing_filter;
+
+    char *opened; /* a namespace, or NULL */
+    struct field_sample fields;
+    bool helping;
+    long namespace_scroll; /* in lines; the view keeps these two within the page */
+    long help_scroll;
+    int page_lines; /* of one Page Down, as last drawn */
+
+    int64_t interval_ms;
+    bool paused;
+    bool repaint; /* the next frame, whole */
+    bool quitting;
+};
+
+void monitor_init(struct monitor *monitor, const char *path, const char *only_namespace);
+void monitor_free(struct monitor *monitor);
+
+/* Takes over the sample. */
+void monitor_update(struct monitor *monitor, struct sample sample);
+void monitor_arrange(struct monitor *monitor);
+
+enum screen_kind monitor_screen(const struct monitor *monitor);
+bool monitor_sorts_descending(const struct monitor *monitor);
+
+/* Moves the cursor, or scrolls the page. */
+void monitor_move(struct monitor *monitor, long lines);
+
+void monitor_open_selected(struct monitor *monitor);
+void monitor_close_namespace(struct monitor *monitor);
+
+#endif

@@ -1,0 +1,170 @@
+/* Signals are let in only while the monitor waits. So none is missed, and Ctrl-Z never stops the
+ * process in the middle of reading a store. Curses itself handles resizing and suspension. */
+#include "terminal.h"
+
+#include "allocate.h"
+#include "input.h"
+
+#include <curses.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <term.h>
+#include <unistd.h>
+
+enum {
+    ESCAPE_DELAY_MS = 50, /* for the rest of a key's sequence */
+    DEFAULT_COLOR = -1,
+};
+
+/* Only the eight basic colours, on the terminal's own background, so that themes apply. */
+static const struct {
+    short color;
+    attr_t with_color;
+    attr_t without_color;
+} looks[ROLE_COUNT] = {
+    [ROLE_PLAIN] = {DEFAULT_COLOR, A_NORMAL, A_NORMAL},
+    [ROLE_STRONG] = {DEFAULT_COLOR, A_BOLD, A_BOLD},
+    [ROLE_FAINT] = {DEFAULT_COLOR, A_DIM, A_DIM},
+    [ROLE_LABEL] = {COLOR_CYAN, A_NORMAL, A_NORMAL},
+    [ROLE_HIT] = {COLOR_GREEN, A_NORMAL, A_NORMAL},
+    [ROLE_MISS] = {COLOR_YELLOW, A_NORMAL, A_NORMAL},
+    [ROLE_UNIQUE] = {COLOR_MAGENTA, A_NORMAL, A_NORMAL},
+    [ROLE_ALERT] = {COLOR_RED, A_BOLD, A_BOLD},
+    [ROLE_HEADING] = {COLOR_GREEN, A_REVERSE, A_UNDERLINE},
+    [ROLE_SELECTED] = {COLOR_CYAN, A_REVERSE, A_REVERSE},
+};
+
+static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+static const int screen_signals[] = {SIGTSTP, SIGCONT, SIGWINCH};
+
+static volatile sig_atomic_t ending_signal, was_continued;
+static sigset_t waiting_mask;
+static bool colored;
+
+static void note_signal(int number)
+{
+    if (number == SIGCONT)
+        was_continued = 1;
+    else
+        ending_signal = number;
+}
+
+static void take_signals(void)
+{
+    sigset_t held;
+    sigemptyset(&held);
+    for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
+        sigaddset(&held, ending_signals[i]);
+    for (size_t i = 0; i < COUNT_OF(screen_signals); i++)
+        sigaddset(&held, screen_signals[i]);
+    sigprocmask(SIG_BLOCK, &held, &waiting_mask);
+
+    struct sigaction action = {.sa_handler = note_signal};
+    for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
+        sigaction(ending_signals[i], &action, NULL);
+    sigaction(SIGCONT, &action, NULL);
+}
+
+static void choose_colors(void)
+{
+    const char *no_color = getenv("NO_COLOR");
+    colored = !(no_color && *no_color) && has_colors() && start_color() == OK &&
+              use_default_colors() == OK;
+    for (short role = 1; colored && role < ROLE_COUNT; role++)
+        init_pair(role, looks[role].color, DEFAULT_COLOR);
+}
+
+static void restore(void)
+{
+    if (!isendwin())
+        endwin();
+}
+
+static bool can_move_cursor(void)
+{
+    int error;
+    return setupterm(NULL, STDOUT_FILENO, &error) == OK && tigetstr("cup") != NULL;
+}
+
+bool terminal_open(void)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || !can_move_cursor())
+        return false;
+    if (!newterm(NULL, stdout, stdin))
+        return false;
+    take_signals();
+    atexit(restore);
+    cbreak();
+    noecho();
+    nonl();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    nodelay(stdscr, TRUE);
+    leaveok(stdscr, TRUE);
+    set_escdelay(ESCAPE_DELAY_MS);
+    choose_colors();
+    return true;
+}
+
+void terminal_close(void)
+{
+    restore();
+    if (ending_signal) {
+        signal(ending_signal, SIG_DFL);
+        raise(ending_signal);
+        sigprocmask(SIG_SETMASK, &waiting_mask, NULL);
+    }
+}
+
+struct canvas terminal_canvas(void)
+{
+    return canvas_new(COLS, LINES);
+}
+
+void terminal_show(const struct canvas *canvas, bool repaint)
+{
+    erase();
+    clearok(stdscr, repaint);
+    for (int y = 0; y < canvas->height; y++) {
+        for (int x = 0; x < canvas->width; x++) {
+            const struct cell *cell = canvas_cell(canvas, x, y);
+            enum role role = cell->role;
+            if (!cell->text[0] || (role == ROLE_PLAIN && wcscmp(cell->text, L" ") == 0))
+                continue;
+            cchar_t styled;
+            setcchar(&styled, cell->text,
+                     colored ? looks[role].with_color : looks[role].without_color,
+                     (short)(colored ? role : 0), NULL);
+            mvadd_wch(y, x, &styled);
+        }
+    }
+    refresh();
+}
+
+bool terminal_wait(double seconds)
+{
+    seconds = fmax(seconds, 0);
+    struct timespec timeout = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
+    struct pollfd keyboard = {.fd = STDIN_FILENO, .events = POLLIN};
+    ppoll(&keyboard, 1, &timeout, &waiting_mask);
+    if (ending_signal || (keyboard.revents & (POLLHUP | POLLERR | POLLNVAL)))
+        return false;
+    if (was_continued) {
+        /* After SIGSTOP, the shell has had the terminal without curses knowing. */
+        was_continued = 0;
+        endwin();
+        refresh();
+    }
+    return true;
+}
+
+int terminal_key(void)
+{
+    wint_t key;
+    int kind;
+    while ((kind = get_wch(&key)) != ERR)
+        if (key)
+            return kind == KEY_CODE_YES ? FUNCTION_KEY((int)key) : (int)key;
+    return 0;
+}

@@ -1,0 +1,212 @@
+/* The frame: title, tabs and footer, and how a screen's lines are shared among the parts. As the
+ * screen shrinks, the graphs give way first and the list last. */
+#include "view.h"
+
+#include "allocate.h"
+#include "input.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+enum {
+    LINES_FOR_TITLE = 3, /* the least height at which each part appears */
+    LINES_FOR_FOOTER = 5,
+    LINES_FOR_TABS = 7,
+    LINES_FOR_METERS = 16,
+    LINES_FOR_GAPS = 20,
+    FULL_METER_LINES = 6,
+    SUMMARY_LINES = 5,     /* that findings may take from a table that needs them too */
+    SNAPSHOT_WIDTH = 100,  /* or more, so as to hold the longest name */
+    SNAPSHOT_NUMBERS = 80, /* the columns beside that name */
+};
+
+static void draw_title(struct pen *pen, const struct monitor *monitor)
+{
+    char state[SEKALI_TEXT_SIZE];
+    if (monitor->paused)
+        snprintf(state, sizeof state, " PAUSED");
+    else if (monitor->model.notice)
+        snprintf(state, sizeof state, " %s", monitor->model.notice);
+    else
+        snprintf(state, sizeof state, " every %s",
+                 format(STYLE_SECONDS, (double)monitor->interval_ms / 1000).text);
+
+    pen_text(pen, ROLE_STRONG, "sekali top  ");
+    int room = pen_columns_left(pen) - text_width(state);
+    const char *scope = monitor->opened ? monitor->opened : monitor->only_namespace;
+    if (scope && room > 0) {
+        pen_fit(pen, ROLE_SELECTED, scope, room / 2);
+        pen_text(pen, ROLE_PLAIN, " in ");
+        room = pen_columns_left(pen) - text_width(state);
+    }
+    pen_left(pen, ROLE_PLAIN, monitor->path, room);
+    pen_line(pen, monitor->paused || monitor->model.notice ? ROLE_ALERT : ROLE_FAINT, state);
+}
+
+static void draw_filter(struct pen *pen, const struct monitor *monitor)
+{
+    pen_text(pen, ROLE_LABEL, "Filter: ");
+    pen_format(pen, ROLE_STRONG, "%ls", monitor->filter);
+    pen_text(pen, ROLE_STRONG, monitor->typing_filter ? "_  " : "  ");
+}
+
+static void draw_footer(struct pen *pen, const struct monitor *monitor)
+{
+    unsigned context = input_context(monitor);
+    if (monitor->typing_filter || (monitor->filter[0] && (context & ON_LIST)))
+        draw_filter(pen, monitor);
+    for (const struct binding *binding = bindings; binding < bindings + binding_count; binding++)
+        if (binding->hinted_on & context)
+            pen_figure(pen, binding->hint_key, ROLE_PLAIN, binding->hint);
+}
+
+/* "3/200", at the right end of the pen's line. */
+static void draw_position(struct pen *pen, long position, long count)
+{
+    char text[2 * SEKALI_UNIT_TEXT_SIZE];
+    if (snprintf(text, sizeof text, "%ld/%ld", position, count) <= pen_columns_left(pen))
+        pen_right(pen, ROLE_FAINT, text, pen_columns_left(pen));
+}
+
+static void draw_tabs(struct pen *pen, const struct monitor *monitor)
+{
+    static const char *const titles[TAB_COUNT] = {"Namespaces", "Findings", "In flight"};
+    static const char all_tabs[] = "[Namespaces 200] [Findings 10] [In flight 10]";
+    for (enum tab tab = 0; tab < TAB_COUNT; tab++) {
+        size_t count = monitor->lists[tab].count;
+        bool alarming = tab == TAB_FINDINGS && count;
+        if (tab == monitor->tab)
+            pen_format(pen, alarming ? ROLE_ALERT : ROLE_STRONG, "[%s %zu] ", titles[tab], count);
+        else if (pen->canvas->width >= (int)sizeof all_tabs)
+            pen_format(pen, alarming ? ROLE_ALERT : ROLE_PLAIN, " %s %zu  ", titles[tab], count);
+    }
+    const struct list *list = &monitor->lists[monitor->tab];
+    if (list->count > 1)
+        draw_position(pen, (long)list->cursor + 1, (long)list->count);
+    pen_newline(pen);
+}
+
+/* Findings go below the table, so that it stays put when one appears. */
+static void draw_overview(struct pen *pen, struct monitor *monitor)
+{
+    int room = pen_lines_left(pen);
+    int gap = pen->canvas->height >= LINES_FOR_GAPS;
+    int table_lines = 1 + (int)MAX(monitor->lists[TAB_NAMESPACES].count, 1);
+    int reserved = MIN(MAX(SUMMARY_LINES, room / 4), room / 3);
+
+    struct pen summary = pen_for_measuring(pen, MAX(room - table_lines - gap, reserved));
+    view_finding_summary(&summary, monitor);
+    int summary_lines = MIN(summary.y, summary.bottom);
+
+    int bottom = pen->bottom;
+    pen->bottom -= summary_lines ? summary_lines + gap : 0;
+    view_table(pen, monitor, true);
+    pen->y += gap;
+    pen->bottom = bottom;
+    view_finding_summary(pen, monitor);
+}
+
+static void draw_page(struct pen *pen, struct monitor *monitor, long *scroll, struct pen *footer,
+                      void (*page)(struct pen *, const struct monitor *))
+{
+    struct pen ruler = pen_for_measuring(pen, 0);
+    page(&ruler, monitor);
+    int room = pen_lines_left(pen);
+    monitor->page_lines = MAX(room - 1, 1);
+    *scroll = MAX(0, MIN(*scroll, ruler.y - room));
+    if (ruler.y > room)
+        draw_position(footer, *scroll + room, ruler.y);
+    pen->top = pen->y;
+    pen->y -= (int)*scroll;
+    page(pen, monitor);
+}
+
+static void draw_waiting(struct pen *pen, const struct sample *sample)
+{
+    bool missing = sample->status == SEKALI_NO_STORE;
+    pen->y += pen->canvas->height >= LINES_FOR_TABS;
+    pen_paragraph(pen, missing ? ROLE_STRONG : ROLE_ALERT,
+                  missing ? "Waiting for the store to appear." : "Waiting for a usable store.", 0);
+    pen_paragraph(pen, ROLE_PLAIN,
+                  missing ? "The first program that caches a value makes it. To watch another, "
+                            "name it with --store."
+                          : sample->trouble,
+                  0);
+}
+
+static void draw_meters(struct pen *pen, const struct monitor *monitor)
+{
+    const struct model *model = &monitor->model;
+    const struct row *opened = monitor->opened ? model_find(model, monitor->opened) : NULL;
+    int height = pen->canvas->height;
+    int room = height >= LINES_FOR_METERS ? MAX(height * 2 / 7, FULL_METER_LINES)
+                                          : height >= LINES_FOR_FOOTER;
+    if (opened || !monitor->opened)
+        view_meters(pen, model, opened ? opened : &model->total, room, true);
+    pen->y += height >= LINES_FOR_GAPS;
+}
+
+static void draw_list(struct pen *pen, struct monitor *monitor)
+{
+    if (pen->canvas->height >= LINES_FOR_TABS)
+        draw_tabs(pen, monitor);
+    if (monitor->tab == TAB_NAMESPACES)
+        draw_overview(pen, monitor);
+    else if (monitor->tab == TAB_FINDINGS)
+        view_findings(pen, monitor);
+    else
+        view_flights(pen, monitor, true);
+}
+
+void view_screen(struct canvas *canvas, struct monitor *monitor)
+{
+    int footer_y = canvas->height - (canvas->height >= LINES_FOR_FOOTER || monitor->typing_filter);
+    struct pen footer = canvas_pen(canvas, footer_y, canvas->height);
+    struct pen pen = canvas_pen(canvas, 0, footer_y);
+    draw_footer(&footer, monitor);
+    if (canvas->height >= LINES_FOR_TITLE)
+        draw_title(&pen, monitor);
+
+    if (monitor->helping) {
+        draw_page(&pen, monitor, &monitor->help_scroll, &footer, view_help);
+    } else if (!monitor->model.has_store) {
+        draw_waiting(&pen, &monitor->model.sample);
+    } else {
+        draw_meters(&pen, monitor);
+        if (monitor->opened)
+            draw_page(&pen, monitor, &monitor->namespace_scroll, &footer, view_namespace);
+        else
+            draw_list(&pen, monitor);
+    }
+}
+
+static int draw_snapshot(struct canvas *canvas, struct monitor *monitor)
+{
+    struct pen pen = canvas_pen(canvas, 0, INT_MAX / 2);
+    pen_text(&pen, ROLE_PLAIN, "sekali top  ");
+    pen_paragraph(&pen, ROLE_PLAIN, monitor->path, pen.x);
+    view_meters(&pen, &monitor->model, &monitor->model.total, FULL_METER_LINES, false);
+    pen_newline(&pen);
+    view_table(&pen, monitor, false);
+    if (monitor->lists[TAB_FLIGHTS].count) {
+        pen_newline(&pen);
+        view_flights(&pen, monitor, false);
+    }
+    int lines = pen.y;
+    pen_newline(&pen);
+    for (size_t i = 0; i < monitor->model.sample.finding_count; i++) {
+        view_finding(&pen, &monitor->model.sample.findings[i]);
+        lines = pen.y - 1;
+    }
+    return lines;
+}
+
+struct canvas view_snapshot(struct monitor *monitor)
+{
+    int needed = view_name_width(&monitor->model) + SNAPSHOT_NUMBERS;
+    struct canvas ruler = canvas_new(MAX(needed, SNAPSHOT_WIDTH), 0);
+    struct canvas canvas = canvas_new(ruler.width, draw_snapshot(&ruler, monitor));
+    canvas_free(&ruler);
+    draw_snapshot(&canvas, monitor);
+    return canvas;
+}

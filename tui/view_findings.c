@@ -1,0 +1,93 @@
+/* Findings, in the library's own words, at the greatest length that there is room for. */
+#include "view.h"
+
+#include <sys/param.h>
+
+enum {
+    INDENT = 2
+};
+
+enum length {
+    LENGTH_FULL,    /* the kind, the message and the advice */
+    LENGTH_MESSAGE, /* the message */
+    LENGTH_LINE,    /* its first line */
+};
+
+static void draw_finding(struct pen *pen, const struct finding *finding, enum length length,
+                         bool selected)
+{
+    pen_text(pen, ROLE_ALERT, selected ? ">!" : " !");
+    pen_fit(pen, ROLE_ALERT, finding->name_space, pen->canvas->width / 2);
+    pen_text(pen, ROLE_ALERT, ": ");
+    if (length == LENGTH_LINE) {
+        pen_line(pen, ROLE_PLAIN, finding->message);
+        return;
+    }
+    if (length == LENGTH_FULL) {
+        pen_text(pen, ROLE_ALERT, finding->kind);
+        if (selected)
+            pen_highlight(pen, ROLE_SELECTED);
+        pen_newline(pen);
+        pen->x = INDENT;
+    }
+    pen_paragraph(pen, ROLE_PLAIN, finding->message, INDENT);
+    if (length == LENGTH_FULL) {
+        pen->x = INDENT;
+        pen_paragraph(pen, ROLE_STRONG, finding->advice, INDENT);
+        pen_newline(pen);
+    }
+}
+
+void view_finding(struct pen *pen, const struct finding *finding)
+{
+    draw_finding(pen, finding, LENGTH_FULL, false);
+}
+
+/* How many findings fit in the pen's remaining lines, from `first` on in the direction of `step`.
+ */
+static size_t count_fitting(const struct pen *pen, const struct list *list, enum length length,
+                            size_t first, int step)
+{
+    struct pen ruler = pen_for_measuring(pen, 0);
+    int room = pen_lines_left(pen) + (length == LENGTH_FULL); /* the last gap may be cut off */
+    size_t count = 0;
+    for (size_t i = first; i < list->count; i += (size_t)step, count++) {
+        draw_finding(&ruler, list->items[i].subject, length, false);
+        if (ruler.y > room)
+            break;
+    }
+    return count;
+}
+
+void view_finding_summary(struct pen *pen, const struct monitor *monitor)
+{
+    const struct list *list = &monitor->lists[TAB_FINDINGS];
+    enum length length = LENGTH_FULL;
+    while (length < LENGTH_LINE && count_fitting(pen, list, length, 0, 1) < list->count)
+        length++;
+    for (size_t i = 0; i < list->count && pen_lines_left(pen); i++) {
+        if (i > 0 && pen_lines_left(pen) == 1 && i + 1 < list->count) {
+            pen_format(pen, ROLE_ALERT, " !%zu more findings: press Tab", list->count - i);
+            pen_newline(pen);
+        } else {
+            draw_finding(pen, list->items[i].subject, length, false);
+        }
+    }
+}
+
+void view_findings(struct pen *pen, struct monitor *monitor)
+{
+    struct list *list = &monitor->lists[TAB_FINDINGS];
+    if (!list->count) {
+        pen_newline(pen);
+        view_empty(pen, monitor, monitor->model.sample.finding_count, "No findings.");
+        return;
+    }
+    size_t fitting = count_fitting(pen, list, LENGTH_FULL, list->cursor, -1);
+    size_t highest_top = list->cursor + 1 - MAX(fitting, 1);
+    list->top = MAX(MIN(list->top, list->cursor), highest_top);
+    fitting = count_fitting(pen, list, LENGTH_FULL, list->top, 1);
+    monitor->page_lines = (int)MAX(fitting, 1);
+    for (size_t i = list->top; i < list->count && pen_lines_left(pen); i++)
+        draw_finding(pen, list->items[i].subject, LENGTH_FULL, i == list->cursor);
+}
