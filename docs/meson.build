@@ -1,0 +1,27 @@
+# Each man page: its summary, then the pages of the manual that it is made of.
+man_pages = {
+  'sekali.1': ['a cache that processes share, with no server', 'command.md'],
+}
+
+man_page_targets = []
+foreach name, contents : man_pages
+  sources = []
+  foreach index : range(1, contents.length())
+    sources += contents[index]
+  endforeach
+  man_page_targets += custom_target(
+    name,
+    input: sources,
+    output: name,
+    command: [find_program('to_man.py'), '@OUTPUT@', meson.project_version(), contents[0], '@INPUT@'],
+    install: true,
+    install_dir: get_option('mandir') / 'man' + name.split('.')[1],
+  )
+endforeach
+
+# The man pages refer to the other pages.
+install_subdir(
+  '.',
+  exclude_files: ['meson.build', 'to_man.py'],
+  install_dir: get_option('datadir') / 'doc/sekali',
+)
