@@ -1,3 +1,5 @@
 subdir('examples')
 subdir('python')
 subdir('php')
+subdir('completions')
+subdir('systemd')

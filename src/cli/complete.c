@@ -26,14 +26,19 @@ typedef struct position {
     bool options_ended;
 } position;
 
+/* By name, or else by letter. */
+static const option_spec *find_in_table(const option_spec *option, char letter, const char *name)
+{
+    for (; option && option->name; option++)
+        if (name ? !strcmp(name, option->name) : letter == option->letter)
+            return option;
+    return NULL;
+}
+
 static const option_spec *find_option(const subcommand *command, char letter, const char *name)
 {
-    const option_spec *tables[] = {command->options, common_options};
-    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
-        for (const option_spec *option = tables[i]; option && option->name; option++)
-            if (name ? !strcmp(name, option->name) : letter == option->letter)
-                return option;
-    return NULL;
+    const option_spec *own = find_in_table(command->options, letter, name);
+    return own ? own : find_in_table(common_options, letter, name);
 }
 
 /* The option in `word` that takes the next word as its value, if any. */
