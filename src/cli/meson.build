@@ -42,7 +42,7 @@ sekali_command = executable(
 )
 
 # The command looks for the monitor beside itself, as it is once installed.
-custom_target(
+monitor_link = custom_target(
   'monitor-link',
   output: 'sekali-top',
   command: ['ln', '-sfn', '../../tui/sekali-top', '@OUTPUT@'],

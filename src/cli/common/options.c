@@ -100,6 +100,10 @@ static void apply(parser *state, match found, const char *attached)
     if (!value || !*value)
         usage_error(state->command, "%s needs a value (%s)%s", label, option->argument,
                     value ? ", and was given an empty one" : "");
+    /* An unset variable in "-n $NAME --dry-run" must not swallow the next option. */
+    if (!attached && !strncmp(value, "--", 2))
+        usage_error(state->command, "%s needs a value (%s) before '%s'; if that is it, write %s=%s",
+                    label, option->argument, value, label, value);
     if (option->kind == OPTION_TEXT)
         *(const char **)member = value;
     else if (option->kind == OPTION_LIST)

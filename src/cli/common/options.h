@@ -26,6 +26,7 @@ typedef struct text_list {
     size_t count;
 } text_list;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the help
 typedef struct option_spec {
     char letter;          /* or 0 */
     const char *name;     /* without the dashes; NULL ends a table */
