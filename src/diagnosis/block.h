@@ -64,8 +64,8 @@ struct trial_state {
     _Atomic uint16_t last_suspect_values;
     _Atomic uint16_t age; /* in results; this and the next four saturate */
     _Atomic uint16_t confirmations;
-    _Atomic uint16_t credit; /* confirmations not spent on excuses */
-    _Atomic uint16_t result_changes;
+    _Atomic uint16_t credit;         /* confirmations not spent on excuses */
+    _Atomic uint16_t result_changes; /* among confirmations */
     _Atomic uint16_t suspect_changes;
     _Atomic uint16_t results; /* this and the next are halved together */
     _Atomic int16_t avoidable;

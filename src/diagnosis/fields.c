@@ -12,7 +12,7 @@ enum {
     LATELY_MISSES = 256,
     EXACT_VALUES = 32,
     LARGEST_WEIGHT = 16,
-    UNIQUE_MOST_REPEATS = FIELDS_ROUND_MISSES / 20,
+    UNIQUE_MOST_REPEATS = FIELDS_ROUND_MISSES / 50,
     UNIQUE_LEAST_DISTINCT = FIELDS_ROUND_MISSES / 2,
     UNIQUE_COMBINATIONS = FIELDS_ROUND_MISSES * 100,
 };
@@ -30,11 +30,11 @@ static void fold_excess(struct shape *shape, size_t count)
 
 static unsigned find_slot(struct field_state *state, uint32_t id, unsigned likely)
 {
-    for (unsigned step = 0; step < DIAGNOSIS_FIELDS; step++) {
-        const unsigned slot = (likely + step) % DIAGNOSIS_FIELDS;
+    if (likely < DIAGNOSIS_FIELDS && LOAD(state->slots[likely].name) == id)
+        return likely;
+    for (unsigned slot = 0; slot < DIAGNOSIS_FIELDS; slot++)
         if (LOAD(state->slots[slot].name) == id)
             return slot;
-    }
     return NO_SLOT;
 }
 
@@ -43,7 +43,7 @@ static void place(struct shape *shape, size_t field, unsigned slot)
     shape->slots[field] = slot;
     if (slot == NO_SLOT)
         return;
-    shape->values[slot] = mix(shape->fields[field].value_hash, shape->ids[field]);
+    shape->values[slot] = shape->fields[field].value_hash * (2 * (uint64_t)shape->ids[field] + 1);
     shape->present |= slot_bit(slot);
 }
 

@@ -42,6 +42,13 @@ static double percent(uint64_t part, uint64_t whole)
     return 100 * ratio(part, whole);
 }
 
+static bool stores_new_keys(const uint64_t recent[SEKALI_COUNTER_COUNT])
+{
+    const uint64_t misses = recent[SEKALI_MISSES];
+    return percent(recent[SEKALI_MISSES_UNIQUE], misses) >= UNIQUE_LEAST_NEW_PERCENT &&
+           percent(recent[SEKALI_STORED], misses) >= UNIQUE_LEAST_STORED_PERCENT;
+}
+
 static void weigh_fields(struct evidence *evidence)
 {
     struct space *space = space_of(evidence->subject);
@@ -51,15 +58,13 @@ static void weigh_fields(struct evidence *evidence)
     evidence->gain = ratio(trial.avoidable, trial.results) *
                      ratio(recent[SEKALI_MISSES_UNIQUE], recent[SEKALI_LOOKUPS]);
 
-    /* One answer to everything is usually "not found", unless it is large and never hits. */
-    if (100 * evidence->gain >= NEEDLESS_LEAST_GAIN_PERCENT &&
-        (!trial.one_result || (trial.large && drought)))
-        evidence->needless = trial.needless;
-    else if (drought && trial_results_differ(space) &&
-             percent(recent[SEKALI_MISSES_UNIQUE], recent[SEKALI_MISSES]) >=
-                 UNIQUE_LEAST_NEW_PERCENT &&
-             percent(recent[SEKALI_STORED], recent[SEKALI_MISSES]) >= UNIQUE_LEAST_STORED_PERCENT)
+    if (100 * evidence->gain >= NEEDLESS_LEAST_GAIN_PERCENT) {
+        /* One answer to everything is usually "not found", unless it is large and never hits. */
+        if (trial.proven && (!trial.one_result || (trial.large && drought)))
+            evidence->needless = trial.suspects;
+    } else if (drought && stores_new_keys(recent) && trial_results_differ(space)) {
         evidence->unique = fields_unique(space, &evidence->unique_together);
+    }
 }
 
 static void gather(const struct diagnosis_subject *subject, struct evidence *evidence)

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
@@ -42,13 +41,16 @@ void names_shorten(const char *name, size_t size, char text[DIAGNOSIS_NAME_SIZE]
     (void)snprintf(text + kept, SUFFIX_SIZE, "~%08x", hash_text(name, size));
 }
 
-uint32_t names_id(const char *name, size_t size)
+static uint32_t long_name_id(const char *name, size_t size)
 {
-    if (size < DIAGNOSIS_NAME_SIZE)
-        return hash_text(name, size);
     char text[DIAGNOSIS_NAME_SIZE];
     names_shorten(name, size, text);
     return hash_text(text, strlen(text));
+}
+
+uint32_t names_id(const char *name, size_t size)
+{
+    return size < DIAGNOSIS_NAME_SIZE ? hash_text(name, size) : long_name_id(name, size);
 }
 
 static _Atomic uint64_t *place_of(struct block *block, uint32_t id, unsigned attempt)

@@ -13,7 +13,8 @@ enum {
     WINDOW_CALLS = 1000,
     LEAST_RECENT_CALLS = 500,
 
-    DROUGHT_MISSES = 1900,
+    DROUGHT_MISSES = 1900, /* for each hit, and once more */
+    DROUGHT_MISSES_AFTER_A_HIT = 15000,
     DROUGHT_ONE_HIT_IN = 50,
     DROUGHT_SPARE_HITS = 4,
     STEADY_ODDS = 100,
@@ -150,7 +151,9 @@ static void read_drought(struct traffic_state *state, struct traffic *traffic)
 {
     const uint64_t misses = since(traffic->total[SEKALI_MISSES], LOAD(state->drought_start_misses));
     const uint64_t hits = since(traffic->total[SEKALI_HITS], LOAD(state->drought_start_hits));
-    const bool hopeless = misses >= (hits + 1) * DROUGHT_MISSES || LOAD(state->drought_is_steady);
+    const bool barren =
+        misses >= (hits + 1) * DROUGHT_MISSES && (!hits || misses >= DROUGHT_MISSES_AFTER_A_HIT);
+    const bool hopeless = barren || LOAD(state->drought_is_steady);
     const bool lasts = almost_no_hits(traffic->recent[SEKALI_HITS], traffic->recent[SEKALI_MISSES]);
     traffic->drought_lookups = hopeless && lasts ? misses + hits : 0;
     traffic->drought_hits = hits;

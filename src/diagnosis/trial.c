@@ -18,10 +18,10 @@ enum {
 
     STANDING_CONFIRMATIONS = 16,
     ENOUGH_CONFIRMATIONS = 64,
-    ENOUGH_IF_DOUBTED = 256,
+    ENOUGH_IF_DOUBTED = 128,
     ENOUGH_IF_INFLUENTIAL = 2048,
     ENOUGH_RESULTS = 256,
-    ENOUGH_RESULT_CHANGES = 32,
+    ENOUGH_RESULT_CHANGES = 4,
     ENOUGH_SUSPECT_CHANGES = 6, /* a release that changed no result is not needless */
     LARGE_RESULT_BYTES = 128,
 
@@ -252,13 +252,13 @@ static void try_suspects(const struct diagnosis_subject *subject, const struct s
         avoidable = 1;
         count_up_to(&trial->confirmations, UINT16_MAX);
         count_up_to(&trial->credit, MOST_CREDIT);
+        count_change(&trial->result_changes, &trial->last_result, result->value_hash);
     } else if (replay == REPLAY_MISS && differing && LOAD(trial->age) < CATCH_UP_RESULTS) {
         /* The twin may be older than the trial. If it also differs outside the suspects, the
          * parity is a coin's toss, so such twins cancel out. */
         avoidable = __builtin_parity(*differing & ~suspects) ? -1 : 1;
     }
     count_result(trial, avoidable);
-    count_change(&trial->result_changes, &trial->last_result, result->value_hash);
     count_change(&trial->suspect_changes, &trial->last_suspect_values, hash_of(shape, suspects));
     if (LOAD(trial->set_aside))
         settle_set_aside(space);
@@ -292,7 +292,7 @@ void trial_note_result(const struct diagnosis_subject *subject, const struct sha
     mixed.value_hash = mix(result->value_hash, result->size + 1);
     STORE(space->trial.last_was_large, result->size >= LARGE_RESULT_BYTES);
     /* The code may have changed since, or the refutation was a one-off. */
-    if (serial % PERIOD_RESULTS == 0 && !trial_outcome(space).needless)
+    if (serial % PERIOD_RESULTS == 0 && !trial_outcome(space).proven)
         STORE(space->trial.acquitted, 0);
     if (LOAD(space->trial.suspects) & ~fields_changing(space))
         review_suspects(space);
@@ -325,12 +325,14 @@ struct trial_outcome trial_outcome(struct space *space)
                                                                 : ENOUGH_CONFIRMATIONS;
     const int results = LOAD(trial->results);
     const int avoidable = LOAD(trial->avoidable);
-    if (LOAD(trial->confirmations) < enough || results < ENOUGH_RESULTS || avoidable <= 0 ||
-        LOAD(trial->suspect_changes) < ENOUGH_SUSPECT_CHANGES ||
+    const unsigned confirmations = LOAD(trial->confirmations);
+    if (confirmations < STANDING_CONFIRMATIONS || avoidable <= 0 ||
         (suspects & ~fields_changing(space)))
         return (struct trial_outcome){0};
     return (struct trial_outcome){
-        .needless = suspects,
+        .suspects = suspects,
+        .proven = confirmations >= enough && results >= ENOUGH_RESULTS &&
+                  LOAD(trial->suspect_changes) >= ENOUGH_SUSPECT_CHANGES,
         .results = results,
         .avoidable = avoidable < results ? avoidable : results,
         .one_result = LOAD(trial->result_changes) < ENOUGH_RESULT_CHANGES,

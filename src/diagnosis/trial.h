@@ -5,9 +5,10 @@
 #include "diagnosis/fields.h"
 
 struct trial_outcome {
-    uint32_t needless;  /* 0 unless there is enough evidence */
+    uint32_t suspects; /* that stand so far */
+    bool proven;
     unsigned results;   /* of recent new keys */
-    unsigned avoidable; /* of those: they would have been hits without the needless fields */
+    unsigned avoidable; /* of those: they would have been hits without the suspects */
     bool one_result;    /* the result hardly ever changed, whatever the key */
     bool large;         /* the last result was more than a flag or a phrase */
 };

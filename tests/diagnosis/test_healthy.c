@@ -59,6 +59,11 @@ NEVER_FOUND(zipf_warm_up_of_a_million_keys)
     fetch_distinct(pick_zipf(1e6, 0.8));
 }
 
+NEVER_FOUND(nearly_flat_zipf_warm_up)
+{
+    fetch_distinct(pick_zipf(1e6, 0.6));
+}
+
 NEVER_FOUND(a_first_pass_over_1500_keys_after_each_deploy)
 {
     set_key("release", number / 5000, "item", number % 5000 % 1500, NULL);

@@ -102,6 +102,17 @@ Test(needless, names_a_clock_that_ticks_slowly)
     }
 }
 
+Test(needless, is_found_when_a_few_pages_come_one_after_another)
+{
+    FOR_EACH_SEED {
+        for (int i = 0; i < 2000; i++) {
+            set_key("page", I(i / 400), "request_id", pick(INT64_MAX), NULL);
+            fetch(i / 400, 0);
+        }
+        ASSERT_FINDINGS("needless_field(request_id)");
+    }
+}
+
 Test(needless, names_a_field_with_few_values)
 {
     FOR_EACH_SEED {
