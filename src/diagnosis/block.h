@@ -53,7 +53,14 @@ struct history_state {
     _Atomic uint16_t cells[HISTORY_CELLS];
 };
 
+/* One word, so that a race cannot skew their ratio. */
+struct tally {
+    _Alignas(uint32_t) uint16_t results;
+    int16_t avoidable;
+};
+
 struct trial_state {
+    _Atomic struct tally tally;
     _Atomic uint32_t suspects;
     _Atomic uint32_t acquitted;   /* seen to change a result, so not tried */
     _Atomic uint32_t set_aside;   /* left out, to learn which suspect changed a result */
@@ -67,8 +74,6 @@ struct trial_state {
     _Atomic uint16_t credit;         /* confirmations not spent on excuses */
     _Atomic uint16_t result_changes; /* among confirmations */
     _Atomic uint16_t suspect_changes;
-    _Atomic uint16_t results; /* this and the next are halved together */
-    _Atomic int16_t avoidable;
     _Atomic uint16_t duplicate_level; /* moving share of results that were seen before */
     _Atomic uint8_t comparisons;
     _Atomic uint8_t last_set_aside;

@@ -84,8 +84,7 @@ static void begin_trial(struct trial_state *trial, uint32_t suspects)
     STORE(trial->age, 0);
     STORE(trial->result_changes, 0);
     STORE(trial->suspect_changes, 0);
-    STORE(trial->results, 0);
-    STORE(trial->avoidable, 0);
+    STORE(trial->tally, (struct tally){0});
     STORE(trial->suspects, suspects);
 }
 
@@ -225,12 +224,12 @@ static void count_change(_Atomic uint16_t *changes, _Atomic uint16_t *last, uint
 static void count_result(struct trial_state *trial, int avoidable)
 {
     count_up_to(&trial->age, UINT16_MAX);
-    if (avoidable)
-        INCREASE(trial->avoidable, avoidable);
-    if (INCREASE(trial->results, 1) >= HALVE_RESULTS) {
-        STORE(trial->results, HALVE_RESULTS / 2);
-        STORE(trial->avoidable, LOAD(trial->avoidable) / 2);
-    }
+    struct tally tally = LOAD(trial->tally);
+    tally.results++;
+    tally.avoidable += avoidable;
+    if (tally.results > HALVE_RESULTS)
+        tally = (struct tally){tally.results / 2, tally.avoidable / 2};
+    STORE(trial->tally, tally);
 }
 
 static void try_suspects(const struct diagnosis_subject *subject, const struct shape *shape,
@@ -323,18 +322,17 @@ struct trial_outcome trial_outcome(struct space *space)
     const unsigned enough = suspects & LOAD(trial->influential) ? ENOUGH_IF_INFLUENTIAL
                             : suspects & LOAD(trial->doubted)   ? ENOUGH_IF_DOUBTED
                                                                 : ENOUGH_CONFIRMATIONS;
-    const int results = LOAD(trial->results);
-    const int avoidable = LOAD(trial->avoidable);
+    const struct tally tally = LOAD(trial->tally);
     const unsigned confirmations = LOAD(trial->confirmations);
-    if (confirmations < STANDING_CONFIRMATIONS || avoidable <= 0 ||
+    if (confirmations < STANDING_CONFIRMATIONS || tally.avoidable <= 0 ||
         (suspects & ~fields_changing(space)))
         return (struct trial_outcome){0};
     return (struct trial_outcome){
         .suspects = suspects,
-        .proven = confirmations >= enough && results >= ENOUGH_RESULTS &&
+        .proven = confirmations >= enough && tally.results >= ENOUGH_RESULTS &&
                   LOAD(trial->suspect_changes) >= ENOUGH_SUSPECT_CHANGES,
-        .results = results,
-        .avoidable = avoidable < results ? avoidable : results,
+        .results = tally.results,
+        .avoidable = tally.avoidable < tally.results ? tally.avoidable : tally.results,
         .one_result = LOAD(trial->result_changes) < ENOUGH_RESULT_CHANGES,
         .large = LOAD(trial->last_was_large),
     };
