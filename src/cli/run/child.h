@@ -1,0 +1,37 @@
+/* Runs the command, passing its output on as it comes and recording it. */
+#ifndef SEKALI_RUN_CHILD_H
+#define SEKALI_RUN_CHILD_H
+
+#include "record.h"
+#include "stdin_watch.h"
+
+enum {
+    STREAM_COUNT = 2 /* standard output, then standard error */
+};
+
+typedef struct child {
+    /* Set by the caller. */
+    const char *path;
+    char **argv;
+    stdin_watch input;
+    record_writer record;
+    /* Optional: called once, as soon as the command is seen to read from a pipe. */
+    void (*on_read)(void *context);
+    void *context;
+
+    int wait_status;
+    int exec_error;  /* an errno, if it never started */
+    int write_error; /* an errno, if some of its output could not be delivered */
+    int streams[STREAM_COUNT];
+} child;
+
+/* Returns when it has ended. False, with errno set, if there were no pipes or process for it. */
+bool child_run(child *command);
+
+/* Whether something that it left running can still write. */
+bool child_left_writers(const child *command);
+
+/* Leaves a process behind that passes on what those write. */
+void child_relay_in_background(child *command);
+
+#endif

@@ -1,0 +1,362 @@
+/* Builds a command's key. The store keeps field names, so only the name of a file or variable ever
+ * becomes one. Only --field values are typed as text, so no field can pass for another. */
+#include "command_key.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "io.h"
+
+/* For a directory that is only an argument, which may be "/" meant as a separator. */
+#define ARGUMENT_MAX_BYTES (UINT64_C(1) << 30)
+enum {
+    ARGUMENT_MAX_FILES = 20000,
+    MAX_CLUSTERED_FLAGS = 4 /* before an attached value, as in -xzfFILE */
+};
+
+typedef enum field_kind {
+    FIELD_VARIABLE,
+    FIELD_VALUE,
+    FIELD_GLOB,
+    FIELD_FILE
+} field_kind;
+
+typedef struct taken_name {
+    field_kind kind;
+    char text[];
+} taken_name;
+
+typedef struct builder {
+    const run_settings *settings;
+    command_key built;
+    void *names;           /* a search tree of taken_name */
+    sekali_value declared; /* of char *: the resolved outputs */
+} builder;
+
+static void out_of_memory(builder *state)
+{
+    sekali_key_reject(state->built.key, sekali_describe(SEKALI_NO_MEMORY));
+}
+
+static bool is_one_of(const char *text, const char *const *choices)
+{
+    for (; *choices; choices++)
+        if (!strcmp(text, *choices))
+            return true;
+    return false;
+}
+
+static bool is_reserved(const char *name)
+{
+    static const char *const reserved[] = {"cwd",     "program",    "stdin",
+                                           "outputs", "cache-exit", NULL};
+    return is_one_of(name, reserved) ||
+           (!strncmp(name, "arg", 3) && name[3] && !name[3 + strspn(name + 3, "0123456789")]);
+}
+
+static int compare_names(const void *one, const void *other)
+{
+    return strcmp(((const taken_name *)one)->text, ((const taken_name *)other)->text);
+}
+
+/* A name for a field, or NULL if that input is in the key already. A name that is taken gets a
+ * prefix. For paths it is "./" or "/", so that the name still stands for the same file. */
+static const char *claim_name(builder *state, field_kind kind, const char *prefix, const char *text,
+                              size_t size)
+{
+    taken_name *name = malloc(sizeof *name + strlen(prefix) + size + 1), **found = NULL;
+    if (name) {
+        name->kind = kind;
+        *(char *)mempcpy(stpcpy(name->text, prefix), text, size) = '\0';
+        if (!is_reserved(name->text) && !(found = tsearch(name, &state->names, compare_names))) {
+            free(name);
+            name = NULL;
+        }
+    }
+    if (!name) {
+        out_of_memory(state);
+        return NULL;
+    }
+    if (found && *found == name)
+        return name->text; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
+    const char *other = NULL;
+    if (!found || (*found)->kind != kind || kind == FIELD_VALUE) {
+        prefix = kind == FIELD_VALUE ? "--field " : name->text[0] == '/' ? "/" : "./";
+        other = claim_name(state, kind, prefix, name->text, strlen(name->text));
+    }
+    free(name);
+    return other;
+}
+
+static const char *claim_path(builder *state, field_kind kind, const char *path)
+{
+    return claim_name(state, kind, "", path, strlen(path));
+}
+
+static void add_text(sekali_key *key, const char *name, const char *text)
+{
+    sekali_key_bytes(key, name, text, strlen(text));
+}
+
+static void add_file(builder *state, const char *path)
+{
+    const char *name = claim_path(state, FIELD_FILE, path);
+    if (name)
+        sekali_key_file(state->built.key, name, path);
+}
+
+/* An installed program can be large, on a filesystem where digests cannot be remembered. Its stamp
+ * costs nothing more, and moves whenever it is replaced or written. */
+static bool is_installed(const char *word)
+{
+    return !strchr(word, '/') || !strncmp(word, "/usr/", 5) || !strncmp(word, "/bin/", 5);
+}
+
+static void add_program(builder *state, const program *executable)
+{
+    sekali_key *key = state->built.key;
+    const char *word = state->settings->common.operands[0];
+    sekali_key_list(key, "program");
+    add_text(key, NULL, word);
+    if (is_installed(word)) {
+        const struct stat *stamp = &executable->stamp;
+        int64_t numbers[] = {(int64_t)stamp->st_ino, stamp->st_size, stamp->st_mtim.tv_sec,
+                             stamp->st_ctim.tv_sec, stamp->st_ctim.tv_nsec};
+        add_text(key, NULL, executable->path);
+        sekali_key_bytes(key, NULL, numbers, sizeof numbers);
+        let_timestamps_pass(stamp->st_ctim);
+        state->built.stamped = executable;
+    }
+    sekali_key_end(key);
+    if (!state->built.stamped)
+        add_file(state, word);
+}
+
+static void add_words(sekali_key *key, char *const *words)
+{
+    char name[sizeof "arg2147483647"];
+    for (unsigned index = 1; words[index]; index++) {
+        /* By hand, since loading printf() would show in the time of a hit. */
+        char *start = name + sizeof name;
+        *--start = '\0';
+        for (unsigned rest = index; rest; rest /= 10)
+            *--start = (char)('0' + rest % 10);
+        add_text(key, memcpy(start - 3, "arg", 3), words[index]);
+    }
+}
+
+static void add_directory(sekali_key *key)
+{
+    char *directory = getcwd(NULL, 0);
+    if (directory)
+        add_text(key, "cwd", directory);
+    else
+        sekali_key_reject(key, "the working directory has no path");
+    free(directory);
+}
+
+static void add_stdin(sekali_key *key)
+{
+    /* Without /proc, every input would be the same missing file. */
+    if (access(STDIN_PATH, F_OK) == 0)
+        sekali_key_file(key, "stdin", STDIN_PATH);
+    else
+        sekali_key_reject(key, "--stdin needs /proc");
+}
+
+static void add_declared(builder *state)
+{
+    const run_settings *settings = state->settings;
+    sekali_key *key = state->built.key;
+    const char *name;
+    for (size_t i = 0; i < settings->variables.count; i++) {
+        const char *variable = settings->variables.items[i], *value = getenv(variable);
+        if (!(name = claim_name(state, FIELD_VARIABLE, "$", variable, strlen(variable))))
+            continue;
+        if (value)
+            add_text(key, name, value);
+        else
+            sekali_key_null(key, name);
+    }
+    for (size_t i = 0; i < settings->fields.count; i++) {
+        const char *field = settings->fields.items[i];
+        size_t size = strcspn(field, "=");
+        if ((name = claim_name(state, FIELD_VALUE, "", field, size)))
+            sekali_key_str(key, name, field + size + 1);
+    }
+    for (size_t i = 0; i < settings->globs.count; i++)
+        if ((name = claim_path(state, FIELD_GLOB, settings->globs.items[i])))
+            sekali_key_glob(key, name, settings->globs.items[i]);
+    for (size_t i = 0; i < settings->files.count; i++)
+        add_file(state, settings->files.items[i]);
+}
+
+static void add_outputs(builder *state)
+{
+    const text_list *outputs = &state->settings->outputs;
+    sekali_key *key = state->built.key;
+    sekali_key_list(key, "outputs");
+    for (size_t i = 0; i < outputs->count; i++)
+        add_text(key, NULL, outputs->items[i]);
+    sekali_key_end(key);
+    for (size_t i = 0; i < outputs->count; i++) {
+        char path[PATH_MAX];
+        char *resolved = path_resolve(outputs->items[i], path) ? strdup(path) : NULL;
+        if (!resolved || sekali_value_append(&state->declared, &resolved, sizeof resolved)) {
+            free(resolved);
+            sekali_key_reject(key, "the path of an output cannot be resolved");
+        }
+        sekali_key_exclude(key, outputs->items[i]);
+    }
+}
+
+static bool is_output(const builder *state, const char *path)
+{
+    char *const *outputs = state->declared.data, resolved[PATH_MAX];
+    size_t count = state->declared.size / sizeof *outputs;
+    if (!count || !path_resolve(path, resolved))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (path_is_within(resolved, outputs[i]))
+            return true;
+    return false;
+}
+
+/* Under any spelling, so that --file always lifts the bounds. */
+static bool is_declared_input(const builder *state, const struct stat *directory)
+{
+    struct stat declared;
+    for (size_t i = 0; i < state->settings->files.count; i++)
+        if (stat(state->settings->files.items[i], &declared) == 0 &&
+            same_inode(&declared, directory))
+            return true;
+    return false;
+}
+
+/* The command's own streams, which have rules of their own, and devices that never vary. */
+static bool is_no_input(const builder *state, const char *path, const struct stat *file)
+{
+    static const char *const written[] = {"/dev/stdout", "/dev/fd/1", "/proc/self/fd/1",
+                                          "/dev/stderr", "/dev/fd/2", "/proc/self/fd/2",
+                                          NULL};
+    static const char *const read[] = {"/dev/stdin", "/dev/fd/0", STDIN_PATH, NULL};
+    if (is_one_of(path, read))
+        return state->settings->key_on_stdin || !S_ISREG(file->st_mode);
+    return is_one_of(path, written) || (S_ISCHR(file->st_mode) && (file->st_rdev == makedev(1, 3) ||
+                                                                   file->st_rdev == makedev(1, 5)));
+}
+
+/* A path that is closed to us may be open to the command, as with sudo. But where the working
+ * directory itself is closed, every word would be such a path. */
+static bool may_exist(const char *path, struct stat *file)
+{
+    *file = (struct stat){0};
+    return stat(path, file) == 0 || errno == ELOOP ||
+           (errno == EACCES && (path[0] == '/' || access(".", X_OK) == 0));
+}
+
+static void add_if_file(builder *state, const char *path)
+{
+    struct stat file;
+    if (!*path || is_output(state, path))
+        return;
+    if (!may_exist(path, &file)) {
+        if (sekali_value_append(&state->built.absent, &path, sizeof path) != SEKALI_OK)
+            out_of_memory(state);
+        return;
+    }
+    if (is_no_input(state, path, &file))
+        return;
+    if (!S_ISDIR(file.st_mode) || is_declared_input(state, &file)) {
+        add_file(state, path);
+        return;
+    }
+    const char *name = claim_path(state, FIELD_FILE, path);
+    if (name)
+        sekali_key_file_bounded(state->built.key, name, path, ARGUMENT_MAX_FILES,
+                                ARGUMENT_MAX_BYTES);
+}
+
+/* FILE, @FILE, --option=FILE, name=FILE, name=@FILE and -oFILE. */
+static void add_files_in_word(builder *state, const char *word)
+{
+    const char *equals = strchr(word, '=');
+    add_if_file(state, word);
+    if (word[0] == '@')
+        add_if_file(state, word + 1);
+    if (equals)
+        add_if_file(state, equals + 1);
+    if (equals && equals[1] == '@')
+        add_if_file(state, equals + 2);
+    if (word[0] != '-')
+        return;
+    for (int flags = 1; flags <= MAX_CLUSTERED_FLAGS && isalpha((unsigned char)word[flags]);
+         flags++)
+        if (strcmp(word + flags + 1, "/") != 0) /* a separator, as in awk -F/ */
+            add_if_file(state, word + flags + 1);
+}
+
+command_key command_key_build(const run_settings *settings, const program *executable)
+{
+    char *const *words = settings->common.operands;
+    const char *name_space = settings->common.name_space;
+    sekali_key *key = sekali_key_new(name_space ? name_space : basename(words[0]));
+    builder state = {.settings = settings, .built = {.key = key}};
+
+    add_words(key, words);
+    if (!settings->any_cwd)
+        add_directory(key);
+    if (settings->key_on_stdin)
+        add_stdin(key);
+    /* Else a failure that one caller chose to keep would be served to all. */
+    if (memchr(settings->kept_status + 1, true, EXIT_STATUS_COUNT - 1))
+        sekali_key_bytes(key, "cache-exit", settings->kept_status, sizeof settings->kept_status);
+    if (settings->outputs.count)
+        add_outputs(&state);
+    add_declared(&state);
+    add_program(&state, executable);
+    for (size_t i = 1; words[i] && !settings->declared_only; i++)
+        add_files_in_word(&state, words[i]);
+
+    tdestroy(state.names, free);
+    for (size_t i = 0; i < state.declared.size / sizeof(char *); i++)
+        free(((char **)state.declared.data)[i]);
+    sekali_value_free(&state.declared);
+    return state.built;
+}
+
+bool command_key_still_holds(const command_key *built, reason *why)
+{
+    const char *const *absent = built->absent.data;
+    struct stat now;
+    if (built->stamped &&
+        (stat(built->stamped->path, &now) != 0 || !same_stamp(&built->stamped->stamp, &now)))
+        return because(why, "%s changed while it ran", built->stamped->path);
+    for (size_t i = 0; i < built->absent.size / sizeof *absent; i++)
+        if (may_exist(absent[i], &now))
+            return because(why, "%s appeared; if the command makes it, declare it with --output",
+                           absent[i]);
+    return true;
+}
+
+void command_key_explain(const command_key *built, reason *why)
+{
+    sekali_result status = sekali_key_status(built->key);
+    if (status != SEKALI_OK)
+        because(why, "%s%s", sekali_key_status_text(built->key),
+                status == SEKALI_INPUT_TOO_LARGE
+                    ? "; hash it anyway with --file, or leave it out with --declared-only"
+                    : "");
+}
+
+void command_key_free(command_key *built)
+{
+    sekali_key_free(built->key);
+    sekali_value_free(&built->absent);
+    *built = (command_key){0};
+}

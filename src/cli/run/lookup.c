@@ -1,0 +1,136 @@
+/* Asks the store, and decides whether what it holds will do for this caller. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "job.h"
+#include "outputs.h"
+#include "pipeline.h"
+#include "stdin_watch.h"
+
+#define QUIET_WAIT_SECONDS 0.2
+#define DEADLOCK_CHECK_SECONDS 0.2
+
+static void show_hashing(void *context, const char *path, uint64_t bytes_done, uint64_t bytes_total)
+{
+    job *self = context;
+    char done[SEKALI_UNIT_TEXT_SIZE], total[SEKALI_UNIT_TEXT_SIZE];
+    progress_show(&self->progress, "hashing %s of %s: %s", sekali_format_size(bytes_done, done),
+                  sekali_format_size(bytes_total, total), path);
+}
+
+static int keep_waiting(void *context, const sekali_flight_info *flight, double waited_seconds)
+{
+    job *self = context;
+    char waited[SEKALI_UNIT_TEXT_SIZE], age[SEKALI_UNIT_TEXT_SIZE];
+    if (waited_seconds >= QUIET_WAIT_SECONDS)
+        progress_show(&self->progress, "waiting %s for process %" PRId64 ", which began %s ago: %s",
+                      sekali_format_duration(waited_seconds, waited), flight->owner_pid,
+                      sekali_format_duration(flight->age_seconds, age), flight->name_space);
+    if (waited_seconds < self->next_deadlock_check)
+        return 0;
+    self->next_deadlock_check = 2 * waited_seconds;
+    return shares_pipeline_with((pid_t)flight->owner_pid);
+}
+
+void job_open(job *self)
+{
+    sekali_options options = SEKALI_OPTIONS_INIT;
+    options.max_size = self->settings->common.max_size;
+    options.hashing = show_hashing;
+    options.context = self;
+    self->cache = sekali_open(self->settings->common.store, &options);
+    self->key = command_key_build(self->settings, &self->executable);
+}
+
+void job_close(job *self)
+{
+    progress_clear(&self->progress);
+    sekali_decline(self->flight, SEKALI_OK);
+    sekali_close(self->cache);
+    command_key_free(&self->key);
+    sekali_value_free(&self->value);
+    self->flight = NULL;
+    self->cache = NULL;
+    self->value = (sekali_value)SEKALI_VALUE_INIT;
+}
+
+void job_note_trouble(job *self, sekali_result trouble)
+{
+    char text[SEKALI_TEXT_SIZE];
+    command_key_explain(&self->key, &self->trouble);
+    because(&self->trouble, "%s",
+            sekali_status(self->cache) == SEKALI_OK ? sekali_describe(trouble)
+                                                    : sekali_status_text(self->cache, text));
+}
+
+static sekali_policy policy_of(job *self, unsigned flags)
+{
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    policy.ttl_ms = self->settings->ttl_ms;
+    policy.stale_ms = self->settings->stale_ms;
+    policy.wait_ms = self->settings->wait_ms;
+    policy.flags = SEKALI_SPAWNS | flags;
+    policy.context = self;
+    return policy;
+}
+
+static sekali_result begin(job *self, sekali_policy *policy)
+{
+    self->report = (sekali_report)SEKALI_REPORT_INIT;
+    policy->report = &self->report;
+    sekali_result result =
+        sekali_begin(self->cache, self->key.key, policy, &self->value, &self->flight);
+    progress_clear(&self->progress);
+    return result;
+}
+
+static bool parse(job *self)
+{
+    return record_parse(&self->value, self->settings->outputs.count, &self->hit) &&
+           self->settings->kept_status[self->hit.exit_status];
+}
+
+static bool take_hit(job *self)
+{
+    if (!parse(self))
+        return because(&self->refusal, "what is stored is not a result of this command");
+    if (self->hit.saw_end_of_input && !self->settings->key_on_stdin && !stdin_is_empty())
+        return because(&self->refusal, "the stored result is for empty standard input");
+    return outputs_restore(&self->settings->outputs, self->hit.outputs, &self->refusal);
+}
+
+sekali_result job_look_up(job *self)
+{
+    const run_settings *settings = self->settings;
+    sekali_policy policy = policy_of(self, settings->force ? SEKALI_FORCE : SEKALI_NO_REFRESH);
+    policy.verify = settings->verify;
+    policy.waiting = keep_waiting;
+    self->next_deadlock_check = DEADLOCK_CHECK_SECONDS;
+    sekali_result result;
+    while ((result = begin(self, &policy)) == SEKALI_HIT || result == SEKALI_INTERRUPTED) {
+        if (result == SEKALI_INTERRUPTED)
+            policy.wait_ms = 0;
+        else if (take_hit(self))
+            return SEKALI_HIT;
+        else
+            policy.flags |= SEKALI_FORCE;
+    }
+    if (result == SEKALI_MISS)
+        return SEKALI_MISS;
+    job_note_trouble(self, result == SEKALI_BYPASS ? self->report.trouble : result);
+    return SEKALI_BYPASS;
+}
+
+bool job_claim_refresh(job *self)
+{
+    sekali_policy policy = policy_of(self, SEKALI_UNCOUNTED);
+    policy.wait_ms = 0;
+    return begin(self, &policy) == SEKALI_MISS;
+}
+
+bool job_recall(job *self)
+{
+    sekali_policy policy = policy_of(self, SEKALI_UNCOUNTED | SEKALI_NO_REFRESH);
+    return sekali_get_with(self->cache, self->key.key, &policy, &self->value) == SEKALI_HIT &&
+           parse(self);
+}

@@ -1,0 +1,78 @@
+/* Paths and timestamps. */
+#include "paths.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum {
+    MILLISECOND_NS = 1000 * 1000,
+    LONGEST_TICK_MS = 20 /* twice that of the slowest kernel clock */
+};
+
+bool path_append(char path[PATH_MAX], const char *name)
+{
+    size_t size = strlen(path), name_size = strlen(name);
+    if (size + 1 + name_size >= PATH_MAX) {
+        errno = ENAMETOOLONG;
+        return false;
+    }
+    if (size && path[size - 1] != '/')
+        path[size++] = '/';
+    memcpy(path + size, name, name_size + 1);
+    return true;
+}
+
+bool path_resolve(const char *path, char resolved[PATH_MAX])
+{
+    if (realpath(path, resolved))
+        return true;
+    char rest[PATH_MAX] = "", step[PATH_MAX], *position;
+    if (!path_append(rest, path) || !realpath(path[0] == '/' ? "/" : ".", resolved))
+        return false;
+    for (char *name = strtok_r(rest, "/", &position); name; name = strtok_r(NULL, "/", &position)) {
+        if (!strcmp(name, "."))
+            continue;
+        if (!path_append(resolved, name))
+            return false;
+        if (realpath(resolved, step))
+            memcpy(resolved, step, strlen(step) + 1);
+    }
+    return true;
+}
+
+bool path_is_within(const char *path, const char *root)
+{
+    size_t size = strlen(root);
+    return !strncmp(path, root, size) && (!path[size] || path[size] == '/' || size == 1);
+}
+
+bool same_inode(const struct stat *one, const struct stat *other)
+{
+    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
+}
+
+bool same_stamp(const struct stat *one, const struct stat *other)
+{
+    return same_inode(one, other) && one->st_size == other->st_size &&
+           one->st_ctim.tv_sec == other->st_ctim.tv_sec &&
+           one->st_ctim.tv_nsec == other->st_ctim.tv_nsec;
+}
+
+bool is_later(struct timespec one, struct timespec other)
+{
+    return one.tv_sec != other.tv_sec ? one.tv_sec > other.tv_sec : one.tv_nsec > other.tv_nsec;
+}
+
+void let_timestamps_pass(struct timespec moment)
+{
+    /* Files are stamped from the coarse clock. A moment in the future is not waited for. */
+    for (int waited_ms = 0; waited_ms < LONGEST_TICK_MS; waited_ms++) {
+        struct timespec now;
+        clock_gettime(CLOCK_REALTIME_COARSE, &now);
+        if (is_later(now, moment) || moment.tv_sec > now.tv_sec + 1)
+            return;
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND_NS}, NULL);
+    }
+}

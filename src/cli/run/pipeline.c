@@ -1,0 +1,76 @@
+/* Follows pipes from process to process through /proc. */
+#include "pipeline.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "sekali.h"
+
+/* The inodes of a process's pipes, or 0. */
+typedef struct stage {
+    ino_t input, output;
+} stage;
+
+static ino_t pipe_of(pid_t process, int descriptor)
+{
+    char path[sizeof "/proc/2147483647/fd/0"];
+    struct stat file;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", process, descriptor);
+    return stat(path, &file) == 0 && S_ISFIFO(file.st_mode) ? file.st_ino : 0;
+}
+
+static stage stage_of(pid_t process)
+{
+    return (stage){pipe_of(process, STDIN_FILENO), pipe_of(process, STDOUT_FILENO)};
+}
+
+static void list_filters(sekali_value *filters)
+{
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        return;
+    for (struct dirent *entry; (entry = readdir(processes));) {
+        if (!isdigit((unsigned char)entry->d_name[0]))
+            continue;
+        stage filter = stage_of((pid_t)strtol(entry->d_name, NULL, 10));
+        if (filter.input && filter.output)
+            sekali_value_append(filters, &filter, sizeof filter);
+    }
+    closedir(processes);
+}
+
+/* Uses up the filters that it passes, so that a ring of pipes ends. */
+static bool leads(ino_t from, ino_t to, stage *filters, size_t count)
+{
+    if (from == to)
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        if (filters[i].input != from)
+            continue;
+        filters[i].input = 0;
+        if (leads(filters[i].output, to, filters, count))
+            return true;
+    }
+    return false;
+}
+
+static bool feeds(stage producer, stage consumer)
+{
+    if (!producer.output || !consumer.input)
+        return false;
+    sekali_value filters = SEKALI_VALUE_INIT;
+    list_filters(&filters);
+    bool found = leads(producer.output, consumer.input, filters.data, filters.size / sizeof(stage));
+    sekali_value_free(&filters);
+    return found;
+}
+
+bool shares_pipeline_with(pid_t other)
+{
+    stage ours = stage_of(getpid()), theirs = stage_of(other);
+    return feeds(ours, theirs) || feeds(theirs, ours);
+}

@@ -1,0 +1,165 @@
+/* Answers one `sekali run`: replays a hit, computes a miss, or steps aside. It writes at most one
+ * line of its own about the cache. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "io.h"
+#include "job.h"
+#include "message.h"
+#include "signals.h"
+#include "spool.h"
+#include "stdin_watch.h"
+
+#define IMPURE "the result differs from the stored one, so an input is missing from the key"
+
+static char *time_spent(const job *self, char text[SEKALI_UNIT_TEXT_SIZE])
+{
+    return sekali_format_duration(monotonic_seconds() - self->started, text);
+}
+
+/* Becomes the command, so that it runs just as it would without the cache. */
+static int step_aside(job *self)
+{
+    char **words = self->settings->common.operands;
+    job_close(self);
+    signals_ignore_failed_writes();
+    say("%s: %s", self->settings->verbose ? "BYPASS" : "running uncached", self->trouble.text);
+    signals_release();
+    if (!self->settings->key_on_stdin)
+        stdin_withhold_terminal();
+    execvp(self->executable.path, words);
+    return program_complain(self->executable.path, errno);
+}
+
+/* The caller's input is not the refresh's to take. A result that holds for any input must be
+ * replaced by another such, so it gets one byte, which shows whether the command reads. */
+static void replace_stdin_for_refresh(const job *self)
+{
+    int ends[2];
+    if (self->settings->key_on_stdin)
+        return;
+    redirect_to_null(STDIN_FILENO);
+    if (self->hit.saw_end_of_input || pipe(ends) != 0)
+        return;
+    write_all(ends[1], "\n", 1);
+    close(ends[1]);
+    move_descriptor(ends[0], STDIN_FILENO);
+}
+
+/* It keeps none of the caller's descriptors, so no reader or lock waits for it. */
+static void refresh_in_background(job *self)
+{
+    computed result;
+    if (fork() != 0)
+        return;
+    setsid();
+    job_close(self);
+    closefrom(STDERR_FILENO + 1);
+    redirect_to_null(STDOUT_FILENO);
+    redirect_to_null(STDERR_FILENO);
+    replace_stdin_for_refresh(self);
+    job_open(self);
+    if (job_claim_refresh(self))
+        job_compute(self, &result);
+    job_close(self);
+    _exit(EXIT_SUCCESS);
+}
+
+static int replay(const record *hit)
+{
+    record_reader streams = hit->streams;
+    for (record_item item; record_next(&streams, &item);) {
+        int target = item.kind == ITEM_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+        if (write_all(target, item.data, item.size) == item.size)
+            continue;
+        if (errno == EPIPE)
+            return EXIT_SIGNAL_BASE + SIGPIPE;
+        if (target == STDOUT_FILENO)
+            return complain_of_stdout(errno);
+    }
+    return hit->exit_status;
+}
+
+static void tell_of_hit(const job *self)
+{
+    const sekali_report *report = &self->report;
+    char age[SEKALI_UNIT_TEXT_SIZE], saved[SEKALI_UNIT_TEXT_SIZE], spent[SEKALI_UNIT_TEXT_SIZE];
+    signals_ignore_failed_writes();
+    if (report->coalesced)
+        say("HIT: waited for another process (%s)", time_spent(self, spent));
+    else
+        say("HIT: %sstored %s ago, saved %s (%s)", report->stale ? "stale, refreshing; " : "",
+            sekali_format_duration(report->age_seconds, age),
+            sekali_format_duration(report->compute_seconds, saved), time_spent(self, spent));
+}
+
+static _Noreturn void answer_hit(job *self)
+{
+    if (self->report.stale)
+        refresh_in_background(self);
+    int status = replay(&self->hit);
+    if (self->settings->verbose)
+        tell_of_hit(self);
+    /* The kernel takes the store down faster than sekali_close() does. */
+    _exit(status);
+}
+
+static const char *cause_of_miss(const job *self)
+{
+    if (self->refusal.text[0])
+        return self->refusal.text;
+    if (self->report.impure)
+        return "--verify: " IMPURE;
+    if (self->report.verifying)
+        return self->trouble.text[0] ? "--verify" : "--verify: the result is the same";
+    return self->settings->force ? "--force" : self->report.why;
+}
+
+static void tell_of_miss(const job *self, bool noteworthy)
+{
+    const char *trouble = self->trouble.text;
+    char spent[SEKALI_UNIT_TEXT_SIZE];
+    if (self->settings->verbose)
+        say("MISS: %s%s%s (%s)", cause_of_miss(self), *trouble ? "; not stored: " : "", trouble,
+            time_spent(self, spent));
+    else if (self->report.impure)
+        say(IMPURE);
+    else if (noteworthy)
+        say("not stored: %s", trouble);
+}
+
+static int answer_miss(job *self)
+{
+    computed result;
+    if (!job_compute(self, &result))
+        return step_aside(self);
+    tell_of_miss(self, result.noteworthy);
+    return signals_exit_like(result.wait_status);
+}
+
+int run_command(const run_settings *settings)
+{
+    const char *word = settings->common.operands[0];
+    job self = {.settings = settings, .started = settings->verbose ? monotonic_seconds() : 0};
+    plug_standard_streams();
+    int error = program_find(word, &self.executable);
+    if (error)
+        return program_complain(word, error);
+
+    spool_outcome spooled = settings->key_on_stdin ? spool_stdin(&self.trouble) : SPOOLED;
+    if (spooled == SPOOL_LOST) {
+        say("%s", self.trouble.text);
+        return EXIT_OWN_FAILURE;
+    }
+    if (spooled == SPOOL_STREAMED)
+        return step_aside(&self);
+
+    job_open(&self);
+    sekali_result result = job_look_up(&self);
+    if (result == SEKALI_HIT)
+        answer_hit(&self);
+    return result == SEKALI_MISS ? answer_miss(&self) : step_aside(&self);
+}
