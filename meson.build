@@ -18,6 +18,10 @@ add_project_arguments(
 )
 
 subdir('src')
+if get_option('wheel')
+  subdir('contrib/python')
+  subdir_done()
+endif
 subdir('src/cli')
 subdir('tui')
 subdir('contrib')

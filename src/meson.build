@@ -7,9 +7,52 @@ libm = cc.find_library('m')
 library_deps = [lmdb, libcrypto, xxhash, threads, libm]
 
 library_include = include_directories('.')
-library_sources = []
+library_sources = files(
+  'describe.c',
+  'digest_memory.c',
+  'entries/evict.c',
+  'entries/format.c',
+  'entries/read.c',
+  'entries/remove.c',
+  'entries/repack.c',
+  'entries/write.c',
+  'fetch.c',
+  'flight.c',
+  'handle.c',
+  'lookup.c',
+  'prune.c',
+  'put.c',
+  'stats.c',
+  'store/counters.c',
+  'store/files.c',
+  'store/gate.c',
+  'store/index.c',
+  'store/location.c',
+  'store/markers.c',
+  'store/memory.c',
+  'store/pages.c',
+  'store/session.c',
+  'store/store.c',
+  'store/txn.c',
+  'store/writer.c',
+  'system/checksum.c',
+  'system/guard.c',
+  'system/host.c',
+  'value.c',
+)
 subdir('key')
 subdir('diagnosis')
+
+wide_checksum = []
+if host_machine.cpu_family() == 'x86_64'
+  wide_checksum = static_library(
+    'checksum_avx2',
+    'system/checksum_avx2.c',
+    c_args: '-mavx2',
+    dependencies: xxhash,
+    gnu_symbol_visibility: 'hidden',
+  )
+endif
 
 # Signal handlers and thread destructors point into the library, so it is never unloaded.
 stay_loaded = ['-Wl,-z,nodelete']
@@ -19,13 +62,16 @@ libsekali = both_libraries(
   library_sources,
   dependencies: library_deps,
   gnu_symbol_visibility: 'hidden',
+  link_whole: wide_checksum,
   link_args: stay_loaded,
   version: meson.project_version(),
   soversion: '0',
-  install: true,
+  install: not get_option('wheel'),
 )
-install_headers('sekali.h')
-import('pkgconfig').generate(libsekali, description: 'A cache shared by processes, with no server')
+if not get_option('wheel')
+  install_headers('sekali.h')
+  import('pkgconfig').generate(libsekali, description: 'A cache shared by processes, with no server')
+endif
 
 sekali_dep = declare_dependency(
   link_with: libsekali.get_shared_lib(),

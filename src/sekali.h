@@ -262,11 +262,14 @@ typedef struct sekali_policy {
     sekali_report *report; /* optional; filled by the call, and by the commit of its flight */
     /* Optional: called every 10 ms of a wait. Nonzero ends the call with SEKALI_INTERRUPTED. */
     int (*waiting)(void *context, const sekali_flight_info *flight, double waited_seconds);
-    void *context;
+    void *context; /* for both callbacks */
+    /* Optional: zero turns a hit that the caller cannot use into a miss, before it is counted. */
+    int (*usable)(void *context, const sekali_value *value);
 } sekali_policy;
 #define SEKALI_POLICY_INIT                                                                         \
     {                                                                                              \
-        sizeof(sekali_policy), SEKALI_FOREVER, 0, 5000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL     \
+        sizeof(sekali_policy), SEKALI_FOREVER, 0, 5000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,    \
+            NULL                                                                                   \
     }
 
 /* ---- Caching. A NULL policy means the defaults. ---- */
@@ -281,7 +284,8 @@ sekali_result sekali_fetch(sekali *cache, sekali_key *key, const sekali_policy *
 
 /* sekali_fetch() in steps. SEKALI_HIT fills `out`. After SEKALI_MISS or SEKALI_BYPASS, compute,
  * then end `*flight` with exactly one of the three calls below; it may be NULL, which they accept.
- * The key may be changed or freed meanwhile. The policy's report must outlive the flight. */
+ * The key may be changed or freed meanwhile. The policy's report must outlive the flight.
+ * A flight is abandoned when the thread that began it exits, and a forked child cannot end it. */
 sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *policy,
                            sekali_value *out, sekali_flight **flight);
 
@@ -465,7 +469,8 @@ enum {
 };
 
 /* Expired entries always go. Given both, `older_than_ms` and SEKALI_PRUNE_NEVER_HIT choose the
- * entries that meet both. `to_size` then evicts until the store is that small. */
+ * entries that meet both. `to_size` then evicts until the store is that small, or, given a
+ * namespace, until its values are; a dry run only estimates this part. */
 typedef struct sekali_prune_options {
     size_t struct_size;
     const char *name_space;

@@ -1,0 +1,220 @@
+#include "entries/evict.h"
+
+#include "entries/repack.h"
+#include "store/counters.h"
+#include "store/gate.h"
+#include "store/memory.h"
+#include "system/clock.h"
+
+enum {
+    PROBATION_DIVISOR = 10,
+    /* Eviction starts this share of the budget early, so that most puts wait for one round. */
+    HEADROOM_DIVISOR = 128,
+    /* A round frees this share beyond the need, to spread its cost over several puts. */
+    BATCH_DIVISOR = 1024,
+    /* How long one put looks for an entry that was not hit. */
+    MERCY_MS = 15,
+    /* A rank ends in part of the sequence number, so equals leave in the order they came. */
+    ORDER_BITS = 16,
+    ORDER_STEP = 16,
+    RANK_BITS = REGION_SHIFT - ORDER_BITS,
+};
+
+static const double PROVING_SECONDS = 0.5;
+/* Any miss costs about this much, which also drowns the noise in short measurements. */
+static const double LEAST_COST_SECONDS = 100e-6;
+static const double WEIGHT_SCALE = 4096 / 1e-6;
+static const double HEAVIEST = 1 << 28;
+
+static uint64_t *floor_of(const struct store *store, enum region queue)
+{
+    return &store->control->ledger.queue_floor[queue == REGION_PROVEN];
+}
+
+void evict_enqueue(struct txn *txn, struct head *head, unsigned uses)
+{
+    const uint64_t top_rank = (UINT64_C(1) << RANK_BITS) - 1;
+    enum region queue =
+        uses > 0 || head->compute_seconds >= PROVING_SECONDS ? REGION_PROVEN : REGION_PROBATION;
+    double weight = (uses ? uses : 1) * (LEAST_COST_SECONDS + head->compute_seconds) *
+                    WEIGHT_SCALE / (double)head_footprint(head);
+    uint64_t rank =
+        *floor_of(txn->store, queue) + 1 + (uint64_t)(weight < HEAVIEST ? weight : HEAVIEST);
+    uint64_t order = txn->store->control->ledger.sequence / ORDER_STEP % (1 << ORDER_BITS);
+    head->queue_major =
+        region_start(queue) | (rank < top_rank ? rank : top_rank) << ORDER_BITS | order;
+    txn_put(txn, (struct tree_key){head->queue_major, prefix_of(head->digest)}, 0, FAR);
+}
+
+static void requeue(struct txn *txn, struct head *head, struct usage usage)
+{
+    unsigned char first_piece[LARGEST_PAGE_BYTES];
+    struct tree_key key = {prefix_of(head->digest), 0};
+    struct record record;
+    if (!txn_seek(txn, key, &record))
+        return;
+    memcpy(first_piece, record.data, record.size);
+    if (region_of(head->queue_major) == REGION_PROBATION)
+        txn_tally(txn, TALLY_PROBATION_BYTES, -(int64_t)head_footprint(head));
+    evict_enqueue(txn, head, usage.count ? usage.count : 1);
+    head->ever_hit = true;
+    head->check = head_check(head);
+    memcpy(first_piece, head, sizeof *head);
+    unsigned char *space = txn_put(txn, key, record.size, FAR);
+    if (space)
+        memcpy(space, first_piece, record.size);
+    index_requeue(txn->store, key.major, head->stamp);
+}
+
+struct round {
+    struct txn txn;
+    int64_t wanted_bytes;
+    struct harvest *harvest;
+};
+
+static bool is_over(const struct round *round)
+{
+    return round->wanted_bytes <= 0 || txn_is_spent(&round->txn);
+}
+
+static void reap(struct round *round, const struct head *head, enum fate fate)
+{
+    entry_remove(&round->txn, head, fate, FAR);
+    count(round->txn.store, head->space,
+          fate == FATE_EXPIRED ? SEKALI_EXPIRATIONS : SEKALI_EVICTIONS);
+    round->wanted_bytes -= (int64_t)head_footprint(head);
+    if (head->space != SPACE_INTERNAL) {
+        round->harvest->entries++;
+        round->harvest->value_bytes += head->size;
+    }
+}
+
+static bool front_of(struct txn *txn, enum region queue, struct tree_key *key)
+{
+    struct record record;
+    if (!txn_seek(txn, (struct tree_key){region_start(queue), 0}, &record))
+        return false;
+    *key = record.key;
+    return region_of(key->major) == queue;
+}
+
+static void remove_expired(struct round *round)
+{
+    struct txn *txn = &round->txn;
+    uint64_t now_ms = (uint64_t)clock_ms(CLOCK_REALTIME);
+    struct tree_key front;
+    struct tree_key own;
+    struct head head;
+    for (enum reach reach = FAR; !is_over(round) && front_of(txn, REGION_EXPIRY, &front) &&
+                                 within_region(front.major) <= now_ms;
+         reach = NEARBY) {
+        txn_delete(txn, front, reach);
+        if (entry_find(txn, front.minor, &head) == ENTRY_WHOLE && head_expiry_key(&head, &own) &&
+            key_equal(own, front)) {
+            reap(round, &head, FATE_EXPIRED);
+            entry_leave_eviction_queue(txn, &head, FAR);
+        }
+    }
+}
+
+static bool next_candidate(struct txn *txn, struct tree_key *key)
+{
+    uint64_t share = txn->snapshot->used_pages * txn->store->page_size / PROBATION_DIVISOR;
+    bool crowded = txn_tally_now(txn, TALLY_PROBATION_BYTES) > share;
+    return front_of(txn, crowded ? REGION_PROBATION : REGION_PROVEN, key) ||
+           front_of(txn, crowded ? REGION_PROVEN : REGION_PROBATION, key);
+}
+
+/* Returns false if the queues are empty. */
+static bool evict_least_valuable(struct round *round, bool merciless)
+{
+    struct txn *txn = &round->txn;
+    struct tree_key front;
+    struct head head;
+    enum region last_queue = REGION_ENTRIES;
+    while (!is_over(round)) {
+        if (!next_candidate(txn, &front))
+            return false;
+        enum region queue = region_of(front.major);
+        txn_delete(txn, front, queue == last_queue ? NEARBY : FAR);
+        last_queue = queue;
+        enum presence presence = entry_find(txn, front.minor, &head);
+        if (presence == ENTRY_CORRUPT)
+            entry_remove_any(txn, front.minor);
+        if (presence != ENTRY_WHOLE || head.queue_major != front.major)
+            continue;
+
+        *floor_of(txn->store, queue) = within_region(front.major) >> ORDER_BITS;
+        struct usage usage = index_usage(txn->store, front.minor, head.stamp);
+        if (usage.lately && !merciless) {
+            requeue(txn, &head, usage);
+        } else {
+            reap(round, &head, FATE_EVICTED);
+            entry_leave_expiry_queue(txn, &head);
+        }
+    }
+    return true;
+}
+
+sekali_result evict_round(struct store *store, struct snapshot *snapshot, uint64_t pages,
+                          bool merciless, struct harvest *harvest)
+{
+    uint64_t used_before = snapshot->used_pages;
+    sekali_result result =
+        repack_step(store, snapshot, &store->control->ledger.repack_hand, REPACK_GLANCE);
+    if (result != SEKALI_OK || snapshot->used_pages < used_before)
+        return result;
+
+    struct round round = {txn_begin(store, snapshot, memory_txn_pages(snapshot), false),
+                          (int64_t)(pages * store->page_size), harvest};
+    if (!debris_clear(&round.txn)) {
+        remove_expired(&round);
+        harvest->exhausted = !evict_least_valuable(&round, merciless);
+    }
+    return txn_commit(&round.txn);
+}
+
+/* SEKALI_OK once there is room, SEKALI_MISS to go round again. While the store is over a limit
+ * that was just lowered, it is enough not to add to it. */
+static sekali_result make_room(struct store *store, struct snapshot *snapshot, uint64_t pages,
+                               uint64_t used_at_first, bool merciless)
+{
+    uint64_t budget = memory_budget_pages(store);
+    uint64_t early = budget - budget / HEADROOM_DIVISOR;
+    if (snapshot->used_pages + pages <= early)
+        return SEKALI_OK;
+    struct harvest harvest = {0};
+    uint64_t txn_before = snapshot->txn;
+    uint64_t wanted = snapshot->used_pages + pages - early + budget / BATCH_DIVISOR;
+    sekali_result result = evict_round(store, snapshot, wanted, merciless, &harvest);
+    if (result != SEKALI_OK ||
+        snapshot->used_pages + pages <= (budget > used_at_first ? budget : used_at_first))
+        return result;
+    if (snapshot->txn != txn_before)
+        return SEKALI_MISS;
+    /* Empty queues in a full store mean records that nothing leads to. */
+    return snapshot->used_pages > budget / 2 && !gate_is_held(store, &store->control->upload_gate)
+               ? SEKALI_DAMAGED
+               : SEKALI_NO_ROOM;
+}
+
+sekali_result write_lock_with_room(struct store *store, struct snapshot *snapshot, uint64_t pages)
+{
+    struct gate *gate = &store->control->write_gate;
+    uint64_t used_at_first = 0;
+    int64_t began_ms = 0;
+    for (bool first = true;; first = false) {
+        sekali_result result = write_lock(store, snapshot);
+        if (result != SEKALI_OK)
+            return result;
+        used_at_first = first ? snapshot->used_pages : used_at_first;
+        bool merciless = !first && clock_ms(CLOCK_MONOTONIC) - began_ms > MERCY_MS;
+        result = make_room(store, snapshot, pages, used_at_first, merciless);
+        if (result == SEKALI_OK)
+            return result;
+        gate_give_way(gate);
+        if (result != SEKALI_MISS)
+            return result;
+        began_ms = first ? clock_ms(CLOCK_MONOTONIC) : began_ms;
+    }
+}

@@ -1,0 +1,203 @@
+#include "entries/read.h"
+
+#include "store/index.h"
+#include "system/clock.h"
+#include "value.h"
+
+/* A reader that writers overtake this often in a row reports a miss. */
+enum {
+    READ_ATTEMPTS = 32
+};
+
+static enum found judge(const struct query *query)
+{
+    const struct head *head = &query->head;
+    int64_t ttl_ms = query->ttl_ms < (int64_t)head->ttl_ms ? query->ttl_ms : (int64_t)head->ttl_ms;
+    if (ttl_ms == TTL_NONE ||
+        head_age_ms(head, CLOCK_REALTIME_COARSE) + COARSE_CLOCK_LAG_MS < ttl_ms)
+        return FOUND_FRESH;
+    int64_t age_ms = head_age_ms(head, CLOCK_REALTIME);
+    if (age_ms < ttl_ms)
+        return FOUND_FRESH;
+    return age_ms - (ttl_ms > 0 ? ttl_ms : 0) < query->stale_ms ? FOUND_STALE : FOUND_EXPIRED;
+}
+
+/* A long copy outlasts any snapshot. Pieces keep their keys, so it follows them into newer ones. */
+static bool find_piece(struct snapshot *snapshot, struct cursor *cursor, struct tree_key key,
+                       struct record *record)
+{
+    bool may_be_reused = snapshot->page_count > 0 && !snapshot_holds(snapshot);
+    if (!may_be_reused && pages_find_in_leaf(snapshot->store, cursor, key, record))
+        return true;
+    for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+        if (snapshot_take(snapshot->store, snapshot) != SEKALI_OK)
+            return false;
+        if (pages_seek(snapshot, cursor, key, record) == SEKALI_OK && key_equal(record->key, key))
+            return true;
+        if (snapshot_holds(snapshot))
+            return false;
+    }
+    return false;
+}
+
+static bool copy_pieces(const struct store *store, const struct head *head, uint64_t head_address,
+                        unsigned char *value, uint64_t filled)
+{
+    struct snapshot snapshot = {.store = store};
+    struct cursor cursor = pages_leaf_at(store, head_address);
+    uint64_t summed = 0;
+    uint64_t sum = 0;
+    for (uint64_t number = 1; filled < head->size; number++) {
+        struct record piece;
+        if (!find_piece(&snapshot, &cursor, piece_key(prefix_of(head->digest), head->stamp, number),
+                        &piece) ||
+            piece.size == 0 || piece.size > head->size - filled)
+            return false;
+        memcpy(value + filled, piece.data, piece.size);
+        filled += piece.size;
+        uint64_t blocks = (filled - summed) / CHECKSUM_BLOCK_BYTES * CHECKSUM_BLOCK_BYTES;
+        sum = checksum_extend(sum, value + summed, blocks);
+        summed += blocks;
+    }
+    return checksum_extend(sum, value + summed, filled - summed) == head->value_sum;
+}
+
+/* Goes on from a head that is whole and has the right digest. */
+static sekali_result take(const struct store *store, struct query *query,
+                          const struct record *record)
+{
+    const struct head *head = &query->head;
+    sekali_value *out = query->out;
+    size_t first_size = record->size - sizeof *head;
+    query->found = first_size <= head->size ? judge(query) : FOUND_CORRUPT;
+    if (query->found > FOUND_STALE || !out)
+        return SEKALI_OK;
+    if (!value_reserve(out, head->size))
+        return SEKALI_NO_MEMORY;
+
+    if (first_size > 0)
+        memcpy(out->data, record->data + sizeof *head, first_size);
+    if (first_size == head->size
+            ? checksum_extend(0, out->data, first_size) == head->value_sum
+            : copy_pieces(store, head, record->address, out->data, first_size)) {
+        out->size = head->size;
+        out->tag = (sekali_tag)head->tag;
+    } else {
+        query->found = FOUND_CORRUPT;
+    }
+    return SEKALI_OK;
+}
+
+static bool has_digest(const struct query *query)
+{
+    return memcmp(query->head.digest, query->digest, SEKALI_DIGEST_SIZE) == 0;
+}
+
+static sekali_result read_snapshot(const struct snapshot *snapshot, struct query *query,
+                                   struct record *record)
+{
+    struct tree_key key = {prefix_of(query->digest), 0};
+    struct cursor cursor;
+    sekali_result result = pages_seek(snapshot, &cursor, key, record);
+    query->found = FOUND_NOTHING;
+    if (result != SEKALI_OK || !key_equal(record->key, key))
+        return result == SEKALI_MISS ? SEKALI_OK : result;
+    if (!head_read(record, &query->head)) {
+        query->found = FOUND_CORRUPT;
+        return SEKALI_OK;
+    }
+    /* A reused page can hold the head of a transaction that will never commit. */
+    return has_digest(query) && snapshot_holds(snapshot) ? take(snapshot->store, query, record)
+                                                         : SEKALI_OK;
+}
+
+static sekali_result ask_lmdb(const struct store *store, struct query *query, struct record *record)
+{
+    for (int attempt = 0; attempt < READ_ATTEMPTS; attempt++) {
+        struct snapshot snapshot;
+        sekali_result result = snapshot_take(store, &snapshot);
+        if (result == SEKALI_OK)
+            result = read_snapshot(&snapshot, query, record);
+        query->txn = snapshot.txn;
+        if (result == SEKALI_OK && query->found <= FOUND_EXPIRED)
+            return result;
+        /* Pieces are missing from any later snapshot if the entry was just removed. */
+        if (query->found == FOUND_CORRUPT ? store->control->ledger.published_txn == snapshot.txn
+                                          : snapshot_holds(&snapshot))
+            return result;
+        if (store_has_moved(store))
+            return STORE_MOVED;
+    }
+    query->found = FOUND_NOTHING;
+    query->txn = UINT64_MAX;
+    return SEKALI_OK;
+}
+
+sekali_result entry_read(const struct store *store, struct query *query)
+{
+    uint64_t prefix = prefix_of(query->digest);
+    struct sighting seen = index_find(store, prefix);
+    uint64_t hint = index_hint(&seen);
+    struct record record;
+    sekali_result result = SEKALI_OK;
+    query->found = FOUND_CORRUPT;
+    query->txn = UINT64_MAX;
+    if (hint && pages_record_at(store, hint, &record) && head_read(&record, &query->head) &&
+        query->head.stamp == seen.stamp && has_digest(query))
+        result = take(store, query, &record);
+    if (result == SEKALI_OK && query->found == FOUND_CORRUPT)
+        result = ask_lmdb(store, query, &record);
+    if (result == SEKALI_OK && query->found <= FOUND_STALE && query->out)
+        index_note_hit(&seen, prefix, query->head.stamp, record.address);
+    return result;
+}
+
+/* Lists for as long as one snapshot holds. SEKALI_MISS at the end of the entries. */
+static sekali_result list_snapshot(const struct snapshot *snapshot, uint64_t *next,
+                                   struct listed_entry *entries, size_t room, size_t *count)
+{
+    enum {
+        PIECES_WORTH_A_SEEK = 8
+    };
+    struct cursor cursor;
+    struct record record;
+    sekali_result result = pages_seek(snapshot, &cursor, (struct tree_key){*next, 0}, &record);
+    while (result == SEKALI_OK && *count < room) {
+        if (region_of(record.key.major) != REGION_ENTRIES)
+            return SEKALI_MISS;
+        bool is_entry = head_read(&record, &entries[*count].head);
+        if (!snapshot_holds(snapshot))
+            return SEKALI_OK;
+        entries[*count].leaf = record.address / snapshot->store->page_size;
+        *count += is_entry;
+        *next = record.key.major + 1;
+        result = (uint32_t)record.key.minor < PIECES_WORTH_A_SEEK
+                     ? pages_next(snapshot, &cursor, &record)
+                     : pages_seek(snapshot, &cursor, (struct tree_key){*next, 0}, &record);
+    }
+    return result;
+}
+
+sekali_result entries_list(const struct store *store, uint64_t *next, struct listed_entry *entries,
+                           size_t room, size_t *count)
+{
+    *count = 0;
+    while (*count < room && region_of(*next) == REGION_ENTRIES) {
+        struct snapshot snapshot;
+        sekali_result result = snapshot_take(store, &snapshot);
+        if (result == SEKALI_OK)
+            result = list_snapshot(&snapshot, next, entries, room, count);
+        if (store_has_moved(store))
+            return STORE_MOVED;
+        if (result == SEKALI_DAMAGED && snapshot_holds(&snapshot))
+            return result;
+        if (result == SEKALI_MISS && snapshot_holds(&snapshot))
+            *next = region_start(REGION_DEBRIS);
+    }
+    return SEKALI_OK;
+}
+
+bool entry_was_hit(const struct store *store, const struct head *head)
+{
+    return head->ever_hit || index_usage(store, prefix_of(head->digest), head->stamp).ever;
+}

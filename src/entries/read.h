@@ -1,0 +1,41 @@
+/* Reading entries. It takes no lock and makes no system call. */
+#ifndef SEKALI_READ_H
+#define SEKALI_READ_H
+
+#include "entries/format.h"
+
+enum found {
+    FOUND_FRESH,
+    FOUND_STALE, /* past its TTL, within the stale period */
+    FOUND_EXPIRED,
+    FOUND_NOTHING,
+    FOUND_CORRUPT,
+};
+
+struct query {
+    const unsigned char *digest;
+    int64_t ttl_ms;
+    int64_t stale_ms;
+    sekali_value *out; /* NULL only looks, and is no use of the entry */
+
+    enum found found;
+    struct head head; /* unless nothing was found */
+    uint64_t txn;     /* that LMDB was asked at; UINT64_MAX if it was not */
+};
+
+/* A fresh or stale entry is copied to `out`, whole and checked. */
+sekali_result entry_read(const struct store *store, struct query *query);
+
+struct listed_entry {
+    struct head head;
+    uint64_t leaf; /* equal for entries that share a page */
+};
+
+/* Fills `entries` from the prefix `*next` on, and moves that along: past the region at the end.
+ * Entries that are there throughout are listed once. */
+sekali_result entries_list(const struct store *store, uint64_t *next, struct listed_entry *entries,
+                           size_t room, size_t *count);
+
+bool entry_was_hit(const struct store *store, const struct head *head);
+
+#endif

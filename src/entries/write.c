@@ -1,0 +1,251 @@
+/* A value that is too large for one short transaction is uploaded: its pieces go in over many,
+ * marked as debris, and the last one adds the head and lifts the mark. Readers see all of it or
+ * none, and what a killed uploader leaves is cleared like any debris. */
+#include "entries/write.h"
+
+#include "entries/evict.h"
+#include "store/gate.h"
+#include "store/memory.h"
+#include "system/clock.h"
+
+#include <errno.h>
+
+/* What changing the records of one entry touches beside its pieces, at most. */
+enum {
+    PATH_PAGES = 24
+};
+
+struct delivery {
+    const struct offer *offer;
+    struct layout layout;
+    uint64_t prefix;
+    uint32_t stamp;
+    uint64_t next_piece; /* the head's piece, number 0, comes last */
+    bool is_upload;
+    bool leaves_debris;
+};
+
+static uint32_t new_stamp(const struct store *store)
+{
+    _Atomic uint64_t *sequence = &store->control->ledger.sequence;
+    store_relaxed(sequence, load_relaxed(sequence) + 1);
+    return load_relaxed(sequence) & STAMP_MASK;
+}
+
+static struct head head_for(const struct offer *offer, uint32_t stamp)
+{
+    int64_t ttl_ms = offer->ttl_ms > 0 ? offer->ttl_ms : 0;
+    int64_t stale_seconds = offer->stale_ms > 0 ? (offer->stale_ms - 1) / 1000 + 1 : 0;
+    struct head head = {
+        .compute_seconds = (float)offer->compute_seconds,
+        .value_sum = offer->value_sum,
+        .created_ms = (uint64_t)clock_ms(CLOCK_REALTIME),
+        .space = offer->space,
+        .tag = offer->tag,
+        .uptime_ms = (uint64_t)clock_ms(CLOCK_MONOTONIC) & UPTIME_MASK,
+        .stale_seconds =
+            stale_seconds < STALE_UNBOUNDED ? (uint64_t)stale_seconds : STALE_UNBOUNDED,
+        .ttl_ms = (uint64_t)ttl_ms < TTL_NONE ? (uint64_t)ttl_ms : TTL_NONE,
+        .computed = offer->ticket != NULL,
+        .size = offer->size,
+        .stamp = stamp,
+    };
+    memcpy(head.digest, offer->digest, SEKALI_DIGEST_SIZE);
+    return head;
+}
+
+static void put_pieces(struct txn *txn, struct delivery *delivery, uint64_t end)
+{
+    for (uint64_t number = delivery->next_piece; number < end; number++) {
+        uint64_t offset = layout_offset(&delivery->layout, number);
+        size_t size = layout_offset(&delivery->layout, number + 1) - offset;
+        void *space =
+            txn_put(txn, piece_key(delivery->prefix, delivery->stamp, number), size, NEARBY);
+        if (space)
+            memcpy(space, delivery->offer->data + offset - sizeof(struct head), size);
+    }
+    delivery->next_piece = end;
+}
+
+static void put_head(struct txn *txn, const struct delivery *delivery, struct head *head)
+{
+    struct tree_key expiry;
+    size_t size = layout_offset(&delivery->layout, 1);
+    head->check = head_check(head);
+    unsigned char *space = txn_put(txn, piece_key(delivery->prefix, delivery->stamp, 0), size, FAR);
+    if (space)
+        memcpy(space, head, sizeof *head);
+    if (space && size > sizeof *head)
+        memcpy(space + sizeof *head, delivery->offer->data, size - sizeof *head);
+    if (head_expiry_key(head, &expiry))
+        txn_put(txn, expiry, 0, FAR);
+    entry_tally(txn, head, 1);
+}
+
+static sekali_result upload_batch(struct txn *txn, struct delivery *delivery, uint64_t pieces)
+{
+    struct control *control = txn->store->control;
+    if (!delivery->is_upload) {
+        delivery->is_upload = true;
+        control->ledger.upload = debris_key(delivery->prefix, delivery->stamp);
+        txn_put(txn, control->ledger.upload, 0, FAR);
+    }
+    put_pieces(txn, delivery, delivery->next_piece + pieces);
+    gate_show_progress(&control->upload_gate);
+    return txn_commit(txn);
+}
+
+static sekali_result finish(struct txn *txn, struct delivery *delivery)
+{
+    struct store *store = txn->store;
+    const struct offer *offer = delivery->offer;
+    struct head head = head_for(offer, delivery->stamp);
+    delivery->leaves_debris = entry_remove_any(txn, delivery->prefix);
+    unsigned uses = index_earned_count(store, delivery->prefix);
+    put_pieces(txn, delivery, delivery->layout.pieces);
+    evict_enqueue(txn, &head, uses);
+    put_head(txn, delivery, &head);
+    if (delivery->is_upload)
+        txn_delete(txn, debris_key(delivery->prefix, delivery->stamp), FAR);
+    sekali_result result = txn_commit(txn);
+    if (result != SEKALI_OK)
+        return result;
+    markers_settle(store, offer->digest, offer->ticket);
+    index_put_up(store, delivery->prefix, delivery->stamp, uses);
+    index_grow(store);
+    return SEKALI_OK;
+}
+
+static bool is_superseded(const struct store *store, const struct delivery *delivery)
+{
+    const struct ticket *ticket = delivery->offer->ticket;
+    return (ticket && !marker_is_mine(store, ticket)) ||
+           (delivery->is_upload && !key_equal(store->control->ledger.upload,
+                                              debris_key(delivery->prefix, delivery->stamp)));
+}
+
+static sekali_result deliver(struct store *store, struct delivery *delivery, uint64_t batch_pieces)
+{
+    struct gate *gate = &store->control->write_gate;
+    for (;;) {
+        uint64_t left = delivery->layout.pieces - delivery->next_piece + 1;
+        bool is_last = left <= batch_pieces;
+        uint64_t pages = is_last ? left : batch_pieces;
+        struct snapshot snapshot;
+        sekali_result result = write_lock_with_room(store, &snapshot, pages + 1);
+        if (result != SEKALI_OK)
+            return result;
+        if (is_superseded(store, delivery)) {
+            gate_leave(gate);
+            return SEKALI_SUPERSEDED;
+        }
+        if (!delivery->is_upload)
+            delivery->stamp = new_stamp(store);
+        struct txn txn = txn_begin(store, &snapshot, pages + PATH_PAGES, true);
+        result = is_last ? finish(&txn, delivery) : upload_batch(&txn, delivery, batch_pieces);
+        if (is_last || result != SEKALI_OK) {
+            gate_leave(gate);
+            return result;
+        }
+        gate_give_way(gate);
+    }
+}
+
+sekali_result entries_clear_debris(struct store *store)
+{
+    for (bool found = true; found;) {
+        struct snapshot snapshot;
+        sekali_result result = write_lock(store, &snapshot);
+        if (result != SEKALI_OK)
+            return result;
+        struct txn txn = txn_begin(store, &snapshot, memory_txn_pages(&snapshot), false);
+        found = debris_clear(&txn);
+        result = txn_commit(&txn);
+        gate_give_way(&store->control->write_gate);
+        if (result != SEKALI_OK)
+            return result;
+    }
+    return SEKALI_OK;
+}
+
+/* A computation that failed to store removes only while it still owns the key. */
+struct removal {
+    const unsigned char *digest;
+    const struct ticket *only_if_owned;
+    const uint64_t *only_at_txn;
+};
+
+static sekali_result remove_key(struct store *store, struct removal removal)
+{
+    struct snapshot snapshot;
+    struct cursor cursor;
+    struct record record;
+    struct tree_key key = {prefix_of(removal.digest), 0};
+    sekali_result result = write_lock(store, &snapshot);
+    if (result != SEKALI_OK)
+        return result;
+    if (!removal.only_if_owned && !removal.only_at_txn)
+        markers_settle(store, removal.digest, NULL);
+    bool applies = (!removal.only_if_owned || marker_is_mine(store, removal.only_if_owned)) &&
+                   (!removal.only_at_txn || *removal.only_at_txn == snapshot.txn);
+    /* With nothing to remove, it succeeds even where no transaction could. */
+    sekali_result sought = pages_seek(&snapshot, &cursor, key, &record);
+    bool present =
+        (sought == SEKALI_OK && key_equal(record.key, key)) || index_find(store, key.major).slot;
+    bool leaves_debris = false;
+    if (sought == SEKALI_DAMAGED) {
+        result = sought;
+    } else if (present && applies) {
+        struct txn txn = txn_begin(store, &snapshot, PATH_PAGES, false);
+        leaves_debris = entry_remove_any(&txn, key.major);
+        result = txn_commit(&txn);
+    }
+    gate_leave(&store->control->write_gate);
+    if (result == SEKALI_OK && leaves_debris)
+        entries_clear_debris(store);
+    return result;
+}
+
+sekali_result entry_delete(struct store *store, const unsigned char *digest)
+{
+    return remove_key(store, (struct removal){.digest = digest});
+}
+
+sekali_result entry_drop_corrupt(struct store *store, const unsigned char *digest, uint64_t txn)
+{
+    return remove_key(store, (struct removal){.digest = digest, .only_at_txn = &txn});
+}
+
+static sekali_result store_value(struct store *store, const struct offer *offer)
+{
+    struct gate *upload_gate = &store->control->upload_gate;
+    struct delivery delivery = {offer, layout_of(store, offer->size), prefix_of(offer->digest),
+                                .next_piece = 1};
+    uint64_t batch_pieces = memory_txn_pages(&(struct snapshot){.store = store}) / 2;
+    bool uploads = delivery.layout.pieces > batch_pieces;
+    sekali_result result = uploads ? gate_enter(store, upload_gate) : SEKALI_OK;
+    if (result != SEKALI_OK)
+        return result;
+    result = deliver(store, &delivery, batch_pieces);
+    if (uploads)
+        gate_give_way(upload_gate);
+    if (result == SEKALI_OK ? delivery.leaves_debris : delivery.is_upload && result != SEKALI_BUSY)
+        entries_clear_debris(store);
+    return result;
+}
+
+sekali_result entry_write(struct store *store, const struct offer *offer)
+{
+    bool too_large = offer->size > entry_largest_value(store);
+    sekali_result result = too_large ? SEKALI_TOO_LARGE : store_value(store, offer);
+    if (result == SEKALI_OK || result == SEKALI_SUPERSEDED || result == STORE_MOVED ||
+        result == SEKALI_DAMAGED)
+        return result;
+    int error = errno;
+    sekali_result deleted = remove_key(
+        store, (struct removal){.digest = offer->digest, .only_if_owned = offer->ticket});
+    if (deleted != SEKALI_OK)
+        return deleted;
+    errno = error;
+    return result;
+}

@@ -1,0 +1,273 @@
+/* Single flight: look, and if there is no value, either claim the key or wait for its owner.
+ *
+ * Waiting goes in short slices with nothing held, so the application's callback runs between them
+ * and a store that is replaced is noticed. */
+#include "flight.h"
+#include "store/counters.h"
+#include "system/clock.h"
+#include "value.h"
+
+enum {
+    WAIT_SLICE_MS = 10,
+    /* After this many failed owners, waiters stop queueing behind each other. */
+    FAILURES_IN_A_ROW = 2,
+};
+
+enum role {
+    ROLE_UNDECIDED,
+    ROLE_SERVED,
+    ROLE_OWNER,
+    ROLE_WAITER
+};
+
+struct fetch {
+    struct lookup lookup;
+    struct ticket ticket;
+    enum role role;
+    bool verifies;
+    bool goes_ahead; /* computes even if another does */
+    bool timed_out;
+    bool has_looked;
+    uint32_t first_stamp; /* of the expired entry that was there when the call began */
+    int failures;
+    int64_t slice_ns;
+    enum landing landing;
+    sekali_flight_info owner;
+    char owners_namespace[SPACE_NAME_SIZE];
+};
+
+/* A result that was computed during the call is the one it waited for, however short its TTL. */
+static sekali_result look(struct store *store, void *argument, unsigned stripe)
+{
+    struct fetch *fetch = argument;
+    struct query *query = &fetch->lookup.query;
+    sekali_result result = lookup_read(store, &fetch->lookup, stripe);
+    if (result != SEKALI_OK || query->found == FOUND_FRESH)
+        return result;
+    uint32_t stamp = query->found <= FOUND_EXPIRED ? query->head.stamp : NO_STAMP;
+    if (!fetch->has_looked)
+        fetch->first_stamp = stamp;
+    fetch->has_looked = true;
+    if (stamp == NO_STAMP || stamp == fetch->first_stamp || !query->head.computed)
+        return SEKALI_OK;
+
+    const sekali_policy *policy = fetch->lookup.policy;
+    query->stale_ms = SEKALI_FOREVER;
+    result = entry_read(store, query);
+    query->stale_ms = policy->stale_ms;
+    if (query->found == FOUND_STALE)
+        query->found = query->head.stamp == stamp && stamp != fetch->lookup.refused_stamp
+                           ? FOUND_FRESH
+                           : FOUND_EXPIRED;
+    return result;
+}
+
+static bool may_have_changed(const struct store *store, const struct lookup *lookup)
+{
+    return store->data_id != lookup->data_id ||
+           store->control->ledger.published_txn != lookup->query.txn;
+}
+
+static sekali_result become_owner(struct store *store, struct fetch *fetch, unsigned stripe)
+{
+    struct lookup *lookup = &fetch->lookup;
+    bool forced = lookup->policy->flags & SEKALI_FORCE;
+    /* The last owner may have landed between the look and the claim. */
+    if (!forced && !fetch->verifies && may_have_changed(store, lookup)) {
+        sekali_result result = look(store, fetch, stripe);
+        if (result != SEKALI_OK || lookup->query.found == FOUND_FRESH) {
+            marker_land(store, &fetch->ticket, LANDING_SETTLED);
+            fetch->role = ROLE_SERVED;
+            return result;
+        }
+    }
+    fetch->role = ROLE_OWNER;
+    if (fetch->verifies) {
+        lookup_note_hit(store, lookup, stripe, 0);
+        return SEKALI_OK;
+    }
+    lookup_note_miss(store, lookup, stripe);
+    if (fetch->timed_out)
+        count(store, lookup->space, SEKALI_WAIT_TIMEOUTS);
+    return SEKALI_OK;
+}
+
+static sekali_result claim(struct store *store, void *argument, unsigned stripe)
+{
+    struct fetch *fetch = argument;
+    struct lookup *lookup = &fetch->lookup;
+    for (;;) {
+        /* Whoever has a value to serve never joins another's computation. */
+        bool exclusive = !fetch->goes_ahead || lookup_has_value(lookup);
+        sekali_result result =
+            exclusive && marker_find(store, lookup->digest, &fetch->ticket)
+                ? SEKALI_MISS
+                : marker_claim(store, lookup->digest, key_space(store, lookup->key), exclusive,
+                               lookup->policy->flags & SEKALI_SPAWNS, &fetch->ticket);
+        if (result != SEKALI_MISS)
+            return result == SEKALI_OK ? become_owner(store, fetch, stripe) : result;
+        if (lookup_has_value(lookup)) {
+            fetch->role = ROLE_SERVED;
+            return SEKALI_OK;
+        }
+        fetch->goes_ahead = marker_would_deadlock(store, &fetch->ticket);
+        if (!fetch->goes_ahead) {
+            fetch->role = ROLE_WAITER;
+            marker_count_waiter(store, &fetch->ticket, 1);
+            return SEKALI_OK;
+        }
+    }
+}
+
+static sekali_result wait_slice(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct fetch *fetch = argument;
+    fetch->landing = marker_wait(store, &fetch->ticket, fetch->slice_ns);
+    if (fetch->landing == LANDING_NOT_YET) {
+        unsigned space = marker_describe(store, fetch->ticket.position, &fetch->owner);
+        namespace_name(store, space, fetch->owners_namespace);
+        fetch->owner.name_space = fetch->owners_namespace;
+    }
+    return SEKALI_OK;
+}
+
+static sekali_result stop_waiting(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    marker_count_waiter(store, &((const struct fetch *)argument)->ticket, -1);
+    return SEKALI_OK;
+}
+
+/* Waits until the owner lands, a newer computation of the key stores a value, or time is up. */
+static sekali_result wait_for_owner(struct fetch *fetch)
+{
+    struct lookup *lookup = &fetch->lookup;
+    const sekali_policy *policy = lookup->policy;
+    int64_t began_ns =
+        clock_ns(CLOCK_MONOTONIC) - (int64_t)(lookup->waited_seconds * NS_PER_SECOND);
+    sekali_result result = SEKALI_OK;
+    for (bool waiting = true; waiting;) {
+        double left_ms = (double)policy->wait_ms - lookup->waited_seconds * 1000;
+        fetch->timed_out = left_ms <= 0;
+        if (fetch->timed_out)
+            break;
+        fetch->slice_ns =
+            (int64_t)((left_ms < WAIT_SLICE_MS ? left_ms : WAIT_SLICE_MS) * NS_PER_MS);
+        result = handle_run(lookup->cache, wait_slice, fetch);
+        lookup->waited_seconds = (double)(clock_ns(CLOCK_MONOTONIC) - began_ns) / NS_PER_SECOND;
+        if (result == SEKALI_OK)
+            result = handle_run(lookup->cache, look, fetch);
+        waiting =
+            result == SEKALI_OK && fetch->landing == LANDING_NOT_YET && !lookup_has_value(lookup);
+        if (waiting && policy->waiting &&
+            policy->waiting(policy->context, &fetch->owner, lookup->waited_seconds) != 0) {
+            result = SEKALI_INTERRUPTED;
+            break;
+        }
+    }
+    handle_run(lookup->cache, stop_waiting, fetch);
+    fetch->failures += fetch->landing == LANDING_FAILED;
+    fetch->goes_ahead = fetch->timed_out || fetch->landing == LANDING_DECLINED ||
+                        fetch->failures >= FAILURES_IN_A_ROW;
+    return result;
+}
+
+static bool is_sampled(double share)
+{
+    int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    return share >= 1 || (double)XXH3_64bits(&now_ns, sizeof now_ns) < share * 0x1p64;
+}
+
+/* From a look that is done to SEKALI_HIT, SEKALI_MISS with a marker, or trouble. */
+static sekali_result decide(struct fetch *fetch)
+{
+    struct lookup *lookup = &fetch->lookup;
+    const sekali_policy *policy = lookup->policy;
+    for (;;) {
+        enum found found = lookup->query.found;
+        fetch->verifies = found == FOUND_FRESH && policy->verify > 0 && !fetch->has_looked &&
+                          is_sampled(policy->verify);
+        bool served = (found == FOUND_FRESH && !fetch->verifies) ||
+                      (found == FOUND_STALE && policy->flags & SEKALI_NO_REFRESH);
+        fetch->role = served ? ROLE_SERVED : ROLE_UNDECIDED;
+        sekali_result result = served ? SEKALI_OK : handle_run_writer(lookup->cache, claim, fetch);
+        if (result != SEKALI_OK && lookup_has_value(lookup)) {
+            fetch->role = ROLE_SERVED;
+            result = SEKALI_OK;
+        }
+        if (result == SEKALI_OK && fetch->role == ROLE_WAITER)
+            result = wait_for_owner(fetch);
+        if (result != SEKALI_OK)
+            return result;
+        if (fetch->role == ROLE_OWNER)
+            return SEKALI_MISS;
+        if (fetch->role == ROLE_SERVED && lookup_accept(lookup))
+            return SEKALI_HIT;
+    }
+}
+
+static sekali_result give_up_marker(struct store *store, void *ticket, unsigned stripe)
+{
+    (void)stripe;
+    marker_land(store, ticket, LANDING_DECLINED);
+    return SEKALI_OK;
+}
+
+static sekali_result take_off(struct fetch *fetch, sekali_flight **flight)
+{
+    struct lookup *lookup = &fetch->lookup;
+    sekali_report *report = lookup->policy->report;
+    *flight = flight_new(lookup, &fetch->ticket, fetch->verifies);
+    if (!*flight) {
+        handle_run(lookup->cache, give_up_marker, &fetch->ticket);
+        return SEKALI_NO_MEMORY;
+    }
+    value_clear(lookup->query.out);
+    if (report && fetch->verifies) {
+        report->verifying = true;
+        strcpy(report->why, "verifying");
+    }
+    return SEKALI_MISS;
+}
+
+sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                           sekali_value *out, sekali_flight **flight)
+{
+    struct fetch fetch;
+    struct lookup *lookup = &fetch.lookup;
+    *flight = NULL;
+    sekali_result result = lookup_start(lookup, cache, key, policy, out);
+    bool forced = lookup->policy->flags & SEKALI_FORCE;
+    lookup->counts_up_to = FOUND_FRESH;
+    lookup->cause = forced ? SEKALI_CAUSE_OTHER : SEKALI_CAUSE_NONE;
+    fetch.goes_ahead = forced || lookup->policy->wait_ms <= 0;
+    fetch.has_looked = fetch.timed_out = false;
+    fetch.failures = 0;
+    fetch.landing = LANDING_NOT_YET;
+
+    if (result == SEKALI_OK && !forced)
+        result = handle_run(cache, look, &fetch);
+    if (result == SEKALI_OK)
+        result = decide(&fetch);
+    if (result == SEKALI_MISS)
+        result = take_off(&fetch, flight);
+    if (result == SEKALI_HIT || result == SEKALI_MISS || result == SEKALI_INTERRUPTED)
+        return result;
+    return lookup_bypass(lookup, result);
+}
+
+sekali_result sekali_fetch(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                           sekali_compute *compute, void *context, sekali_value *out)
+{
+    sekali_flight *flight;
+    sekali_result result = sekali_begin(cache, key, policy, out, &flight);
+    if (result != SEKALI_MISS && result != SEKALI_BYPASS)
+        return result;
+    if (compute(context, out) != 0 || out->incomplete) {
+        sekali_abandon(flight);
+        return SEKALI_FAILED;
+    }
+    sekali_commit(flight, out->data, out->size, out->tag);
+    return result;
+}

@@ -1,0 +1,162 @@
+#include "flight.h"
+
+#include "digest_memory.h"
+#include "put.h"
+#include "store/counters.h"
+#include "system/clock.h"
+#include "system/host.h"
+
+#include <stdlib.h>
+
+struct sekali_flight {
+    sekali *cache;
+    sekali_key *key; /* a copy, since a computation may reuse the caller's */
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    struct ticket ticket;
+    int32_t pid;
+    int64_t ttl_ms;
+    int64_t stale_ms;
+    sekali_report *report;
+    sekali_cause cause;
+    int64_t began_ns;
+    bool verifies;
+    struct head verified; /* the stored entry that the result is compared with */
+
+    /* How it ended. */
+    int64_t compute_ns;
+    enum landing landing;
+    sekali_result declined;
+    bool is_offered;
+    bool is_impure;
+};
+
+sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket, bool verifies)
+{
+    sekali_flight *flight = malloc(sizeof *flight);
+    sekali_key *key = flight ? key_clone(lookup->key) : NULL;
+    if (!key) {
+        free(flight);
+        return NULL;
+    }
+    *flight = (sekali_flight){
+        .cache = lookup->cache,
+        .key = key,
+        .ticket = *ticket,
+        .pid = host_this_thread()->pid,
+        .ttl_ms = lookup->policy->ttl_ms,
+        .stale_ms = lookup->policy->stale_ms,
+        .report = lookup->policy->report,
+        .cause = verifies ? SEKALI_CAUSE_OTHER : lookup->cause,
+        .began_ns = clock_ns(CLOCK_MONOTONIC),
+        .verifies = verifies,
+    };
+    memcpy(flight->digest, lookup->digest, sizeof flight->digest);
+    if (verifies)
+        flight->verified = lookup->query.head;
+    handle_watch_thread();
+    return flight;
+}
+
+static sekali_result land(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    const sekali_flight *flight = argument;
+    unsigned space = key_space(store, flight->key);
+    marker_land(store, &flight->ticket, flight->landing);
+    if (flight->landing == LANDING_FAILED) {
+        count(store, space, SEKALI_COMPUTE_FAILURES);
+        return SEKALI_OK;
+    }
+    count_computation(store, space, (uint64_t)flight->compute_ns / 1000);
+    if (!flight->is_offered)
+        put_count_unstored(store, space, flight->declined);
+    if (flight->is_offered && flight->verifies)
+        count(store, space, SEKALI_VERIFIED);
+    if (flight->is_impure)
+        count(store, space, SEKALI_VERIFY_MISMATCHES);
+    return SEKALI_OK;
+}
+
+static bool is_inherited(const sekali_flight *flight)
+{
+    return flight->pid != host_this_thread()->pid;
+}
+
+static void stop_clock(sekali_flight *flight)
+{
+    flight->compute_ns = clock_ns(CLOCK_MONOTONIC) - flight->began_ns;
+}
+
+static void end(sekali_flight *flight, enum landing landing, sekali_result trouble)
+{
+    flight->landing = landing;
+    flight->declined = trouble;
+    if (!is_inherited(flight))
+        handle_run(flight->cache, land, flight);
+    if (flight->report) {
+        flight->report->trouble = trouble;
+        flight->report->impure = flight->is_impure;
+        flight->report->compute_seconds = (double)flight->compute_ns / NS_PER_SECOND;
+    }
+    sekali_key_free(flight->key);
+    free(flight);
+}
+
+static sekali_result confirm_inputs(sekali_flight *flight)
+{
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    if (!key_has_files(flight->key))
+        return SEKALI_OK;
+    sekali_result result = digest_for_storing(flight->cache, flight->key, digest);
+    return result == SEKALI_OK && memcmp(digest, flight->digest, sizeof digest) != 0
+               ? SEKALI_INPUT_CHANGED
+               : result;
+}
+
+/* Entries with a TTL are meant to change. */
+static bool is_impure(const sekali_flight *flight, const struct offer *offer)
+{
+    const struct head *old = &flight->verified;
+    return flight->verifies && old->ttl_ms == TTL_NONE && flight->ttl_ms == SEKALI_FOREVER &&
+           (old->size != offer->size || old->value_sum != offer->value_sum);
+}
+
+sekali_result sekali_commit(sekali_flight *flight, const void *data, size_t size, sekali_tag tag)
+{
+    if (!flight)
+        return SEKALI_BYPASS;
+    stop_clock(flight);
+    struct offer offer = {.digest = flight->digest,
+                          .data = data,
+                          .size = size,
+                          .tag = tag,
+                          .ttl_ms = flight->ttl_ms,
+                          .stale_ms = flight->stale_ms,
+                          .compute_seconds = (double)flight->compute_ns / NS_PER_SECOND,
+                          .ticket = &flight->ticket};
+    sekali_result result =
+        is_inherited(flight) || (!data && size > 0) ? SEKALI_INVALID : confirm_inputs(flight);
+    if (result == SEKALI_OK) {
+        result = put_offer(flight->cache, flight->key, &offer, flight->cause);
+        flight->is_offered = true;
+        flight->is_impure = is_impure(flight, &offer);
+    }
+    end(flight, LANDING_DECLINED, result);
+    return result;
+}
+
+void sekali_abandon(sekali_flight *flight)
+{
+    if (!flight)
+        return;
+    stop_clock(flight);
+    end(flight, LANDING_FAILED, SEKALI_OK);
+}
+
+void sekali_decline(sekali_flight *flight, sekali_result why)
+{
+    if (!flight)
+        return;
+    stop_clock(flight);
+    end(flight, LANDING_DECLINED, why);
+}

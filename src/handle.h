@@ -1,0 +1,29 @@
+/* A handle: it follows the store at its path, and is the one way in to an attachment.
+ *
+ * Work on the store runs as a step, under the fault guard. A step may be cut off by a fault, and is
+ * run again on a new attachment after STORE_MOVED or SEKALI_DAMAGED. It calls nothing of the
+ * application's that may block, fork or jump. */
+#ifndef SEKALI_HANDLE_H
+#define SEKALI_HANDLE_H
+
+#include "store/store.h"
+
+/* `stripe` is below STRIPES, and differs between processors. */
+typedef sekali_result handle_step(struct store *store, void *argument, unsigned stripe);
+
+/* The step's result, or the trouble that keeps the handle from a store. */
+sekali_result handle_run(sekali *cache, handle_step *step, void *argument);
+
+/* For a step that takes a gate: the thread cannot be cancelled in it, and trouble becomes the
+ * handle's status. */
+sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument);
+
+/* A value was stored, so earlier trouble with writing is over. */
+void handle_note_health(sekali *cache);
+
+const sekali_options *handle_options(const sekali *cache);
+
+/* Sees to it that this thread's markers are abandoned when it exits. */
+void handle_watch_thread(void);
+
+#endif

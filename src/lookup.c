@@ -1,0 +1,244 @@
+#include "lookup.h"
+
+#include "digest_memory.h"
+#include "entries/write.h"
+#include "store/counters.h"
+#include "store/gate.h"
+#include "store/index.h"
+#include "store/txn.h"
+#include "value.h"
+
+#include <stdio.h>
+
+const sekali_policy default_policy = SEKALI_POLICY_INIT;
+
+unsigned key_space(const struct store *store, const sekali_key *key)
+{
+    size_t size;
+    const char *name = key_namespace(key, &size);
+    return namespace_claim(store, name ? name : "", size);
+}
+
+static bool is_counted(const struct lookup *lookup)
+{
+    return !(lookup->policy->flags & SEKALI_UNCOUNTED);
+}
+
+static sekali_result count_bypass(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    const struct lookup *lookup = argument;
+    count(store, key_space(store, lookup->key), SEKALI_BYPASSED);
+    return SEKALI_OK;
+}
+
+sekali_result lookup_bypass(struct lookup *lookup, sekali_result trouble)
+{
+    if (lookup->query.out)
+        value_clear(lookup->query.out);
+    if (lookup->policy->report)
+        lookup->policy->report->trouble = trouble;
+    if (is_counted(lookup))
+        handle_run(lookup->cache, count_bypass, lookup);
+    return SEKALI_BYPASS;
+}
+
+static void clear_report(sekali_report *report)
+{
+    memset(&report->cause, 0, offsetof(sekali_report, why) + 1 - offsetof(sekali_report, cause));
+}
+
+sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key,
+                           const sekali_policy *policy, sekali_value *out)
+{
+    /* Field by field: clearing the whole struct shows in the time of a hit. */
+    policy = policy ? policy : &default_policy;
+    lookup->cache = cache;
+    lookup->key = key;
+    lookup->policy = policy;
+    lookup->query.digest = lookup->digest;
+    lookup->query.ttl_ms = policy->ttl_ms;
+    lookup->query.stale_ms = policy->stale_ms;
+    lookup->query.out = out;
+    lookup->query.found = FOUND_NOTHING;
+    lookup->refused_stamp = NO_STAMP;
+    lookup->counts_up_to = FOUND_STALE;
+    lookup->counted = false;
+    lookup->waited_seconds = 0;
+    lookup->cause = SEKALI_CAUSE_NONE;
+    if (out)
+        value_clear(out);
+    if (policy->report)
+        clear_report(policy->report);
+    return digest_for_lookup(cache, key, lookup->digest);
+}
+
+static uint64_t saved_microseconds(const struct lookup *lookup)
+{
+    double seconds = lookup->query.head.compute_seconds;
+    return seconds > 0 && seconds < 1e9 ? (uint64_t)(seconds * 1e6) : 0;
+}
+
+void lookup_note_hit(const struct store *store, struct lookup *lookup, unsigned stripe,
+                     uint64_t saved_us)
+{
+    unsigned space = lookup->query.head.space;
+    lookup->counted = true;
+    if (!is_counted(lookup))
+        return;
+    count_hit(store, stripe, space, saved_us);
+    if (lookup->waited_seconds > 0)
+        count(store, space, SEKALI_COALESCED);
+    if (lookup->query.found == FOUND_STALE)
+        count(store, space, SEKALI_STALE_HITS);
+}
+
+static sekali_result note_hit(struct store *store, void *argument, unsigned stripe)
+{
+    lookup_note_hit(store, argument, stripe, saved_microseconds(argument));
+    return SEKALI_OK;
+}
+
+sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
+{
+    struct lookup *lookup = argument;
+    struct query *query = &lookup->query;
+    sekali_result result = write_settle_reboot(store);
+    if (result == SEKALI_OK)
+        result = entry_read(store, query);
+    if (result != SEKALI_OK)
+        return result;
+    lookup->data_id = store->data_id;
+    if (query->found == FOUND_CORRUPT && query->out) {
+        count(store, key_space(store, lookup->key), SEKALI_CORRUPT);
+        lookup->cause = SEKALI_CAUSE_OTHER;
+        result = entry_drop_corrupt(store, lookup->digest, query->txn);
+        return result == SEKALI_DAMAGED ? result : SEKALI_OK;
+    }
+    if (lookup_has_value(lookup) && query->head.stamp == lookup->refused_stamp)
+        query->found = FOUND_NOTHING;
+    if (query->found <= lookup->counts_up_to && !lookup->policy->usable && query->out &&
+        !(lookup->policy->verify > 0))
+        note_hit(store, lookup, stripe);
+    return SEKALI_OK;
+}
+
+static void report_hit(const struct lookup *lookup, sekali_report *report)
+{
+    report->stale = lookup->query.found == FOUND_STALE;
+    report->coalesced = lookup->waited_seconds > 0;
+    report->age_seconds = (double)head_age_ms(&lookup->query.head, CLOCK_REALTIME) / 1000;
+    report->compute_seconds = lookup->query.head.compute_seconds;
+    report->waited_seconds = lookup->waited_seconds;
+}
+
+bool lookup_accept(struct lookup *lookup)
+{
+    const sekali_policy *policy = lookup->policy;
+    struct query *query = &lookup->query;
+    if (!lookup->counted && query->out) {
+        if (policy->usable && !policy->usable(policy->context, query->out)) {
+            lookup->refused_stamp = query->head.stamp;
+            lookup->cause = SEKALI_CAUSE_OTHER;
+            query->found = FOUND_NOTHING;
+            value_clear(query->out);
+            return false;
+        }
+        handle_run(lookup->cache, note_hit, lookup);
+    }
+    if (policy->report)
+        report_hit(lookup, policy->report);
+    return true;
+}
+
+static void explain(const struct store *store, const struct lookup *lookup, sekali_report *report)
+{
+    static const char *const words[] = {
+        [SEKALI_CAUSE_UNIQUE] = "not seen before",
+        [SEKALI_CAUSE_EXPIRED] = "expired",
+        [SEKALI_CAUSE_EVICTED] = "evicted",
+        [SEKALI_CAUSE_OTHER] = "deleted or never stored",
+    };
+    const char *why = words[lookup->cause];
+    if (lookup->policy->flags & SEKALI_FORCE)
+        why = "forced";
+    else if (lookup->refused_stamp != NO_STAMP)
+        why = "the stored result does not suit this call";
+    else if (lookup->query.found == FOUND_CORRUPT)
+        why = "the stored result was corrupt";
+    else if (lookup->waited_seconds > 0)
+        why = "the computation that it waited for gave no result in time";
+
+    report->cause = lookup->cause;
+    report->waited_seconds = lookup->waited_seconds;
+    if (lookup->cause == SEKALI_CAUSE_UNIQUE && lookup->space < SPACES) {
+        struct diagnosis_subject subject = namespace_subject(store, lookup->space);
+        if (diagnosis_explain(&subject, lookup->key, report->why))
+            return;
+    }
+    snprintf(report->why, sizeof report->why, "%s", why);
+}
+
+sekali_result lookup_note_miss(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct lookup *lookup = argument;
+    bool counts = is_counted(lookup);
+    lookup->space = key_space(store, lookup->key);
+    if (lookup->cause == SEKALI_CAUSE_NONE)
+        lookup->cause = lookup->query.found <= FOUND_EXPIRED
+                            ? SEKALI_CAUSE_EXPIRED
+                            : index_miss_cause(store, prefix_of(lookup->digest), counts);
+    if (lookup->policy->report)
+        explain(store, lookup, lookup->policy->report);
+    if (counts) {
+        struct diagnosis_subject subject = namespace_subject(store, lookup->space);
+        count(store, lookup->space,
+              (sekali_counter)(SEKALI_MISSES_UNIQUE + lookup->cause - SEKALI_CAUSE_UNIQUE));
+        diagnosis_note_miss(&subject, lookup->key, lookup->cause);
+    }
+    return SEKALI_OK;
+}
+
+sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                              sekali_value *out)
+{
+    struct lookup lookup;
+    sekali_result result = lookup_start(&lookup, cache, key, policy, out);
+    if (result == SEKALI_OK)
+        result = handle_run(cache, lookup_read, &lookup);
+    if (result != SEKALI_OK)
+        return lookup_bypass(&lookup, result);
+    if (lookup_has_value(&lookup) && lookup_accept(&lookup))
+        return SEKALI_HIT;
+    handle_run(cache, lookup_note_miss, &lookup);
+    return SEKALI_MISS;
+}
+
+sekali_result sekali_get(sekali *cache, sekali_key *key, sekali_value *out)
+{
+    return sekali_get_with(cache, key, NULL, out);
+}
+
+sekali_result sekali_try(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                         sekali_value *out)
+{
+    struct lookup lookup;
+    if (!key || key_has_files(key) ||
+        (policy && (policy->verify > 0 || policy->flags & SEKALI_FORCE)) ||
+        lookup_start(&lookup, cache, key, policy, out) != SEKALI_OK)
+        return SEKALI_MISS;
+    lookup.counts_up_to = FOUND_FRESH;
+    if (handle_run(cache, lookup_read, &lookup) == SEKALI_OK && lookup.query.found == FOUND_FRESH &&
+        lookup_accept(&lookup))
+        return SEKALI_HIT;
+    value_clear(out);
+    return SEKALI_MISS;
+}
+
+sekali_result sekali_explain(sekali *cache, sekali_key *key, const sekali_policy *policy)
+{
+    sekali_policy silent = policy ? *policy : default_policy;
+    silent.flags |= SEKALI_UNCOUNTED;
+    return sekali_get_with(cache, key, &silent, NULL);
+}

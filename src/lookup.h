@@ -1,0 +1,53 @@
+/* One caller's lookup of one key: reading, counting and explaining it. */
+#ifndef SEKALI_LOOKUP_H
+#define SEKALI_LOOKUP_H
+
+#include "entries/read.h"
+#include "handle.h"
+
+#define NO_STAMP UINT32_MAX
+
+struct lookup {
+    sekali *cache;
+    sekali_key *key;
+    const sekali_policy *policy;
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    struct query query;
+    uint64_t data_id;        /* that the query was answered from */
+    uint32_t refused_stamp;  /* of a value that the caller could not use */
+    enum found counts_up_to; /* a read that finds this or better counts the hit at once */
+    bool counted;
+    double waited_seconds;
+    sekali_cause cause;
+    unsigned space; /* known once a miss is noted */
+};
+
+extern const sekali_policy default_policy;
+
+/* Clears the value and the report, and resolves the key. An error of the key is counted. */
+sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key,
+                           const sekali_policy *policy, sekali_value *out);
+
+/* Fills the query. */
+handle_step lookup_read;
+
+static inline bool lookup_has_value(const struct lookup *lookup)
+{
+    return lookup->query.found <= FOUND_STALE;
+}
+
+/* Makes a hit of the value that was read, unless the caller refuses it. */
+bool lookup_accept(struct lookup *lookup);
+
+void lookup_note_hit(const struct store *store, struct lookup *lookup, unsigned stripe,
+                     uint64_t saved_us);
+
+/* Finds the cause and the space, then counts and explains the miss. */
+handle_step lookup_note_miss;
+
+/* Counts the call as bypassed, if there is a store to count in. Returns SEKALI_BYPASS. */
+sekali_result lookup_bypass(struct lookup *lookup, sekali_result trouble);
+
+unsigned key_space(const struct store *store, const sekali_key *key);
+
+#endif

@@ -1,0 +1,13 @@
+/* Storing a value, with its counters and diagnosis. */
+#ifndef SEKALI_PUT_H
+#define SEKALI_PUT_H
+
+#include "entries/write.h"
+
+/* Sums the value and stores it. `cause` is that of the miss that led to it. */
+sekali_result put_offer(sekali *cache, const sekali_key *key, struct offer *offer,
+                        sekali_cause cause);
+
+void put_count_unstored(const struct store *store, unsigned space, sekali_result why);
+
+#endif

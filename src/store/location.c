@@ -1,0 +1,226 @@
+#include "store/location.h"
+
+#include "system/host.h"
+
+#include <errno.h>
+#include <linux/magic.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+enum {
+    WRITABLE_BY_OTHERS = S_IWGRP | S_IWOTH,
+    DEEPEST_SYMLINK = 8
+};
+
+__attribute__((format(printf, 3, 4))) static sekali_result
+refuse(sekali_result result, char why[SEKALI_TEXT_SIZE], const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(why, SEKALI_TEXT_SIZE, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+sekali_result result_of_errno(int error)
+{
+    if (error == ENOSPC || error == EDQUOT)
+        return SEKALI_NO_ROOM;
+    return error == ENOMEM ? SEKALI_NO_MEMORY : SEKALI_UNUSABLE;
+}
+
+sekali_result location_failure(const char *action, char why[SEKALI_TEXT_SIZE])
+{
+    return refuse(result_of_errno(errno), why, "cannot %s: %m", action);
+}
+
+static const char *setting(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static sekali_result choose_path(struct location *location, const char *store, char *why)
+{
+    char directory[PATH_MAX] = "";
+    location->named = !strchr(store, '/');
+    if (location->named)
+        snprintf(directory, sizeof directory, "/dev/shm/sekali-%u", geteuid());
+    else if (store[0] != '/' && !getcwd(directory, sizeof directory))
+        return location_failure("find the working directory", why);
+
+    int length = snprintf(location->path, sizeof location->path, "%s%s%s", directory,
+                          store[0] == '/' ? "" : "/", store);
+    if (length >= (int)sizeof location->path)
+        return refuse(SEKALI_INVALID, why, "the path is too long");
+    while (length > 1 && location->path[length - 1] == '/')
+        location->path[--length] = '\0';
+    if (!strcmp(store, "") || !strcmp(store, ".") || !strcmp(store, ".."))
+        return refuse(SEKALI_INVALID, why, "\"%s\" is not a store's name; a path needs a /", store);
+    return SEKALI_OK;
+}
+
+sekali_result location_choose(struct location *location, const char *store,
+                              const sekali_options *options, char why[SEKALI_TEXT_SIZE])
+{
+    store = store ? store : setting("SEKALI_STORE");
+    sekali_result result = choose_path(location, store ? store : "default", why);
+    if (result != SEKALI_OK)
+        return result;
+
+    location->may_create = !(options->flags & SEKALI_OPEN_EXISTING);
+    location->max_size = options->max_size;
+    const char *size = options->max_size ? NULL : setting("SEKALI_MAX_SIZE");
+    if (!location->may_create || (!size && !options->max_size))
+        return SEKALI_OK;
+    if (size && sekali_parse_size(size, &location->max_size) != SEKALI_OK)
+        return refuse(SEKALI_INVALID, why, "SEKALI_MAX_SIZE is \"%s\", not a size like 512M", size);
+    if (location->max_size < SEKALI_SMALLEST_STORE || location->max_size > SEKALI_LARGEST_STORE)
+        return refuse(SEKALI_INVALID, why, "%s must be between 4 MiB and 64 GiB",
+                      size ? "SEKALI_MAX_SIZE" : "the size limit");
+    return SEKALI_OK;
+}
+
+static sekali_result check_private(const char *path, const struct stat *status, char *why)
+{
+    if (!S_ISDIR(status->st_mode))
+        return refuse(SEKALI_UNUSABLE, why, "%s is not a directory", path);
+    if (status->st_uid != geteuid())
+        return refuse(SEKALI_UNTRUSTED, why, "%s belongs to another user (%u)", path,
+                      status->st_uid);
+    if (status->st_mode & WRITABLE_BY_OTHERS)
+        return refuse(SEKALI_UNTRUSTED, why, "%s is writable by others; chmod 700 it", path);
+    return SEKALI_OK;
+}
+
+static sekali_result walk(const char *path, bool create, int links, struct stat *end, char *why);
+
+static sekali_result follow(const char *link, int links, struct stat *end, char *why)
+{
+    char target[PATH_MAX];
+    char path[2 * PATH_MAX];
+    ssize_t size = readlink(link, target, sizeof target - 1);
+    if (size < 0)
+        return location_failure("follow a symlink", why);
+    if (links >= DEEPEST_SYMLINK)
+        return refuse(SEKALI_UNUSABLE, why, "%s is in a loop of symlinks", link);
+    target[size] = '\0';
+    int parent_length = target[0] == '/' ? 0 : (int)(strrchr(link, '/') + 1 - link);
+    snprintf(path, sizeof path, "%.*s%s", parent_length, link, target);
+    return walk(path, false, links + 1, end, why);
+}
+
+/* `status` is the parent's on entry and this step's on return. Anyone can plant a name in a
+ * directory like /dev/shm, so there it must be no symlink and no stranger's. */
+static sekali_result step(const char *path, bool create, int links, struct stat *status, char *why)
+{
+    bool exposed = status->st_mode & S_IWOTH;
+    if (lstat(path, status) != 0) {
+        if (errno != ENOENT)
+            return location_failure("reach the directory", why);
+        if (!create)
+            return refuse(SEKALI_NO_STORE, why, "it does not exist");
+        if ((mkdir(path, S_IRWXU) != 0 && errno != EEXIST) || lstat(path, status) != 0)
+            return location_failure("make the directory", why);
+    }
+    if (exposed && S_ISLNK(status->st_mode))
+        return refuse(SEKALI_UNTRUSTED, why, "%s is a symlink that anyone could plant", path);
+    if (exposed && status->st_uid != 0 && status->st_uid != geteuid())
+        return refuse(SEKALI_UNTRUSTED, why, "%s belongs to another user (%u)", path,
+                      status->st_uid);
+    return S_ISLNK(status->st_mode) ? follow(path, links, status, why) : SEKALI_OK;
+}
+
+static sekali_result walk(const char *path, bool create, int links, struct stat *end, char *why)
+{
+    char prefix[PATH_MAX];
+    *end = (struct stat){0};
+    for (const char *next = path; *next;) {
+        next = strchrnul(next + 1, '/');
+        snprintf(prefix, sizeof prefix, "%.*s", (int)(next - path), path);
+        sekali_result result = step(prefix, create, links, end, why);
+        if (result != SEKALI_OK)
+            return result;
+    }
+    return SEKALI_OK;
+}
+
+static sekali_result check_users_directory(const struct location *location, char *why)
+{
+    char parent[LOCATION_PATH_SIZE];
+    struct stat status;
+    snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(location->path, '/') - location->path),
+             location->path);
+    return lstat(parent, &status) == 0 && !S_ISLNK(status.st_mode)
+               ? check_private(parent, &status, why)
+               : SEKALI_OK;
+}
+
+/* Their mappings and locks are not shared between hosts, or not known to be. */
+static bool is_remote(uint32_t type)
+{
+    enum {
+        LUSTRE = 0x0BD00BD0,
+        GFS2 = 0x01161970,
+        GPFS = 0x47504653
+    };
+    static const uint32_t remote[] = {
+        NFS_SUPER_MAGIC,
+        SMB_SUPER_MAGIC,
+        CIFS_SUPER_MAGIC,
+        SMB2_SUPER_MAGIC,
+        CEPH_SUPER_MAGIC,
+        AFS_SUPER_MAGIC,
+        AFS_FS_MAGIC,
+        CODA_SUPER_MAGIC,
+        V9FS_MAGIC,
+        FUSE_SUPER_MAGIC,
+        OCFS2_SUPER_MAGIC,
+        LUSTRE,
+        GFS2,
+        GPFS,
+    };
+    for (size_t i = 0; i < sizeof remote / sizeof *remote; i++) {
+        if (type == remote[i])
+            return true;
+    }
+    return false;
+}
+
+sekali_result location_prepare(const struct location *location, bool *on_disk,
+                               char why[SEKALI_TEXT_SIZE])
+{
+    struct stat status;
+    struct statfs filesystem;
+    sekali_result result = location->named ? check_users_directory(location, why) : SEKALI_OK;
+    if (result == SEKALI_OK)
+        result = walk(location->path, location->may_create, 0, &status, why);
+    if (result != SEKALI_OK)
+        return result;
+    if (statfs(location->path, &filesystem) != 0)
+        return location_failure("examine the filesystem", why);
+    if (is_remote((uint32_t)filesystem.f_type))
+        return refuse(SEKALI_UNUSABLE, why, "it is on a network or FUSE filesystem");
+    *on_disk = filesystem.f_type != TMPFS_MAGIC;
+    return check_private(location->path, &status, why);
+}
+
+uint64_t location_size_limit(const struct location *location)
+{
+    if (location->max_size)
+        return location->max_size;
+    uint64_t limit = UINT64_C(1) << 30;
+    struct statfs filesystem;
+    if (statfs(location->path, &filesystem) == 0 && filesystem.f_blocks > 0) {
+        uint64_t quarter = filesystem.f_blocks * (uint64_t)filesystem.f_bsize / 4;
+        limit = quarter < limit ? quarter : limit;
+    }
+    uint64_t eighth = host_memory_limit() / 8;
+    limit = eighth < limit ? eighth : limit;
+    return limit < SEKALI_SMALLEST_STORE ? SEKALI_SMALLEST_STORE : limit;
+}

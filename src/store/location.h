@@ -1,0 +1,37 @@
+/* Where a store is, whether that place can be trusted, and how large a store suits it. */
+#ifndef SEKALI_LOCATION_H
+#define SEKALI_LOCATION_H
+
+#include "sekali.h"
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* Leaves room for the names of the store's files. */
+enum {
+    LOCATION_PATH_SIZE = PATH_MAX - 64
+};
+
+struct location {
+    char path[LOCATION_PATH_SIZE]; /* absolute */
+    bool named;                    /* under the user's directory in /dev/shm */
+    bool may_create;
+    uint64_t max_size; /* for a new store; 0 means the default */
+};
+
+/* Calls that fail put the cause in `why`. */
+
+sekali_result location_choose(struct location *location, const char *store,
+                              const sekali_options *options, char why[SEKALI_TEXT_SIZE]);
+
+/* Checks the directory, which it makes if it may. */
+sekali_result location_prepare(const struct location *location, bool *on_disk,
+                               char why[SEKALI_TEXT_SIZE]);
+
+uint64_t location_size_limit(const struct location *location);
+
+/* The result and the words for errno. */
+sekali_result location_failure(const char *action, char why[SEKALI_TEXT_SIZE]);
+sekali_result result_of_errno(int error);
+
+#endif

@@ -1,0 +1,192 @@
+#include "store/txn.h"
+
+#include "store/files.h"
+#include "store/gate.h"
+#include "store/index.h"
+#include "store/memory.h"
+#include "store/writer.h"
+#include "system/host.h"
+
+/* No step of a transaction changes more rows than this. */
+enum {
+    TALLIES_PER_STEP = 8
+};
+
+/* The pending rows hold new values, not differences, so a successor can apply them again. */
+static void publish(struct ledger *ledger, uint64_t last_txn)
+{
+    if (load_relaxed(&ledger->pending_txn) == last_txn) {
+        for (uint64_t i = 0; i < ledger->pending_count && i < PENDING_TALLIES; i++)
+            store_relaxed(&ledger->tallies[ledger->pending[i].row % TALLIES],
+                          ledger->pending[i].value);
+    }
+    store_release(&ledger->pending_txn, UINT64_MAX);
+    store_release(&ledger->published_txn, last_txn);
+}
+
+sekali_result write_start_afresh(struct store *store)
+{
+    struct control *control = store->control;
+    struct ledger *ledger = &control->ledger;
+    uint64_t data_id = host_random();
+    if (!store_is_in_place(store))
+        return STORE_MOVED;
+    files_sweep_data(store->location, store->data_id);
+    sekali_result result = writer_create(store, data_id);
+    if (result != SEKALI_OK)
+        return result;
+
+    control->identity.data_id = 0;
+    index_clear(store);
+    for (size_t row = 0; row < TALLIES; row++)
+        store_relaxed(&ledger->tallies[row], 0);
+    ledger->pending_txn = UINT64_MAX;
+    ledger->published_txn = 0;
+    ledger->sequence = 0;
+    ledger->queue_floor[0] = ledger->queue_floor[1] = 0;
+    ledger->backed_pages = ledger->has_holes = ledger->punched_txn = 0;
+    ledger->discarded_id = store->data_id;
+    control->identity.boot_id = store->boot_id;
+    control->identity.data_id = data_id;
+    store_sync_identity(store);
+    return STORE_MOVED;
+}
+
+/* The control file is not synced, so after a power cut it may be older or newer than LMDB. */
+static void recover_from_reboot(struct store *store, uint64_t last_txn)
+{
+    struct ledger *ledger = &store->control->ledger;
+    index_forget_addresses(store);
+    ledger->pending_txn = UINT64_MAX;
+    ledger->published_txn = last_txn;
+    ledger->has_holes = true;
+    store->control->identity.boot_id = store->boot_id;
+}
+
+static sekali_result settle(struct store *store, struct snapshot *snapshot)
+{
+    struct ledger *ledger = &store->control->ledger;
+    uint64_t last_txn = 0;
+    sekali_result result =
+        store->data_id ? writer_open(store, &last_txn) : write_start_afresh(store);
+    if (result != SEKALI_OK)
+        return result;
+    if (store->control->identity.boot_id != store->boot_id)
+        recover_from_reboot(store, last_txn);
+    if (last_txn == ledger->published_txn + 1)
+        publish(ledger, last_txn);
+    return last_txn == ledger->published_txn ? snapshot_take(store, snapshot) : SEKALI_DAMAGED;
+}
+
+sekali_result write_lock(struct store *store, struct snapshot *snapshot)
+{
+    struct gate *gate = &store->control->write_gate;
+    sekali_result result = gate_enter(store, gate);
+    if (result == SEKALI_OK && (result = settle(store, snapshot)) != SEKALI_OK)
+        gate_leave(gate);
+    return result;
+}
+
+sekali_result write_settle(struct store *store)
+{
+    struct snapshot snapshot;
+    sekali_result result = write_lock(store, &snapshot);
+    if (result == SEKALI_OK)
+        gate_leave(&store->control->write_gate);
+    return result;
+}
+
+struct txn txn_begin(struct store *store, struct snapshot *snapshot, uint64_t pages, bool adds)
+{
+    struct ledger *ledger = &store->control->ledger;
+    store_release(&ledger->pending_txn, UINT64_MAX);
+    ledger->pending_count = 0;
+    sekali_result result = memory_prepare(store, snapshot, pages, adds);
+    if (result == SEKALI_OK)
+        result = writer_begin(store);
+    return (struct txn){store, snapshot, (int64_t)(pages * store->page_size), result};
+}
+
+/* Returns whether the call found and did what it should. */
+static bool check(struct txn *txn, sekali_result result)
+{
+    if (result != SEKALI_OK && result != SEKALI_MISS) {
+        txn->failure = result;
+        writer_abort(txn->store);
+    }
+    return result == SEKALI_OK;
+}
+
+sekali_result txn_commit(struct txn *txn)
+{
+    struct store *store = txn->store;
+    struct ledger *ledger = &store->control->ledger;
+    uint64_t last_txn;
+    if (txn->failure != SEKALI_OK)
+        return txn->failure;
+    store_release(&ledger->pending_txn, txn->snapshot->txn + 1);
+    sekali_result result = writer_commit(store, &last_txn);
+    if (result != SEKALI_OK)
+        return result;
+    publish(ledger, last_txn);
+    return snapshot_take(store, txn->snapshot);
+}
+
+static void charge(struct txn *txn, size_t size, enum reach reach)
+{
+    int64_t page = txn->store->page_size;
+    bool overflows = record_overflows(txn->store, size);
+    /* Leaves are about half full. */
+    txn->allowance_bytes -= 2 * (NODE_OVERHEAD_BYTES + (overflows ? 8 : (int64_t)size));
+    txn->allowance_bytes -= overflows ? page : 0;
+    txn->allowance_bytes -= reach == FAR ? txn->snapshot->depth * page : 0;
+}
+
+bool txn_seek(struct txn *txn, struct tree_key key, struct record *record)
+{
+    return txn->failure == SEKALI_OK && check(txn, writer_seek(txn->store, key, record));
+}
+
+unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum reach reach)
+{
+    void *space;
+    charge(txn, size, reach);
+    return txn->failure == SEKALI_OK && check(txn, writer_reserve(txn->store, key, size, &space))
+               ? space
+               : NULL;
+}
+
+bool txn_delete(struct txn *txn, struct tree_key key, enum reach reach)
+{
+    size_t size = 0;
+    bool deleted = txn->failure == SEKALI_OK && check(txn, writer_delete(txn->store, key, &size));
+    charge(txn, size, reach);
+    return deleted;
+}
+
+static size_t pending_position(const struct ledger *ledger, unsigned row)
+{
+    size_t i = 0;
+    while (i < ledger->pending_count && i < PENDING_TALLIES - 1 && ledger->pending[i].row != row)
+        i++;
+    return i;
+}
+
+uint64_t txn_tally_now(const struct txn *txn, unsigned row)
+{
+    const struct ledger *ledger = &txn->store->control->ledger;
+    size_t i = pending_position(ledger, row);
+    return i < ledger->pending_count ? ledger->pending[i].value : ledger->tallies[row];
+}
+
+void txn_tally(struct txn *txn, unsigned row, int64_t change)
+{
+    struct ledger *ledger = &txn->store->control->ledger;
+    uint64_t value = txn_tally_now(txn, row) + (uint64_t)change;
+    size_t i = pending_position(ledger, row);
+    /* Damage or a power cut can leave a tally too low. */
+    ledger->pending[i] = (struct pending_tally){row, value > INT64_MAX ? 0 : value};
+    ledger->pending_count += i == ledger->pending_count;
+    if (ledger->pending_count > PENDING_TALLIES - TALLIES_PER_STEP)
+        txn->allowance_bytes = 0;
+}

@@ -1,0 +1,23 @@
+/* Checksums. They are part of the stored format. */
+#ifndef SEKALI_CHECKSUM_H
+#define SEKALI_CHECKSUM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* A value is summed block by block, so that a reader can sum what it has just copied while that
+ * is still in the processor's nearest cache. */
+enum {
+    CHECKSUM_BLOCK_BYTES = 8192
+};
+
+/* Continues `sum`, which starts at 0. Every call but the last takes whole blocks. */
+uint64_t checksum_extend(uint64_t sum, const void *data, size_t size);
+
+/* XXH3, built for AVX2. */
+uint64_t checksum_block_avx2(const void *data, size_t size);
+
+#endif

@@ -1,0 +1,51 @@
+/* The fault guard: turns a fault on the store's memory into a return value.
+ *
+ * Guarded code must expect to be cut off at any access to the store, so whatever it allocates
+ * belongs to its caller. */
+#ifndef SEKALI_GUARD_H
+#define SEKALI_GUARD_H
+
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct mapping {
+    unsigned char *start;
+    size_t size;
+};
+
+enum {
+    GUARDED_MAPPINGS = 2
+};
+
+struct guard {
+    sigjmp_buf landing;
+    const struct mapping *mappings; /* GUARDED_MAPPINGS of them */
+    volatile bool anywhere;         /* damaged pages can send LMDB to any address */
+    struct guard *outer;
+};
+
+extern _Thread_local struct guard *guard_current __attribute__((tls_model("initial-exec")));
+
+/* Installs the signal handlers, once for the process. */
+void guard_install(void);
+
+/* Use as `guard_enter(&guard, ...); if (sigsetjmp(guard.landing, 0) == 0) work(); guard_leave()`.
+ */
+static inline void guard_enter(struct guard *guard, const struct mapping *mappings)
+{
+    guard->mappings = mappings;
+    guard->anywhere = false;
+    guard->outer = guard_current;
+    guard_current = guard;
+}
+
+static inline void guard_leave(const struct guard *guard)
+{
+    guard_current = guard->outer;
+}
+
+/* Leaves the guarded code as a fault would. */
+_Noreturn void guard_escape(void);
+
+#endif

@@ -1,0 +1,145 @@
+#include "system/host.h"
+
+#include "system/checksum.h"
+#include "system/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static _Thread_local struct thread_identity this_thread;
+
+/* Leaves `text` empty if the file cannot be read. */
+static size_t read_text(const char *path, char *text, size_t room)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, text, room - 1);
+    if (fd >= 0)
+        close(fd);
+    size = size < 0 ? 0 : size;
+    text[size] = '\0';
+    return (size_t)size;
+}
+
+uint64_t host_random(void)
+{
+    uint64_t bits = 0;
+    /* Early in a boot the kernel has none to give; the time is distinct enough. */
+    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0)
+        bits = (uint64_t)clock_ns(CLOCK_REALTIME);
+    return bits ? bits : 1;
+}
+
+uint64_t host_boot_id(void)
+{
+    char id[64];
+    size_t size = read_text("/proc/sys/kernel/random/boot_id", id, sizeof id);
+    return XXH3_64bits(id, size);
+}
+
+static uint64_t tightest_limit(const char *mount, char *group, const char *file)
+{
+    uint64_t tightest = UINT64_MAX;
+    for (char *end = group + strlen(group); end; end = strrchr(group, '/')) {
+        char path[PATH_MAX];
+        char text[32];
+        *end = '\0';
+        snprintf(path, sizeof path, "%s%s/%s", mount, group, file);
+        read_text(path, text, sizeof text);
+        uint64_t limit = strtoull(text, NULL, 10);
+        if (limit > 0 && limit < tightest)
+            tightest = limit;
+    }
+    return tightest;
+}
+
+uint64_t host_memory_limit(void)
+{
+    static const struct {
+        const char *label, *mount, *file;
+    } versions[] = {
+        {"::", "/sys/fs/cgroup", "memory.max"},
+        {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes"},
+    };
+    char groups[4096];
+    char *rest = groups;
+    uint64_t tightest = UINT64_MAX;
+    read_text("/proc/self/cgroup", groups, sizeof groups);
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
+            char *label = strstr(line, versions[i].label);
+            if (!label)
+                continue;
+            uint64_t limit = tightest_limit(versions[i].mount, label + strlen(versions[i].label),
+                                            versions[i].file);
+            tightest = limit < tightest ? limit : tightest;
+        }
+    }
+    return tightest;
+}
+
+bool host_allows_file_size(uint64_t bytes)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < bytes) {
+        errno = EFBIG;
+        return false;
+    }
+    return true;
+}
+
+const struct thread_identity *host_this_thread(void)
+{
+    if (!this_thread.token) {
+        struct stat pid_space = {0};
+        stat("/proc/self/ns/pid", &pid_space);
+        this_thread =
+            (struct thread_identity){host_random(), (uint32_t)pid_space.st_ino, getpid(), gettid()};
+    }
+    return &this_thread;
+}
+
+void host_forget_this_thread(void)
+{
+    this_thread.token = 0;
+}
+
+/* What follows the command's name, which may hold anything: "STATE PPID ...". */
+static const char *read_stat(int32_t id, char *text, size_t room)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/stat", id);
+    read_text(path, text, room);
+    const char *name_end = strrchr(text, ')');
+    return name_end && name_end[1] && name_end[2] ? name_end + 2 : NULL;
+}
+
+char host_thread_state(int32_t tid)
+{
+    char text[128];
+    const char *fields = read_stat(tid, text, sizeof text);
+    return fields ? fields[0] : '\0';
+}
+
+bool host_is_ancestor(int32_t pid)
+{
+    enum {
+        DEEPEST = 256
+    };
+    long ancestor = getppid();
+    for (int depth = 0; ancestor > 0 && depth < DEEPEST; depth++) {
+        if (ancestor == pid)
+            return true;
+        char text[128];
+        const char *fields = read_stat((int32_t)ancestor, text, sizeof text);
+        ancestor = fields ? strtol(fields + 1, NULL, 10) : 0;
+    }
+    return false;
+}

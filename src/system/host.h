@@ -1,0 +1,38 @@
+/* Facts about this host and its processes. */
+#ifndef SEKALI_HOST_H
+#define SEKALI_HOST_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Never zero. */
+uint64_t host_random(void);
+
+/* Differs from boot to boot. */
+uint64_t host_boot_id(void);
+
+/* The tightest limit of this process's cgroup and its parents, or UINT64_MAX. */
+uint64_t host_memory_limit(void);
+
+/* Whether a file may reach this size without SIGXFSZ. Sets errno if not. */
+bool host_allows_file_size(uint64_t bytes);
+
+/* A thread as other processes can tell it apart. The numbers mean something only in `pid_space`. */
+struct thread_identity {
+    uint64_t token;
+    uint32_t pid_space;
+    int32_t pid;
+    int32_t tid;
+};
+
+const struct thread_identity *host_this_thread(void);
+
+/* To be called in the child of a fork. */
+void host_forget_this_thread(void);
+
+/* The letter that ps shows, such as R for running, or 0. */
+char host_thread_state(int32_t tid);
+
+bool host_is_ancestor(int32_t pid);
+
+#endif
