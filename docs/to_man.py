@@ -83,7 +83,7 @@ def convert(page: str, is_first: bool) -> Iterator[str]:
 
 def main(output: str, release: str, summary: str, *pages: str) -> None:
     name, section = Path(output).name.rsplit(".", 1)
-    lines = [f'.TH {name.upper()} {section} "" "sekali {release}"', ".nh", ".ad l", ".SH NAME"]
+    lines = [".nr HY 0", f'.TH {name.upper()} {section} "" "sekali {release}"', ".ad l", ".SH NAME"]
     lines.append(f"{name} \\- {summary}")
     for number, page in enumerate(pages):
         lines += convert(Path(page).read_text(encoding="utf-8"), is_first=number == 0)

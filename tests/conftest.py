@@ -121,3 +121,11 @@ def terminal():
     yield opened
     os.close(opened.master)
     os.close(opened.slave)
+
+
+@pytest.fixture
+def seed(sekali):
+    """Runs tests/cli/seed.c on the test's store."""
+    def run(*args):
+        subprocess.run([os.environ["SEKALI_SEED"], *args], env=sekali.env, check=True)
+    return run

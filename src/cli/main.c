@@ -8,6 +8,7 @@
 #include "subcommands.h"
 
 const subcommand *const subcommands[] = {
+    &run_subcommand,
     &get_subcommand,
     &put_subcommand,
     &del_subcommand,
@@ -17,7 +18,7 @@ const subcommand *const subcommands[] = {
     &doctor_subcommand,
     &prune_subcommand,
     &resize_subcommand,
-    &run_subcommand,
+
     NULL,
 };
 

@@ -17,7 +17,6 @@ else
   command_deps = [sekali_static_dep, dependency('jansson')]
 endif
 
-core_is_present = import('fs').exists('../fetch.c')
 sekali_command = executable(
   'sekali',
   'complete.c',
@@ -37,8 +36,7 @@ sekali_command = executable(
   objects: command_objects,
   include_directories: library_include,
   dependencies: [cli_common_dep, command_deps],
-  build_by_default: core_is_present,
-  install: core_is_present,
+  install: true,
 )
 
 # The command looks for the monitor beside itself, as it is once installed.
@@ -48,3 +46,4 @@ monitor_link = custom_target(
   command: ['ln', '-sfn', '../../tui/sekali-top', '@OUTPUT@'],
   build_by_default: true,
 )
+core_is_present = true

@@ -77,13 +77,14 @@ static int prune_main(int argc, char **argv)
     sekali_result result = sekali_prune(cache, options, &report);
     progress_clear(&line);
     /* No failure, so that a timer stays green after a reboot. */
-    if (result == SEKALI_NO_STORE) {
+    bool is_missing = result == SEKALI_NO_STORE;
+    if (is_missing) {
         say("nothing to prune: there is no store at %s", sekali_path(cache));
         result = SEKALI_OK;
     }
     if (result == SEKALI_OK && settings.json)
         print_report_json(&report, settings.dry_run);
-    else if (result == SEKALI_OK)
+    else if (result == SEKALI_OK && !is_missing)
         print_report(&report, settings.dry_run);
     return conclude(cache, "prune", result);
 }
@@ -94,7 +95,8 @@ static const option_spec prune_options[] = {
     {0, "never-hit", NULL, OPTION_FLAG, offsetof(prune_settings, never_hit),
      "also remove the entries that were never served; with --older-than, those that meet both"},
     {0, "to-size", "SIZE", OPTION_SIZE, offsetof(prune_settings, options.to_size),
-     "then evict the least valuable entries until the store is this small"},
+     "then evict the least valuable entries until the store is this small, or with -n the "
+     "namespace's values"},
     {0, "all", NULL, OPTION_FLAG, offsetof(prune_settings, all),
      "remove every entry, or with -n every entry of that namespace"},
     {0, "dry-run", NULL, OPTION_FLAG, offsetof(prune_settings, dry_run),

@@ -70,8 +70,11 @@ static int stats_main(int argc, char **argv)
         print_stats_text(cache, stats);
     sekali_stats_free(stats);
     /* Counts that did not reach their reader are kept. */
-    if (settings.reset && fflush(stdout) == 0 && !ferror(stdout))
+    if (settings.reset && fflush(stdout) == 0 && !ferror(stdout)) {
         result = sekali_stats_reset(cache, given.name_space);
+        if (result == SEKALI_OK && !settings.json && !settings.prometheus)
+            puts("\nThose counters now start again from zero.");
+    }
     return conclude(cache, "reset the statistics", result);
 }
 

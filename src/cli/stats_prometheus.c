@@ -67,11 +67,11 @@ static void print_counter(sekali *cache, const sekali_stats *stats, sekali_count
 
 void print_stats_prometheus(sekali *cache, const sekali_stats *stats)
 {
-    print_store_gauge(cache, "max_size_bytes", "the store's size limit", stats->max_size_bytes);
-    print_store_gauge(cache, "size_bytes", "the store's size, as du counts it", stats->size_bytes);
+    print_store_gauge(cache, "max_size_bytes", "The store's size limit", stats->max_size_bytes);
+    print_store_gauge(cache, "size_bytes", "The store's size, as du counts it", stats->size_bytes);
     for (int i = 0; sekali_counter_describe(i); i++)
         print_counter(cache, stats, i);
-    print_family("findings", "gauge", "what sekali doctor reports now");
+    print_family("findings", "gauge", "What sekali doctor reports now");
     for (size_t i = 0; i < stats->namespace_count; i++) {
         print_series("findings", cache, stats->namespaces[i].name);
         printf("%u\n", count_findings(cache, stats->namespaces[i].name));

@@ -4,7 +4,7 @@
 
 #include "options.h"
 
-extern const subcommand run_subcommand __attribute__((weak));
+extern const subcommand run_subcommand;
 extern const subcommand get_subcommand, put_subcommand, del_subcommand;
 extern const subcommand ls_subcommand, stats_subcommand, top_subcommand, doctor_subcommand;
 extern const subcommand prune_subcommand, resize_subcommand;

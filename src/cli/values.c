@@ -128,6 +128,19 @@ static int read_input(const struct stat *input, uint64_t limit, sekali_value *va
     return 0;
 }
 
+/* sekali_put() would count it, but only after the whole value had been read. */
+static void count_too_large(sekali *cache, sekali_key *key)
+{
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    policy.flags = SEKALI_FORCE | SEKALI_UNCOUNTED;
+    policy.wait_ms = 0;
+    sekali_value unused = SEKALI_VALUE_INIT;
+    sekali_flight *flight = NULL;
+    sekali_begin(cache, key, &policy, &unused, &flight);
+    sekali_decline(flight, SEKALI_TOO_LARGE);
+    sekali_value_free(&unused);
+}
+
 static int refuse_input(sekali *cache, sekali_key *key, int error)
 {
     char limit[SEKALI_UNIT_TEXT_SIZE];
@@ -138,6 +151,8 @@ static int refuse_input(sekali *cache, sekali_key *key, int error)
     else
         say("cannot read standard input: %s", strerror(error));
     sekali_result result = sekali_delete(cache, key);
+    if (error == EFBIG)
+        count_too_large(cache, key);
     return result == SEKALI_OK ? EXIT_FAILURE
                                : report_trouble(cache, "remove the older value", result);
 }

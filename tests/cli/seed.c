@@ -1,0 +1,71 @@
+/* Fills $SEKALI_STORE in ways that the command cannot, or not quickly.
+ *
+ *   seed entries COUNT           small raw values, in the namespace "bulk"
+ *   seed tagged TAG              one value with that tag, under k=v
+ *   seed visits NAMESPACE FIELD  lookups whose FIELD never repeats and changes nothing
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "sekali.h"
+
+enum {
+    VISITS = 2000,
+    VISITS_PER_TOTAL = 2,
+    COMPUTE_FAILED = 1
+};
+
+static int put_entries(sekali *cache, sekali_key *key, long count)
+{
+    for (long i = 0; i < count; i++) {
+        sekali_key_reset(key, "bulk");
+        sekali_key_int(key, "i", i);
+        if (sekali_put(cache, key, &i, sizeof i, NULL) != SEKALI_OK)
+            return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static int put_tagged(sekali *cache, sekali_key *key, long tag)
+{
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    policy.tag = (sekali_tag)tag;
+    sekali_key_str(key, "k", "v");
+    return sekali_put(cache, key, "encoded", strlen("encoded"), &policy) != SEKALI_OK;
+}
+
+static int draw(void *total, sekali_value *out)
+{
+    return sekali_value_append(out, total, sizeof(int)) == SEKALI_OK ? 0 : COMPUTE_FAILED;
+}
+
+static int visit(sekali *cache, sekali_key *key, const char *name_space, const char *field)
+{
+    sekali_value image = SEKALI_VALUE_INIT;
+    int failures = 0;
+    for (int i = 0; i < VISITS; i++) {
+        int total = i / VISITS_PER_TOTAL;
+        sekali_key_reset(key, name_space);
+        sekali_key_int(key, "total", total);
+        sekali_key_int(key, field, i);
+        failures += sekali_fetch(cache, key, NULL, draw, &total, &image) != SEKALI_MISS;
+    }
+    sekali_value_free(&image);
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    sekali *cache = sekali_open(NULL, NULL);
+    sekali_key *key = sekali_key_new("default");
+    int status = EXIT_FAILURE;
+    if (argc == 3 && !strcmp(argv[1], "entries"))
+        status = put_entries(cache, key, strtol(argv[2], NULL, 10));
+    else if (argc == 3 && !strcmp(argv[1], "tagged"))
+        status = put_tagged(cache, key, strtol(argv[2], NULL, 10));
+    else if (argc == 4 && !strcmp(argv[1], "visits"))
+        status = visit(cache, key, argv[2], argv[3]);
+    sekali_key_free(key);
+    sekali_close(cache);
+    return status;
+}
