@@ -1,0 +1,26 @@
+foreach name : ['flight', 'keys', 'limits', 'outputs', 'process', 'stdin']
+  test(
+    'run-' + name,
+    pytest,
+    args: pytest_args + files('test_run_@0@.py'.format(name)),
+    env: test_env,
+    depends: sekali_command,
+    suite: 'command',
+    timeout: 300,
+  )
+endforeach
+
+test(
+  'run-record',
+  executable(
+    'test_record',
+    'test_record.c',
+    run_parts,
+    include_directories: run_include,
+    dependencies: [criterion, cli_common_dep, sekali_static_dep],
+  ),
+  env: test_env,
+  depends: sekali_command,
+  suite: 'command',
+  timeout: 300,
+)

@@ -3,7 +3,6 @@ run_parts = files(
   'child.c',
   'command_key.c',
   'io.c',
-  'lookup.c',
   'outputs.c',
   'paths.c',
   'pipeline.c',
@@ -15,5 +14,5 @@ run_parts = files(
   'spool.c',
   'stdin_watch.c',
 )
-run_sources = run_parts + files('compute.c', 'run.c', 'settings.c')
+run_sources = run_parts + files('compute.c', 'lookup.c', 'run.c', 'settings.c')
 run_include = include_directories('.')

@@ -1,0 +1,130 @@
+"""What the tests of `sekali run` share.
+
+Files that steer or count a command are named inside its `sh -c` string, where the key does not look.
+"""
+
+import os
+import re
+import select
+import time
+
+import pytest
+
+PATIENCE_SECONDS = 60  # only a hang reaches it
+COUNT = "echo >>runs; "
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+class Runner:
+    """Calls `sekali run -v`, and splits its line from the command's standard error."""
+
+    def __init__(self, sekali):
+        self.sekali = sekali
+
+    def __call__(self, *args, **options):
+        done = self.sekali("run", "-v", *args, **options)
+        line = re.search(rb"sekali: ((HIT|MISS|BYPASS).*)\n", done.stderr)
+        assert line, done.stderr
+        done.line, done.verdict = line[1].decode(), line[2].decode()
+        done.stderr = done.stderr.replace(line[0], b"")
+        return done
+
+    def expect(self, verdict, args, options):
+        done = self(*args, **options)
+        assert done.verdict == verdict, done.line
+        return done
+
+    def hit(self, *args, **options):
+        return self.expect("HIT", args, options)
+
+    def miss(self, *args, **options):
+        return self.expect("MISS", args, options)
+
+    def bypass(self, *args, **options):
+        return self.expect("BYPASS", args, options)
+
+    def caches(self, *args, **options):
+        """A miss, and then a hit that looks the same."""
+        first, second = self.miss(*args, **options), self.hit(*args, **options)
+        assert (first.stdout, first.stderr) == (second.stdout, second.stderr)
+        return first
+
+    def start(self, *args, **options):
+        return self.sekali.start("run", *args, bufsize=0, **options)
+
+    def count(self):
+        """How often COUNT has run."""
+        path = self.sekali.cwd / "runs"
+        return len(path.read_bytes()) if path.exists() else 0
+
+
+class Gate:
+    """Commands stop at `Gate.WAIT`, and each `open()` lets one of them on."""
+
+    WAIT = "read _ <gate; "
+
+    def __init__(self, directory):
+        os.mkfifo(directory / "gate")
+        self.descriptor = os.open(directory / "gate", os.O_RDWR)
+
+    def open(self, count=1):
+        os.write(self.descriptor, b"\n" * count)
+
+
+@pytest.fixture
+def run(sekali):
+    return Runner(sekali)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    made = Gate(tmp_path)
+    yield made
+    made.open(100)
+    os.close(made.descriptor)
+
+
+def read_line(stream):
+    assert select.select([stream], [], [], PATIENCE_SECONDS)[0]
+    return stream.readline()
+
+
+def finish(process):
+    """Its status, standard output and standard error."""
+    out, err = process.communicate(timeout=PATIENCE_SECONDS)
+    return process.returncode, out, err
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def is_running(pid):
+    try:
+        with open(f"/proc/{pid}/stat") as stat:
+            return stat.read().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def until_waiting(*processes):
+    """Until each sleeps on a futex, which is how `run` waits for another's result."""
+
+    def waits(process):
+        with open(f"/proc/{process.pid}/wchan") as channel:
+            return "futex" in channel.read()
+
+    for process in processes:
+        until(lambda: waits(process))
+
+
+def write_program(path, script):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)

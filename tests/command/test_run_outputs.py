@@ -1,0 +1,202 @@
+"""Declared outputs are restored whole, and nothing else of the user's is harmed."""
+
+import os
+import random
+import shutil
+import stat
+
+import pytest
+from running import COUNT, finish, sh
+
+TREE = sh("mkdir -p out/sub out/empty; echo a >out/sub/a; echo b >out/b; ln -sfn sub/a out/link")
+
+
+def snapshot(root):
+    def describe(path):
+        mode = path.lstat().st_mode
+        if stat.S_ISLNK(mode):
+            return os.readlink(path)
+        return mode, stat.S_ISREG(mode) and path.read_bytes()
+
+    return {path: describe(path) for path in [root, *root.rglob("*")]}
+
+
+def test_a_file_is_restored_with_its_mode(run, tmp_path):
+    out = tmp_path / "new/out"
+    words = ["-o", "new/out", *sh("mkdir new; echo made >new/out; chmod 751 new/out")]
+    run.miss(*words)
+    for damage in [
+        out.unlink,
+        lambda: out.write_text("edit\n"),
+        lambda: out.write_text("made\nand more"),
+        lambda: out.chmod(0o600),
+        lambda: shutil.rmtree(out.parent),
+    ]:
+        damage()
+        run.hit(*words)
+        assert (out.read_text(), out.stat().st_mode & 0o7777) == ("made\n", 0o751)
+        assert os.listdir(out.parent) == ["out"]
+
+
+def test_a_restore_replaces_and_never_writes_in_place(run, tmp_path):
+    words = ["-o", "out", *sh("echo made >out")]
+    run.miss(*words)
+    (tmp_path / "out").write_text("edit\n")
+    os.link(tmp_path / "out", tmp_path / "other")
+    run.hit(*words)
+    assert [(tmp_path / name).read_text() for name in ["out", "other"]] == ["made\n", "edit\n"]
+
+
+def test_what_is_right_is_not_rewritten(run, tmp_path):
+    def stamps():
+        return {path: path.lstat().st_ctime_ns for path in [tmp_path, *tmp_path.rglob("*")]}
+
+    run.miss("-o", "out", *TREE)
+    before = stamps()
+    run.hit("-o", "out/", *TREE)
+    assert stamps() == before
+
+
+def test_each_input_has_its_own_output(run, tmp_path):
+    for content, verdict in [("a", "MISS"), ("b", "MISS"), ("a", "HIT"), ("b", "HIT")]:
+        (tmp_path / "in").write_text(content)
+        assert run("-o", "out", "cp", "in", f"{tmp_path}/./out").verdict == verdict
+        assert (tmp_path / "out").read_text() == content
+
+
+def test_an_output_inside_an_input_tree(run, tmp_path):
+    (tmp_path / "in").write_text("a")
+    words = ["-f", ".", "-o", "out", "cp", "in", "out"]
+    run.caches(*words)
+    (tmp_path / "out").unlink()
+    run.hit(*words)
+
+
+def test_the_set_of_outputs_is_in_the_key(run):
+    command = sh("echo >a; echo >b")
+    for outputs in [[], ["-oa"], ["-ob"], ["-oa", "-ob"]]:
+        run.caches(*outputs, *command)
+    run.hit("-ob", "-oa", "-ob", *command)
+
+
+def test_an_output_inside_another(run, tmp_path):
+    run.miss("-o", "out", "-o", "./out/sub/a", *TREE)
+    shutil.rmtree(tmp_path / "out")
+    run.hit("-o", "out", *TREE)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_trees_come_back(run, tmp_path, seed):
+    chooser = random.Random(seed)
+    directories = [tmp_path / "model"]
+    directories[0].mkdir()
+    for number in range(60):
+        path = chooser.choice(directories) / chooser.choice([f"{number}", f"-é \n{number}"])
+        kind = chooser.randrange(4)
+        if kind == 0:
+            path.mkdir(chooser.choice([0o700, 0o755]))
+            directories.append(path)
+        elif kind == 1:
+            path.symlink_to("../nowhere")
+        else:
+            path.write_bytes(chooser.randbytes(chooser.choice([0, 10, 65536, 70000])))
+            path.chmod(chooser.choice([0o400, 0o644, 0o755]))
+    words = ["-o", "out", *sh("cp -a model out")]
+    run.miss(*words)
+    made = snapshot(tmp_path / "out")
+    for victim in chooser.sample(sorted(made), 20) + [tmp_path / "out"]:
+        if victim.is_dir():
+            shutil.rmtree(victim)
+        else:
+            victim.unlink()
+        run.hit(*words)
+        assert snapshot(tmp_path / "out") == made
+
+
+def test_a_read_only_directory(run, tmp_path):
+    words = ["-o", "out", *sh("mkdir out; echo >out/a; chmod 555 out")]
+    run.miss(*words)
+    (tmp_path / "out").rename(tmp_path / "old")
+    run.hit(*words)
+    assert (tmp_path / "out/a").exists() and (tmp_path / "out").stat().st_mode & 0o777 == 0o555
+
+
+def test_a_file_that_the_user_added_stays(run, tmp_path):
+    run.miss("-o", "out", *TREE)
+    (tmp_path / "out/notes").write_text("mine")
+    (tmp_path / "out/b").unlink()
+    run.hit("-o", "out", *TREE)
+    assert (tmp_path / "out/notes").read_text() == "mine" and (tmp_path / "out/b").exists()
+
+
+def test_a_file_that_the_command_did_not_touch_is_never_overwritten(run, tmp_path):
+    (tmp_path / "out").mkdir()
+    words = ["-o", "out", "cp", "out/in", "out/made"]
+    for content in "ab":
+        (tmp_path / "out/in").write_text(content)
+        line = run.miss(*words).line
+        (tmp_path / "out/made").unlink()
+        run.hit(*words)
+        assert [path.read_text() for path in (tmp_path / "out").iterdir()] == [content] * 2
+    assert "out/in changed" in line
+
+
+@pytest.mark.parametrize("planted", ["out", "out/sub", "out/b"])
+def test_a_planted_symlink_is_not_followed(run, tmp_path, planted):
+    run.miss("-o", "out", *TREE)
+    made = snapshot(tmp_path / "out")
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/a").write_text("mine")
+    outside = snapshot(tmp_path / "outside")
+    (tmp_path / planted).rename(tmp_path / "old")
+    (tmp_path / planted).symlink_to(tmp_path / ("outside/a" if planted == "out/b" else "outside"))
+    run.hit("-o", "out", *TREE)
+    assert (snapshot(tmp_path / "out"), snapshot(tmp_path / "outside")) == (made, outside)
+
+
+def test_an_output_that_is_the_users_symlink(run, tmp_path):
+    words = ["-o", "out", *sh("echo a >out/a")]
+    for place in ["here", "there"]:
+        (tmp_path / place).mkdir()
+        (tmp_path / "out").unlink(missing_ok=True)
+        (tmp_path / "out").symlink_to(place)
+        run.miss(*words)
+        (tmp_path / place / "a").unlink()
+        run.hit(*words)
+        assert (tmp_path / "out").is_symlink() and (tmp_path / place / "a").exists()
+
+
+def test_a_directory_in_the_way_is_left_to_the_command(run, tmp_path):
+    words = ["-o", "out", *sh("echo >out")]
+    run.miss(*words)
+    (tmp_path / "out").unlink()
+    (tmp_path / "out/mine").mkdir(parents=True)
+    assert "cannot restore out" in run.miss(*words, status=2).line
+    assert (tmp_path / "out/mine").is_dir()
+
+
+@pytest.mark.parametrize(
+    "before, script, cause",
+    [
+        ("", "true", b"did not produce the output out"),
+        ("echo old >out", "true", b"did not produce the output out"),
+        ("mkdir out; echo old >out/a", "true", b"did not produce the output out"),
+        ("", "mkfifo out", b"not a file"),
+        ("", "ln -s . out", b"symlink"),
+        ("", "mkdir -p out" + "/d" * 101, b"deep"),
+    ],
+)
+def test_outputs_that_cannot_be_saved(sekali, before, script, cause):
+    sekali.shell(before)
+    assert cause in sekali("run", "-o", "out", *sh(script)).stderr
+    assert sekali.stats()["entries"] == 0
+
+
+def test_many_restore_at_once(run, tmp_path):
+    words = ["-o", "out", *sh(COUNT + TREE[2])]
+    run.miss(*words)
+    made = snapshot(tmp_path / "out")
+    shutil.rmtree(tmp_path / "out")
+    for process in [run.start(*words) for _ in range(8)]:
+        assert finish(process) == (0, b"", b"")
+    assert (snapshot(tmp_path / "out"), run.count()) == (made, 1)
