@@ -24,3 +24,13 @@ test(
   suite: 'command',
   timeout: 300,
 )
+
+test(
+  'quickstart',
+  pytest,
+  args: pytest_args + files('test_quickstart.py'),
+  env: test_env,
+  depends: [sekali_command, sekali_top, counter],
+  suite: 'command',
+  timeout: 300,
+)

@@ -6,6 +6,7 @@ Files that steer or count a command are named inside its `sh -c` string, where t
 import os
 import re
 import select
+import signal
 import time
 
 import pytest
@@ -122,6 +123,14 @@ def until_waiting(*processes):
 
     for process in processes:
         until(lambda: waits(process))
+
+
+def attach_interruptible(terminal):
+    """A test that runs as a background job has SIGINT ignored."""
+    options = terminal.attach()
+    attach = options["preexec_fn"]
+    options["preexec_fn"] = lambda: (attach(), signal.signal(signal.SIGINT, signal.SIG_DFL))
+    return options
 
 
 def write_program(path, script):

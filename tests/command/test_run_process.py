@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from running import COUNT, Gate, finish, is_running, read_line, sh, until, write_program
+from running import COUNT, Gate, attach_interruptible, finish, is_running, read_line, sh, until
+from running import write_program
 
 # Says which signals it gets, and exits 0 when the gate opens.
 TRAPPER = """
@@ -87,14 +88,6 @@ def test_a_trapped_signal_is_forwarded_and_waited_for(sekali, run, gate, name):
     gate.open()
     assert finish(process) == (0, b"", b"")
     assert sekali.stats()["entries"] == 0
-
-
-def attach_interruptible(terminal):
-    """A test that runs as a background job has SIGINT ignored."""
-    options = terminal.attach()
-    attach = options["preexec_fn"]
-    options["preexec_fn"] = lambda: (attach(), signal.signal(signal.SIGINT, signal.SIG_DFL))
-    return options
 
 
 def test_ctrl_c_arrives_once(sekali, run, gate, terminal):
