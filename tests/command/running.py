@@ -1,6 +1,6 @@
 """What the tests of `sekali run` share.
 
-Files that steer or count a command are named inside its `sh -c` string, where the key does not look.
+Files that steer or count a command are named in its `sh -c` string, where the key does not look.
 """
 
 import os

@@ -79,7 +79,8 @@ def test_few_descriptors(sekali, tmp_path, options):
 @pytest.mark.parametrize("size", [0, 4096, MEGABYTE + 4096])
 def test_a_low_limit_on_file_size(sekali, size):
     data = os.urandom(3 * MEGABYTE)
-    done = sekali("run", "--stdin", "cat", input=data, preexec_fn=limit(resource.RLIMIT_FSIZE, size))
+    low = limit(resource.RLIMIT_FSIZE, size)
+    done = sekali("run", "--stdin", "cat", input=data, preexec_fn=low)
     assert done.stdout == data and done.stderr.count(b"\n") == 1
 
 

@@ -136,8 +136,9 @@ def test_the_command_inherits_what_it_would_have(sekali):
     options = {"preexec_fn": prepare, "env": sekali.env, "stdin": subprocess.DEVNULL}
     for command in [["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"], ["ls", "/proc/self/fd"]]:
         plain = subprocess.check_output(command, **options)
-        assert sekali("run", "--declared-only", *command, **options).stdout == plain
-        assert sekali("run", "--declared-only", "-s", "/dev/null/x", *command, **options).stdout == plain
+        for store in [sekali.store, "/dev/null/unusable"]:
+            done = sekali("run", "--declared-only", "-s", store, *command, **options)
+            assert done.stdout == plain
 
 
 @pytest.mark.parametrize("name, status", [("TERM", 143), ("KILL", 137), ("SEGV", 139)])

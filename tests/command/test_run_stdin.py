@@ -92,7 +92,7 @@ def test_only_what_the_command_reads_is_taken(run, source):
     data = chooser.randbytes(30000)
     for size in [1, 4095, 4096, 4097, chooser.randrange(30000)]:
         given = source(data)
-        done = run.miss("dd", "status=none", "iflag=fullblock", f"bs={size}", "count=1", stdin=given)
+        done = run.miss("dd", "iflag=fullblock", f"bs={size}", "count=1", stdin=given)
         assert (done.stdout, os.read(given, 30000)) == (data[:size], data[size:])
 
 

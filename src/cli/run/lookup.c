@@ -90,8 +90,11 @@ static bool parse(job *self)
            self->settings->kept_status[self->hit.exit_status];
 }
 
-static bool take_hit(job *self)
+/* Restoring is part of the test, since only the attempt shows whether it can be done. */
+static int take_hit(void *context, const sekali_value *value)
 {
+    job *self = context;
+    (void)value; /* the job's own */
     if (!parse(self))
         return because(&self->refusal, "what is stored is not a result of this command");
     if (self->hit.saw_end_of_input && !self->settings->key_on_stdin && !stdin_is_empty())
@@ -105,18 +108,15 @@ sekali_result job_look_up(job *self)
     sekali_policy policy = policy_of(self, settings->force ? SEKALI_FORCE : SEKALI_NO_REFRESH);
     policy.verify = settings->verify;
     policy.waiting = keep_waiting;
+    policy.usable = take_hit;
     self->next_deadlock_check = DEADLOCK_CHECK_SECONDS;
-    sekali_result result;
-    while ((result = begin(self, &policy)) == SEKALI_HIT || result == SEKALI_INTERRUPTED) {
-        if (result == SEKALI_INTERRUPTED)
-            policy.wait_ms = 0;
-        else if (take_hit(self))
-            return SEKALI_HIT;
-        else
-            policy.flags |= SEKALI_FORCE;
+    sekali_result result = begin(self, &policy);
+    if (result == SEKALI_INTERRUPTED) {
+        policy.wait_ms = 0;
+        result = begin(self, &policy);
     }
-    if (result == SEKALI_MISS)
-        return SEKALI_MISS;
+    if (result == SEKALI_HIT || result == SEKALI_MISS)
+        return result;
     job_note_trouble(self, result == SEKALI_BYPASS ? self->report.trouble : result);
     return SEKALI_BYPASS;
 }
