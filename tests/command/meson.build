@@ -30,7 +30,7 @@ test(
   pytest,
   args: pytest_args + files('test_quickstart.py'),
   env: test_env,
-  depends: [sekali_command, sekali_top, counter],
+  depends: [sekali_command, sekali_top],
   suite: 'command',
   timeout: 300,
 )
