@@ -183,3 +183,13 @@ def test_a_refresh_gets_the_keyed_input(sekali, run):
     for expected in [b"run 1\n", b"run 2\n"]:
         assert stale_hit(run, *words, input=b"run ").stdout == expected
         until(lambda: not processes_in(sekali.cwd))
+
+
+def test_a_refresh_gets_a_redirected_file(sekali, run, tmp_path):
+    command = sh(COUNT + "wc -c <runs")
+    (tmp_path / "input").write_text("unread")
+    with open(tmp_path / "input") as file:
+        run.miss(*STALE, *command, stdin=file)
+        for expected in [b"1\n", b"2\n"]:
+            assert stale_hit(run, *command, stdin=file).stdout == expected
+            until(lambda: not processes_in(sekali.cwd))

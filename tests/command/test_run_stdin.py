@@ -12,6 +12,10 @@ from running import COUNT, finish, read_line, sh, until
 PIPE = subprocess.PIPE
 
 
+def socket_pair():
+    return [end.detach() for end in socket.socketpair()]
+
+
 @pytest.fixture(params=["pipe", "file", "socket"])
 def source(request, tmp_path):
     """Makes an input of each kind that holds some bytes and then ends."""
@@ -23,14 +27,12 @@ def source(request, tmp_path):
             path.write_bytes(data)
             opened.append(os.open(path, os.O_RDONLY))
         else:
-            ends = os.pipe() if request.param == "pipe" else map(socket.socket.detach, pair())
-            reader, writer = ends
+            reader, writer = os.pipe() if request.param == "pipe" else socket_pair()
             os.write(writer, data)
             os.close(writer)
             opened.append(reader)
         return opened[-1]
 
-    pair = socket.socketpair
     yield make
     for descriptor in opened:
         os.close(descriptor)
@@ -39,16 +41,26 @@ def source(request, tmp_path):
 @pytest.mark.parametrize("command", [["cat"], ["cat", "-"], sh("cat /dev/stdin")])
 def test_a_result_from_input_is_not_stored(run, source, command):
     for data in [b"a", b"b", b"a"]:
-        done = run.miss(*command, stdin=source(data))
-        assert done.stdout == data and "--stdin" in done.line
+        assert run(*command, stdin=source(data)).stdout == data
+    assert "--stdin" in run.miss("cat", stdin=source(b"a")).line
 
 
-def test_a_read_that_leaves_the_offset_alone(run, tmp_path):
-    for data in [b"a", b"b"]:
+@pytest.mark.parametrize(
+    "expression, offset",
+    [("os.pread(0, 9, 0)", 0), ("os.pread(0, 9, 0)", 1), ("mmap.mmap(0, 0, prot=1)[:]", 0)],
+)
+def test_a_read_that_leaves_the_offset_alone(run, tmp_path, expression, offset):
+    for data in [b"aa", b"bb"]:
         (tmp_path / "input").write_bytes(data)
-        with open(tmp_path / "input") as file:
-            script = "import os; os.write(1, os.pread(0, 1, 0))"
+        with open(tmp_path / "input", "rb", buffering=0) as file:
+            file.seek(offset)
+            script = f"import mmap, os; os.write(1, {expression})"
             assert run.miss(sys.executable, "-Sc", script, stdin=file).stdout == data
+
+
+def test_a_command_that_only_takes_the_size(run, source):
+    for size in [1, 2, 1]:
+        assert run("wc", "-c", stdin=source(bytes(size))).stdout == b"%d\n" % size
 
 
 def test_a_slow_producer(run):
@@ -80,7 +92,8 @@ def test_inputs_that_only_look_empty(run):
 
 
 def test_unread_input_stays_and_does_not_count(run, source):
-    first, second = source(b"a"), source(b"b")
+    first, second = source(b"-a"), source(b"-b")
+    assert os.read(first, 1) == os.read(second, 1)
     run.miss("echo", stdin=first)
     run.hit("echo", stdin=second)
     run.hit("echo")

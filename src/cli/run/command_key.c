@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "io.h"
+#include "stdin_watch.h"
 
 /* For a directory that is only an argument, which may be "/" meant as a separator. */
 #define ARGUMENT_MAX_BYTES (UINT64_C(1) << 30)
@@ -53,8 +54,8 @@ static bool is_one_of(const char *text, const char *const *choices)
 
 static bool is_reserved(const char *name)
 {
-    static const char *const reserved[] = {"cwd",     "program",    "stdin",
-                                           "outputs", "cache-exit", NULL};
+    static const char *const reserved[] = {"cwd",        "program",    "stdin", "outputs",
+                                           "cache-exit", "stdin file", NULL};
     return is_one_of(name, reserved) ||
            (!strncmp(name, "arg", 3) && name[3] && !name[3 + strspn(name + 3, "0123456789")]);
 }
@@ -160,13 +161,13 @@ static void add_directory(sekali_key *key)
     free(directory);
 }
 
-static void add_stdin(sekali_key *key)
+static void add_stdin(sekali_key *key, const char *name)
 {
     /* Without /proc, every input would be the same missing file. */
     if (access(STDIN_PATH, F_OK) == 0)
-        sekali_key_file(key, "stdin", STDIN_PATH);
+        sekali_key_file(key, name, STDIN_PATH);
     else
-        sekali_key_reject(key, "--stdin needs /proc");
+        sekali_key_reject(key, "standard input cannot be hashed without /proc");
 }
 
 static void add_declared(builder *state)
@@ -312,7 +313,9 @@ command_key command_key_build(const run_settings *settings, const program *execu
     if (!settings->any_cwd)
         add_directory(key);
     if (settings->key_on_stdin)
-        add_stdin(key);
+        add_stdin(key, "stdin");
+    else if (stdin_is_whole_file())
+        add_stdin(key, "stdin file");
     /* Else a failure that one caller chose to keep would be served to all. */
     if (memchr(settings->kept_status + 1, true, EXIT_STATUS_COUNT - 1))
         sekali_key_bytes(key, "cache-exit", settings->kept_status, sizeof settings->kept_status);

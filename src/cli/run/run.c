@@ -1,9 +1,9 @@
 /* Answers one `sekali run`: replays a hit, computes a miss, or steps aside. It writes at most one
  * line of its own about the cache. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "io.h"
@@ -34,13 +34,18 @@ static int step_aside(job *self)
     return program_complain(self->executable.path, errno);
 }
 
-/* The caller's input is not the refresh's to take. A result that holds for any input must be
- * replaced by another such, so it gets one byte, which shows whether the command reads. */
+/* The caller's input is not the refresh's to take, but a file that is in the key can be reopened.
+ * A result that holds for any input is replaced by another such: one byte shows if that is so. */
 static void replace_stdin_for_refresh(const job *self)
 {
     int ends[2];
     if (self->settings->key_on_stdin)
         return;
+    int file = stdin_is_whole_file() ? open(STDIN_PATH, O_RDONLY) : -1;
+    if (file >= 0) {
+        move_descriptor(file, STDIN_FILENO);
+        return;
+    }
     redirect_to_null(STDIN_FILENO);
     if (self->hit.saw_end_of_input || pipe(ends) != 0)
         return;

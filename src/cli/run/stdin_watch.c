@@ -60,6 +60,13 @@ bool stdin_is_empty(void)
     return is_null_device(&input) || isatty(STDIN_FILENO);
 }
 
+bool stdin_is_whole_file(void)
+{
+    struct stat input;
+    return fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode) && input.st_size > 0 &&
+           lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
+}
+
 void stdin_withhold_terminal(void)
 {
     if (isatty(STDIN_FILENO))
@@ -69,6 +76,8 @@ void stdin_withhold_terminal(void)
 static stdin_use watch_file(stdin_watch *watch, const struct stat *input)
 {
     watch->offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
+    if (stdin_is_whole_file())
+        return STDIN_UNUSED;
     bool at_end = file_is_at_end(input, watch->offset);
     watch->notifier = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (inotify_add_watch(watch->notifier, STDIN_PATH, IN_ACCESS | IN_ONESHOT) < 0)
@@ -157,8 +166,8 @@ void stdin_watch_step(stdin_watch *watch)
 void stdin_watch_finish(stdin_watch *watch)
 {
     settle(watch);
-    if (watch->notifier >= 0 && (lseek(STDIN_FILENO, 0, SEEK_CUR) != watch->offset ||
-                                 read(watch->notifier, block, sizeof block) > 0))
+    if ((watch->offset >= 0 && lseek(STDIN_FILENO, 0, SEEK_CUR) != watch->offset) ||
+        (watch->notifier >= 0 && read(watch->notifier, block, sizeof block) > 0))
         watch->use = STDIN_READ;
     close_descriptor(&watch->child_end);
     close_descriptor(&watch->feed_end);

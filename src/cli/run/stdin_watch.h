@@ -19,15 +19,20 @@ typedef struct stdin_watch {
     int feed_end;
     size_t lent; /* bytes copied to the command's pipe that are still in ours */
     bool is_socket;
-    int notifier; /* inotify, on a file */
-    off_t offset;
+    off_t offset; /* of a file, else -1 */
+    int notifier; /* inotify, on a file that is not in the key */
 } stdin_watch;
 
 /* For input that needs no watching, since it is in the key. */
-#define STDIN_UNWATCHED ((stdin_watch){.child_end = -1, .feed_end = -1, .notifier = -1})
+#define STDIN_UNWATCHED                                                                            \
+    ((stdin_watch){.child_end = -1, .feed_end = -1, .offset = -1, .notifier = -1})
 
 /* Whether a command would get end-of-file at once. Consumes nothing. */
 bool stdin_is_empty(void);
+
+/* Whether it is a file at its start, as after `<FILE`. A command can use that without reading it,
+ * as `wc -c` does, so its content belongs in the key. Past the start, it is some loop's input. */
+bool stdin_is_whole_file(void);
 
 /* What is typed cannot be in the key, so a terminal gives way to /dev/null. */
 void stdin_withhold_terminal(void);
