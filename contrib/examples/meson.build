@@ -1,0 +1,1 @@
+counter_example = executable('counter', 'counter.c', dependencies: sekali_dep)

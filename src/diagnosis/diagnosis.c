@@ -10,6 +10,7 @@
 void diagnosis_note_miss(const struct diagnosis_subject *subject, const sekali_key *key,
                          sekali_cause cause)
 {
+    (void)cause; /* the counters have it */
     struct space *space = space_of(subject);
     const uint32_t serial = INCREASE(space->misses, 1);
     const bool checked = traffic_check(subject, serial);
@@ -27,7 +28,6 @@ void diagnosis_note_miss(const struct diagnosis_subject *subject, const sekali_k
         fields_keep_names(subject, &shape);
     fields_note_miss(subject, &shape, serial);
     history_add(space, &shape);
-    (void)cause;
 }
 
 void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali_key *key,
@@ -36,6 +36,9 @@ void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali
     struct space *space = space_of(subject);
     const uint32_t serial = INCREASE(space->results, 1);
     traffic_check(subject, serial);
+    /* It may be a verification, whose mismatch is counted after this call. */
+    if (result->cause == SEKALI_CAUSE_OTHER)
+        traffic_expect_news(subject);
     /* A key that was seen before would have missed without any of its fields too. */
     if (subject->pooled ||
         (result->cause != SEKALI_CAUSE_UNIQUE && result->cause != SEKALI_CAUSE_NONE))

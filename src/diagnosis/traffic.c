@@ -147,6 +147,11 @@ bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial)
     return true;
 }
 
+void traffic_expect_news(const struct diagnosis_subject *subject)
+{
+    STORE(space_of(subject)->traffic.checked_at_seconds, UINT32_MAX);
+}
+
 static void read_drought(struct traffic_state *state, struct traffic *traffic)
 {
     const uint64_t misses = since(traffic->total[SEKALI_MISSES], LOAD(state->drought_start_misses));

@@ -18,6 +18,9 @@ struct traffic {
  * results, whichever is being noted. */
 bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial);
 
+/* Makes the next check due. */
+void traffic_expect_news(const struct diagnosis_subject *subject);
+
 void traffic_read(const struct diagnosis_subject *subject, struct traffic *traffic);
 
 /* Results that were computed or put, and could not be stored. */

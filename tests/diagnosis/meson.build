@@ -8,8 +8,19 @@ test(
     'test_healthy.c',
     'test_needless.c',
     'test_rules.c',
+    'test_store.c',
     dependencies: [sekali_static_dep, criterion, threads, libm],
   ),
+  suite: 'diagnosis',
+  timeout: 300,
+)
+
+test(
+  'counter',
+  pytest,
+  args: pytest_args + files('test_counter.py'),
+  env: test_env + {'COUNTER': counter_example.full_path()},
+  depends: [counter_example, sekali_command],
   suite: 'diagnosis',
   timeout: 300,
 )
