@@ -1,0 +1,46 @@
+/* Says in PHP's error log why the cache is not caching. It never raises a warning: a handler could
+ * turn that into an exception, and display_errors would write it into the page. */
+#include "php_sekali.h"
+
+static void log_line(char *line)
+{
+    /* Names come from users, who must not be able to forge a line of the log. */
+    for (char *byte = line; *byte; byte++) {
+        if ((unsigned char)*byte < ' ' || *byte == '\x7f')
+            *byte = '?';
+    }
+    php_log_err(line);
+}
+
+void ext_log_trouble(struct ext_store *store)
+{
+    if (!store->trouble[0])
+        return;
+    char line[2 * SEKALI_TEXT_SIZE];
+    snprintf(line, sizeof line, "sekali: %s", store->trouble);
+    store->trouble[0] = '\0';
+    log_line(line);
+}
+
+static bool is_news(zend_ulong notice)
+{
+    for (size_t i = 0; i < SEKALI_G(notice_count); i++) {
+        if (SEKALI_G(notices)[i] == notice)
+            return false;
+    }
+    if (SEKALI_G(notice_count) == EXT_MAX_NOTICES)
+        return false;
+    SEKALI_G(notices)[SEKALI_G(notice_count)++] = notice;
+    return true;
+}
+
+void ext_log_once(const zend_string *name_space, const char *what, const char *why)
+{
+    /* The reason is left out of the comparison, since it can name another file each time. */
+    if (!is_news(zend_hash_func(ZSTR_VAL(name_space), ZSTR_LEN(name_space)) ^
+                 zend_hash_func(what, strlen(what))))
+        return;
+    char line[2 * SEKALI_TEXT_SIZE];
+    snprintf(line, sizeof line, "sekali: %.200s: %s: %s", ZSTR_VAL(name_space), what, why);
+    log_line(line);
+}

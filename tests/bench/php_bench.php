@@ -1,0 +1,259 @@
+<?php
+
+// Times the PHP extension beside APCu and a file per key on tmpfs.
+//
+//     php -n -d extension=BUILD/contrib/php/sekali.so -d extension=apcu -d apc.enable_cli=1 \
+//         -d apc.shm_size=1G -d apc.entries_hint=200000 -d memory_limit=1G php_bench.php [--quick]
+//
+// Prints tab-separated rows: work, peer, sekali_p50_ns, sekali_p99_ns, peer_p50_ns, peer_p99_ns,
+// target_ratio. Contenders take turns in rounds, and workers start each turn together. All build
+// their key from the same three fields inside the timed loop. Reading the clock costs a good part
+// of a hit, so a sample is the mean of a few calls. The full run needs about 2 GB of RAM.
+
+declare(strict_types=1);
+
+const SITE = 'example.org';
+const DESIGN = 'retro';
+const CALLS_PER_SAMPLE = 16;
+const LARGE_BYTES = 256 << 10;
+const TURN_NS = 20_000_000;
+const HITS = [
+    ['get', 'apcu_fetch'], ['fetch', 'apcu_fetch'], ['fetch', 'apcu_entry'], ['fetch', 'file'],
+];
+const STORES = [['put', 'apcu_store'], ['put', 'file, renamed']];
+
+/** A shape of data, and for each contender a closure that makes one call for each id. */
+final class Workload
+{
+    /** @var array<string, Closure(list<int>): mixed> */
+    public readonly array $contenders;
+
+    public function __construct(string $directory, public int $keys, public int $bytes)
+    {
+        mkdir($files = "$directory/files", recursive: true);
+        $cache = new Sekali\Cache("$directory/store", maxSize: '2G');
+        $value = random_bytes($bytes);
+        $this->contenders = self::readers($cache, $files) + self::writers($cache, $files, $value);
+
+        apcu_clear_cache();
+        foreach (['put', 'apcu_store', 'file, renamed'] as $writer) {
+            $this->contenders[$writer](range(0, $keys - 1));
+        }
+        // A contender that missed would be timed doing less than the others.
+        foreach (self::readers($cache, $files) as $name => $read) {
+            for ($id = 0; $id < $keys; $id++) {
+                $read([$id]) === $value or throw new RuntimeException("$name lost key $id");
+            }
+        }
+    }
+
+    /** @return array<string, Closure(list<int>): mixed> */
+    private static function readers(Sekali\Cache $cache, string $files): array
+    {
+        [$site, $design] = [SITE, DESIGN];
+        return [
+            'get' => function (array $ids) use ($cache, $site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = $cache->get(
+                        'counter',
+                        ['site' => $site, 'design' => $design, 'total' => $id],
+                    );
+                }
+                return $hit;
+            },
+            'fetch' => function (array $ids) use ($cache, $site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = $cache->fetch(
+                        'counter',
+                        ['site' => $site, 'design' => $design, 'total' => $id],
+                        fn(): int => $id,
+                    );
+                }
+                return $hit;
+            },
+            'apcu_fetch' => function (array $ids) use ($site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = apcu_fetch("counter:$site:$design:$id");
+                }
+                return $hit;
+            },
+            'apcu_entry' => function (array $ids) use ($site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = apcu_entry("counter:$site:$design:$id", fn(): int => $id);
+                }
+                return $hit;
+            },
+            'file' => function (array $ids) use ($files, $site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = file_get_contents("$files/counter:$site:$design:$id");
+                }
+                return $hit;
+            },
+        ];
+    }
+
+    /** @return array<string, Closure(list<int>): void> */
+    private static function writers(Sekali\Cache $cache, string $files, string $value): array
+    {
+        [$site, $design] = [SITE, DESIGN];
+        return [
+            'put' => function (array $ids) use ($cache, $site, $design, $value): void {
+                foreach ($ids as $id) {
+                    $cache->put(
+                        'counter',
+                        ['site' => $site, 'design' => $design, 'total' => $id],
+                        $value,
+                    ) or throw new RuntimeException($cache->lastError());
+                }
+            },
+            'apcu_store' => function (array $ids) use ($site, $design, $value): void {
+                foreach ($ids as $id) {
+                    apcu_store("counter:$site:$design:$id", $value)
+                        or throw new RuntimeException('APCu is full');
+                }
+            },
+            'file, renamed' => function (array $ids) use ($files, $site, $design, $value): void {
+                $draft = "$files/draft" . getmypid();
+                foreach ($ids as $id) {
+                    file_put_contents($draft, $value);
+                    rename($draft, "$files/counter:$site:$design:$id");
+                }
+            },
+        ];
+    }
+
+    /** @return list<float> nanoseconds a call */
+    public function takeTurn(string $contender): array
+    {
+        $run = $this->contenders[$contender];
+        $calls = $this->bytes >= LARGE_BYTES ? 1 : CALLS_PER_SAMPLE;
+        $samples = [];
+        $deadline = hrtime(true) + TURN_NS;
+        do {
+            for ($ids = []; count($ids) < $calls;) {
+                $ids[] = mt_rand(0, $this->keys - 1);
+            }
+            $start = hrtime(true);
+            $run($ids);
+            $end = hrtime(true);
+            $samples[] = ($end - $start) / $calls;
+        } while ($end < $deadline);
+        return $samples;
+    }
+}
+
+/**
+ * @param list<string> $contenders
+ * @param resource|null $partner
+ * @return array<string, list<float>>
+ */
+function work(Workload $workload, array $contenders, int $rounds, mixed $partner): array
+{
+    mt_srand(getmypid());
+    $samples = array_fill_keys($contenders, []);
+    for ($round = 0; $round < $rounds; $round++) {
+        foreach ($contenders as $contender) {
+            if ($partner && (fwrite($partner, '.') !== 1 || fread($partner, 1) !== '.')) {
+                throw new RuntimeException('the other worker has died');
+            }
+            array_push($samples[$contender], ...$workload->takeTurn($contender));
+        }
+    }
+    return $samples;
+}
+
+/**
+ * @param list<string> $contenders
+ * @return array<string, list<float>>
+ */
+function measure(Workload $workload, array $contenders, int $rounds, int $workers): array
+{
+    if ($workers === 1) {
+        return work($workload, $contenders, $rounds, null);
+    }
+    [$near, $far] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
+    if (pcntl_fork() === 0) {
+        fclose($near);
+        fwrite($far, serialize(work($workload, $contenders, $rounds, $far)));
+        exit();
+    }
+    fclose($far);
+    $mine = work($workload, $contenders, $rounds, $near);
+    $theirs = unserialize(stream_get_contents($near));
+    pcntl_wait($status);
+    return array_merge_recursive($mine, $theirs);
+}
+
+/** @param list<float> $samples */
+function percentiles(array $samples): string
+{
+    sort($samples);
+    $at = fn(float $share): float => $samples[(int) (count($samples) * $share)];
+    return sprintf("%.0f\t%.0f", $at(0.5), $at(0.99));
+}
+
+function target(string $peer, Workload $workload, int $workers): string
+{
+    return match (true) {
+        $workload->bytes !== 100 => '',
+        $peer === 'apcu_fetch' && $workers === 2 => $workload->keys === 100_000 ? '2' : '1',
+        $peer === 'file' => '8',
+        default => '',
+    };
+}
+
+/** @param list<array{string, string}> $pairs sekali's call and its peer */
+function compare(Workload $workload, array $pairs, int $rounds, int $workers): void
+{
+    $contenders = array_values(array_unique(array_merge(...$pairs)));
+    $figures = array_map(percentiles(...), measure($workload, $contenders, $rounds, $workers));
+    foreach ($pairs as [$ours, $peer]) {
+        $work = sprintf(
+            'PHP %s, %s, %s keys, %s',
+            $ours === 'put' ? 'put' : "hit by $ours",
+            $workload->bytes < 1024 ? "$workload->bytes B" : ($workload->bytes >> 10) . ' KB',
+            number_format($workload->keys),
+            $workers === 1 ? 'one worker' : 'two workers',
+        );
+        $target = target($peer, $workload, $workers);
+        echo "$work\t$peer\t$figures[$ours]\t$figures[$peer]\t$target\n";
+    }
+}
+
+function remove_tree(string $path): void
+{
+    foreach (new FilesystemIterator($path) as $name => $entry) {
+        $entry->isDir() ? remove_tree($name) : unlink($name);
+    }
+    rmdir($path);
+}
+
+/** In a process of its own, because an open handle keeps the RAM of a removed store. */
+function run_workload(int $keys, int $bytes, int $rounds): bool
+{
+    $directory = '/dev/shm/sekali-php-bench-' . bin2hex(random_bytes(6));
+    mkdir($directory, 0700);
+    if (pcntl_fork() === 0) {
+        pcntl_signal(SIGINT, SIG_DFL);
+        $workload = new Workload($directory, $keys, $bytes);
+        foreach ([HITS, STORES] as $pairs) {
+            compare($workload, $pairs, $rounds, workers: 1);
+            compare($workload, $pairs, $rounds, workers: 2);
+        }
+        exit();
+    }
+    pcntl_wait($status);
+    remove_tree($directory);
+    return $status === 0;
+}
+
+if (!extension_loaded('sekali') || !function_exists('apcu_enabled') || !apcu_enabled()) {
+    fwrite(STDERR, "php_bench.php needs the options of php that its first lines give\n");
+    exit(2);
+}
+pcntl_signal(SIGINT, SIG_IGN); // Ctrl-C ends the workload, and this process then tidies up
+$quick = in_array('--quick', $argv, true);
+$shapes = [[1000, 100], [100_000, 100], [1000, 4096]];
+foreach ($quick ? $shapes : [...$shapes, [100_000, 4096], [1000, LARGE_BYTES]] as [$keys, $bytes]) {
+    run_workload($keys, $bytes, rounds: $quick ? 3 : 15) or exit(1);
+}

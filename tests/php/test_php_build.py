@@ -1,0 +1,48 @@
+"""What is shipped: the exported symbols, the stub file, and a build by phpize."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[2] / "contrib/php"
+
+DESCRIBE = r"""
+    $functions = [new ReflectionFunction('Sekali\refuse_missing_class')];
+    foreach (preg_grep('/^Sekali/', get_declared_classes()) as $name) {
+        $class = new ReflectionClass($name);
+        echo $name, $class->getModifiers(), serialize($class->getConstants());
+        echo implode($class->getProperties());
+        array_push($functions, ...$class->getMethods());
+    }
+    foreach ($functions as $function) {
+        echo "\n$function->name: {$function->getReturnType()}";
+        foreach ($function->getParameters() as $it) {
+            echo "\n  {$it->getType()} $it->name ";
+            echo $it->isOptional() ? serialize($it->getDefaultValue()) : '';
+        }
+    }
+"""
+
+
+def test_only_get_module_is_exported():
+    command = ["nm", "-D", "--defined-only", "-j", os.environ["SEKALI_PHP_EXTENSION"]]
+    assert subprocess.check_output(command, text=True).split() == ["get_module"]
+
+
+def test_the_stub_declares_what_the_extension_does(php):
+    script = php.script(f"require '{SOURCE}/sekali.stub.php';" + DESCRIBE)
+    declared = subprocess.check_output([php.program, "-n", script], text=True)
+    assert "fetch: mixed" in declared
+    php(DESCRIBE, prints=declared)
+
+
+@pytest.mark.skipif("SEKALI_PHP_PRELOAD" in os.environ, reason="the plain build covers it")
+def test_phpize_builds_it_against_the_shared_library(php, tmp_path):
+    copy = shutil.copytree(SOURCE, tmp_path / "php")
+    env = {**os.environ, "PKG_CONFIG_PATH": os.environ["SEKALI_PKG_CONFIG_PATH"], "CFLAGS": "-O0"}
+    subprocess.run("phpize && ./configure && make -j2", shell=True, cwd=copy, env=env, check=True)
+    php("same([true, false], [computes(KEY), computes(KEY)]);",
+        ini={"extension": copy / "modules/sekali.so"})

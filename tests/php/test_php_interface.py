@@ -1,0 +1,137 @@
+"""Arguments, policies, stores and the status, as a PHP programmer meets them."""
+
+import os
+
+import pytest
+
+
+def test_get_put_delete(php):
+    php("""
+        same([null, 7], [$cache->get('n', KEY), $cache->get('n', KEY, default: 7)]);
+        same(true, $cache->put(namespace: 'n', fields: KEY, value: 'a'));
+        same(['a', null], [$cache->get('n', KEY), $cache->get('other', KEY)]);
+        same([true, true], [$cache->delete('n', KEY), $cache->delete('n', KEY)]);
+        same([null, null, null], [$cache->get('n', KEY), $cache->lastError(), $cache->status()]);
+        same(getenv('SEKALI_STORE'), $cache->path());
+    """)
+
+
+def test_every_kind_of_callable(php):
+    php("""
+        class Magic {
+            function __invoke() { return 'invoke'; }
+            function __call($name, $arguments) { return $name; }
+            static function fixed() { return 'static'; }
+        }
+        $callables = [new Magic(), [new Magic(), 'called'], 'Magic::fixed', 'phpversion'];
+        foreach ([...$callables, ...$callables] as $i => $callable) {
+            same($callable(), $cache->fetch('n', [$i % 4], $callable));
+        }
+    """)
+
+
+def test_an_entry_must_be_within_both_ttls(php):
+    php(r"""
+        same([true, true], [computes(['zero'], ttl: 0), computes(['zero'])]);
+        same([true, true], [computes(['past'], ttl: -5), computes(['past'])]);
+        $cache->put('n', ['short'], 'a', ttl: 0.01);
+        $cache->put('n', KEY, 'a');
+        usleep(50_000);
+        same(null, $cache->get('n', ['short']));
+        foreach ([null, 300, 300.5, '300', '5M', '1h30m', PHP_INT_MAX, $cache::FOREVER] as $ttl) {
+            same('a', $cache->get('n', KEY, ttl: $ttl));
+        }
+        same(null, $cache->get('n', KEY, ttl: '10ms'));
+        same(true, computes(KEY, ttl: 0.01));
+    """)
+
+
+def test_verify_recomputes_a_hit(php, sekali):
+    php("same([true, false, true], [computes(KEY), computes(KEY), computes(KEY, verify: 1)]);")
+    assert sekali.stats("n")["verify_mismatches"] == 1
+
+
+def test_wrong_arguments_are_named(php):
+    php(r"""
+        use Sekali\Cache;
+        throws('ArgumentCountError', 'at least 1', fn() => new Cache());
+        throws('ValueError', '$store', fn() => new Cache(''));
+        throws('ValueError', '$store', fn() => new Cache("./a\0b"));
+        foreach (['lots', '1K', -1, 0, '65G', "16M\0"] as $size) {
+            throws('ValueError', '$maxSize', fn() => new Cache('./a', $size));
+        }
+        throws('ValueError', '$ttl', fn() => computes(KEY, ttl: 'soon'));
+        throws('ValueError', '$stale', fn() => computes(KEY, stale: NAN));
+        throws('TypeError', '$wait', fn() => computes(KEY, wait: []));
+        throws('ValueError', '$verify', fn() => computes(KEY, verify: 2));
+        throws('TypeError', '$compute', fn() => $cache->fetch('n', KEY, 'no_such_function'));
+        throws('TypeError', '$fields', fn() => $cache->get('n', 'key'));
+        throws('ArgumentCountError', 'at least 3', fn() => $cache->put('n', KEY));
+        throws('Error', 'already', fn() => $cache->__construct('./a'));
+        throws('Error', 'clone', fn() => clone $cache);
+        throws('Exception', 'not allowed', fn() => serialize($cache));
+        throws('Error', 'readonly', fn() => (new Sekali\File('a'))->path = 'b');
+    """)
+
+
+def test_an_unusable_store_computes_says_why_and_recovers(php):
+    php.store.write_text("a file is in the way")
+    php("""
+        same([true, true], [computes(KEY), computes(KEY)]);
+        same(true, str_contains($cache->status(), $cache->path()));
+        same([false, $cache->status()], [$cache->put('n', KEY, 1), $cache->lastError()]);
+        same([false, 'default'], [$cache->delete('n', KEY), $cache->get('n', KEY, 'default')]);
+        unlink($cache->path());
+        while (computes(KEY)) {
+            usleep(10_000);
+        }
+        same(null, $cache->status());
+    """)
+    assert len(php.log.splitlines()) == 1 and str(php.store) in php.log
+
+
+def test_a_relative_store_is_found_from_the_current_directory(php, sekali):
+    php(r"""
+        foreach (['one' => '8M', 'two' => 16 << 20] as $site => $size) {
+            mkdir($site);
+            chdir($site);
+            $mine = new Sekali\Cache('./cache', $size);
+            chdir('..');
+            same($site, $mine->fetch('n', KEY, fn() => $site));
+        }
+    """)
+    for site, size in (("one", 8 << 20), ("two", 16 << 20)):
+        assert sekali.json("stats", "-s", php.directory / site / "cache")["max_size_bytes"] == size
+
+
+def test_idle_handles_are_bounded_and_used_ones_stay(php):
+    php(r"""
+        $descriptors = [];
+        for ($i = 0; $i < 50; $i++) {
+            same(true, (new Sekali\Cache("./site$i", '4M'))->put('n', KEY, $i));
+            $descriptors[] = count(scandir('/proc/self/fd'));
+        }
+        same(true, $descriptors[9] > $descriptors[0]);
+        same(true, $descriptors[49] <= $descriptors[39]);
+        same(0, (new Sekali\Cache('./site0', '4M'))->get('n', KEY));
+        same([true, false], [computes(KEY), computes(KEY)]);
+    """)
+
+
+def test_open_basedir_bounds_paths(php, tmp_path):
+    php(rf"""
+        throws('ValueError', 'open_basedir', fn() => new Sekali\Cache('{tmp_path}/store'));
+        $outside = ['f' => new Sekali\File('{tmp_path}/input')];
+        same([true, true], [computes($outside), computes($outside)]);
+    """, ini={"open_basedir": php.directory})
+    assert "open_basedir" in php.log and not os.listdir(tmp_path)
+
+
+@pytest.mark.skipif("SEKALI_PHP_PRELOAD" in os.environ, reason="the sanitizer has its own handler")
+@pytest.mark.parametrize("setting", ["0", "1"])
+def test_the_fault_guard_can_be_turned_off(php, setting):
+    php(r"""
+        computes(KEY);
+        preg_match('/SigCgt:\s*(\w+)/', file_get_contents('/proc/self/status'), $caught);
+        echo hexdec(substr($caught[1], -8)) >> (SIGBUS - 1) & 1;
+    """, ini={"sekali.fault_guard": setting}, prints=setting)

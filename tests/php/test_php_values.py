@@ -1,0 +1,181 @@
+"""A value comes back as it went in, or is computed again."""
+
+import pytest
+
+
+def test_values_come_back_exactly(php):
+    php(r"""
+        enum Suit { case Hearts; }
+        class Point { public function __construct(private int $x, protected ?Point $next) {} }
+        $cycle = new stdClass();
+        $cycle->self = $cycle;
+        $loop = [1];
+        $loop[] = &$loop;
+        $values = [
+            null, false, true, '', 'N;', "\0", 0, -0.0, 0.1 + 0.2, INF, [], [1, 'a' => [null]],
+            Suit::Hearts, new Point(1, new Point(2, null)), $cycle, $loop, range(0, 5000),
+            new DateTimeImmutable('2020-02-29 12:00 Asia/Jakarta'), new ArrayObject([1]),
+            ...array_map('random_bytes', [...range(1020, 1030), 4096, 3 << 20]),
+            ...array_map(fn($size) => [random_bytes($size)], range(1000, 1020)),
+        ];
+        foreach ($values as $i => $value) {
+            same($value, $cache->fetch('fetched', [$i], fn() => $value));
+            same($value, $cache->fetch('fetched', [$i], fn() => 'computed again'));
+            same(true, $cache->put('put', [$i], $value));
+            same($value, $cache->get('put', [$i], default: 'missing'));
+        }
+    """)
+    assert php.log == ""
+
+
+def test_floats_are_exact_whatever_the_ini_says(php):
+    php("""
+        $cache->put('n', KEY, [0.1 + 0.2]);
+        same(true, $cache->get('n', KEY) === [0.1 + 0.2]);
+        same('d:0.3;', serialize(0.1 + 0.2));
+    """, ini={"serialize_precision": 5})
+
+
+def test_changing_a_result_does_not_change_the_next_hit(php):
+    php("""
+        $shared = 'text';
+        $by_reference = function &() use (&$shared) { return $shared; };
+        $text = $cache->fetch('text', KEY, $by_reference);
+        $text[0] = 'n';
+        $cache->fetch('object', KEY, fn() => (object) ['a' => 1])->a = 2;
+        $cache->get('object', KEY)->a = 3;
+        same(['text', 'text'], [$shared, $cache->get('text', KEY)]);
+        same(1, $cache->get('object', KEY)->a);
+    """)
+
+
+@pytest.mark.parametrize(
+    "value, reason",
+    [
+        ("fn() => 1", "Closure"),
+        ("[new class {}]", "anonymous"),
+        ("STDERR", "resource"),
+        ("['a' => [new stdClass(), (object) ['log' => STDERR]]]", "resource"),
+        ("new Holder(new Holder(1), STDERR)", "resource"),
+        ("new ArrayObject([STDERR])", "resource"),
+        ("new Refuses()", "not today"),
+    ],
+)
+def test_what_cannot_be_serialized_is_returned_and_removes_the_older_value(php, value, reason):
+    php(f"""
+        class Holder {{ function __construct(private $a, private $b = null) {{}} }}
+        class Refuses {{ function __serialize() {{ throw new Exception('not today'); }} }}
+        $value = {value};
+        same(true, $value === $cache->fetch('n', KEY, fn() => $value));
+        same(true, computes(KEY));
+        same(false, $cache->put('n', KEY, $value));
+        same(true, str_contains($cache->lastError(), '{reason}'));
+        same(true, computes(KEY));
+    """)
+    assert "cannot serialize a result" in php.log
+
+
+def test_a_class_may_leave_its_resource_out(php):
+    php("""
+        class Log {
+            public $stream;
+            function __construct(public string $name) { $this->stream = STDERR; }
+            function __sleep() { return ['name']; }
+        }
+        same(true, $cache->put('n', KEY, new Log('access')));
+        same('access', $cache->get('n', KEY)->name);
+    """)
+
+
+@pytest.mark.parametrize(
+    "before, value, after",
+    [
+        ("class A {}", "new A()", ""),
+        ("class A {}", "[new ArrayObject([new A()])]", ""),
+        ("class A {}", "new A()", "spl_autoload_register(fn() => throw new Exception());"),
+        ("class A { public $x = 'a'; }", "new A()", "class A { public int $x; }"),
+        ("class A {}", "new A()", "class A { function __wakeup() { throw new Error(); } }"),
+        ("enum A { case Old; }", "A::Old", "enum A { case Fresh; }"),
+        ("enum A { case Old; }", "A::Old", ""),
+    ],
+)
+def test_what_no_longer_unserializes_is_computed_in_silence(php, before, value, after):
+    php(f"{before} same(true, $cache->put('n', KEY, {value}));")
+    php(after + """
+        set_error_handler(fn($level, $message) => print($message));
+        same('default', $cache->get('n', KEY, 'default'));
+        same([true, false], [computes(KEY), computes(KEY)]);
+        same(-1, error_reporting());
+        same(__PHP_Incomplete_Class::class, unserialize('O:1:"B":0:{}')::class);
+        trigger_error('still handled');
+    """, prints="still handled")
+    assert php.log.count("cannot read a stored value") == 1
+
+
+def test_classes_are_autoloaded_and_their_hooks_may_use_the_cache(php):
+    (php.directory / "A.php").write_text("""<?php
+        class A {
+            function __sleep() { $GLOBALS['cache']->put('hook', ['sleep'], [1]); return []; }
+            function __wakeup() { same([1], $GLOBALS['cache']->get('hook', ['sleep'])); }
+        }
+    """)
+    autoload = "spl_autoload_register(fn($class) => require \"$class.php\");"
+    php(autoload + "$cache->put('n', KEY, [new A(), 'tail']);")
+    php(autoload + "$hit = $cache->get('n', KEY); same([new A(), 'tail'], $hit);")
+
+
+def test_a_serialize_in_progress_does_not_leak_into_a_stored_value(php):
+    php("""
+        class Old implements Serializable {
+            function serialize() { $GLOBALS['cache']->put('n', KEY, $GLOBALS['pair']); return ''; }
+            function unserialize($_) { same($GLOBALS['pair'], $GLOBALS['cache']->get('n', KEY)); }
+        }
+        $object = (object) ['a' => 1];
+        $pair = [$object, $object];
+        unserialize(serialize(['first', $object, new Old()]));
+        same($pair, $cache->get('n', KEY));
+    """, ini={"error_reporting": "E_ALL & ~E_DEPRECATED"})
+
+
+@pytest.mark.parametrize("hook", ["__sleep", "__wakeup"])
+def test_exit_in_a_hook_still_exits(php, hook):
+    php(f"""
+        class A {{ function {hook}() {{ exit('bye'); }} }}
+        $cache->fetch('n', KEY, fn() => new A());
+        $cache->fetch('n', KEY, fn() => print('computed'));
+        echo 'went on';
+    """, prints="bye")
+
+
+def test_a_value_over_the_limit_is_returned_and_said(php):
+    php(r"""
+        $small = new Sekali\Cache('./small', maxSize: '4M');
+        $large = str_repeat('x', 3 << 20);
+        same($large, $small->fetch('n', KEY, fn() => $large));
+        same([true, null], [$small->put('n', KEY, 'old'), $small->lastError()]);
+        same([false, true], [$small->put('n', KEY, $large), is_string($small->lastError())]);
+        same([null, null], [$small->get('n', KEY), $small->status()]);
+    """)
+    assert "cannot store a result" in php.log
+
+
+def test_calls_leak_no_memory(php):
+    php(r"""
+        $round = function () use ($cache) {
+            foreach (['a', str_repeat('b', 5000), [str_repeat('c', 5000)], fn() => 1] as $value) {
+                $cache->delete('n', KEY);
+                $cache->fetch('n', KEY, fn() => $value);
+                $cache->fetch('n', KEY, fn() => $value, verify: 1);
+                $cache->put('n', KEY, $value, ttl: '1h');
+                $cache->get('n', KEY, [$value]);
+                $cache->get('n', [new Sekali\File('a'), new Sekali\Bytes('b'), STDERR]);
+                throws('Error', '', fn() => $cache->fetch('e', KEY, fn() => throw new Error()));
+                (new Sekali\Cache($cache->path()))->put('n', [STDERR], 1);
+            }
+        };
+        for ($i = 0; $i < 50; $i++) {
+            $round();
+            $used = $i < 2 ? memory_get_usage() : $used;
+        }
+        same($used, memory_get_usage());
+    """)
