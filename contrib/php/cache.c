@@ -2,6 +2,7 @@
 #include "php_sekali.h"
 
 #include <math.h>
+#include <zend_closures.h>
 #include <zend_exceptions.h>
 
 struct cache {
@@ -122,15 +123,14 @@ static ZEND_METHOD(Cache, fetch)
 {
     struct ext_call call;
     call.policy = (sekali_policy)SEKALI_POLICY_INIT;
-    zend_fcall_info compute;
-    zend_fcall_info_cache target;
+    zval *compute;
     zval *ttl = NULL;
     zval *stale = NULL;
     zval *wait = NULL;
     ZEND_PARSE_PARAMETERS_START(3, 7)
     Z_PARAM_STR(call.name_space)
     Z_PARAM_ARRAY_HT(call.fields)
-    Z_PARAM_FUNC(compute, target)
+    Z_PARAM_ZVAL(compute)
     Z_PARAM_OPTIONAL
     Z_PARAM_ZVAL(ttl)
     Z_PARAM_ZVAL(stale)
@@ -138,6 +138,13 @@ static ZEND_METHOD(Cache, fetch)
     Z_PARAM_DOUBLE(call.policy.verify)
     ZEND_PARSE_PARAMETERS_END();
 
+    /* A hit should not pay for resolving a closure, which is always callable. */
+    bool is_closure = Z_TYPE_P(compute) == IS_OBJECT && Z_OBJCE_P(compute) == zend_ce_closure;
+    char *why = NULL;
+    if (!is_closure && !zend_is_callable_ex(compute, NULL, 0, NULL, NULL, &why)) {
+        zend_wrong_callback_error(3, why);
+        RETURN_THROWS();
+    }
     if (!(call.policy.verify >= 0 && call.policy.verify <= 1)) {
         zend_argument_value_error(7, "must be between 0 and 1");
         RETURN_THROWS();
@@ -146,7 +153,7 @@ static ZEND_METHOD(Cache, fetch)
     if (call.store && read_duration(ttl, 4, &call.policy.ttl_ms) &&
         read_duration(stale, 5, &call.policy.stale_ms) &&
         read_duration(wait, 6, &call.policy.wait_ms))
-        ext_fetch(&call, &compute, &target, return_value);
+        ext_fetch(&call, compute, return_value);
 }
 
 /* The arguments of get() and put(), which differ only in whether the third is required. */

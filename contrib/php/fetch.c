@@ -10,66 +10,95 @@ enum {
     SMALL_VALUE_BYTES = 1024
 };
 
-/* Where a hit lands: a small one in `small`, any other straight in the string that is returned. */
-struct landing {
+/* One lookup. A small hit lands in `small`, any other straight in the string that is returned. */
+struct lookup {
     sekali_value value;
     zend_string *large;
-    bool out_of_memory;
+    const struct ext_call *call;
+    zval *result;
+    double waited_seconds;
+    bool bailed_out; /* a fatal error was stopped, to be raised once the library has returned */
     char small[SMALL_VALUE_BYTES + 1]; /* the unserializer wants a NUL at the end */
 };
 
-/* A fatal error is stopped here, and raised again once the library has returned. */
-static void *grow_landing(sekali_value *value, size_t capacity)
+static void *grow_value(sekali_value *value, size_t capacity)
 {
-    struct landing *landing = (struct landing *)value;
-    if (landing->out_of_memory)
+    struct lookup *lookup = (struct lookup *)value;
+    if (lookup->bailed_out)
         return NULL;
     SEKALI_G(inside_library) = true;
     zend_try
     {
         zend_string *larger = zend_string_alloc(capacity, false);
         memcpy(ZSTR_VAL(larger), value->data, MIN(value->size, capacity));
-        if (landing->large)
-            zend_string_efree(landing->large);
-        landing->large = larger;
+        if (lookup->large)
+            zend_string_efree(lookup->large);
+        lookup->large = larger;
     }
     zend_catch
     {
-        landing->out_of_memory = true;
+        lookup->bailed_out = true;
     }
     zend_end_try();
     SEKALI_G(inside_library) = false;
-    return landing->out_of_memory ? NULL : ZSTR_VAL(landing->large);
+    return lookup->bailed_out ? NULL : ZSTR_VAL(lookup->large);
 }
 
-static zend_always_inline void prepare_landing(struct landing *landing)
+static zend_never_inline bool decode(struct lookup *lookup)
 {
-    landing->value = (sekali_value){
-        .data = landing->small,
+    /* Autoloaders and __wakeup() may call the cache, and must build their keys elsewhere. */
+    sekali_key *key_in_use = SEKALI_G(key);
+    SEKALI_G(key) = NULL;
+    volatile bool decoded = false;
+    zend_try
+    {
+        char why[SEKALI_TEXT_SIZE];
+        ((char *)lookup->value.data)[lookup->value.size] = '\0';
+        decoded = ext_decode(&lookup->value, lookup->result, why);
+        if (!decoded && !EG(exception))
+            ext_log_once(lookup->call->name_space, "cannot read a stored value", why);
+    }
+    zend_catch
+    {
+        lookup->bailed_out = true;
+    }
+    zend_end_try();
+    sekali_key_free(SEKALI_G(key));
+    SEKALI_G(key) = key_in_use;
+    return decoded;
+}
+
+/* A script that is ending accepts any value, so that it neither claims the key nor waits. */
+static int is_usable(void *context, const sekali_value *value)
+{
+    struct lookup *lookup = context;
+    return value->tag == SEKALI_TAG_RAW || decode(lookup) || lookup->bailed_out || EG(exception);
+}
+
+/* Gives the key to look up. */
+static zend_always_inline sekali_key *start_lookup(struct lookup *lookup, struct ext_call *call,
+                                                   zval *result)
+{
+    lookup->value = (sekali_value){
+        .data = lookup->small,
         .capacity = SMALL_VALUE_BYTES,
-        .resize = grow_landing,
+        .resize = grow_value,
     };
-    landing->large = NULL;
-    landing->out_of_memory = false;
+    lookup->large = NULL;
+    lookup->call = call;
+    lookup->result = result;
+    lookup->bailed_out = false;
+    call->policy.usable = is_usable;
+    call->policy.context = lookup;
+    return ext_key(call->name_space, call->fields);
 }
 
-static zend_never_inline bool decode(const struct ext_call *call, const sekali_value *stored,
-                                     zval *result)
+/* After a hit, the result holds the value. */
+static zend_always_inline void finish_lookup(struct lookup *lookup, struct ext_call *call,
+                                             sekali_result outcome)
 {
-    char why[SEKALI_TEXT_SIZE];
-    if (ext_decode(stored, result, why))
-        return true;
-    if (!EG(exception))
-        ext_log_once(call->name_space, "cannot read a stored value", why);
-    return false;
-}
-
-/* Ends a lookup. True if it was a hit that `result` now holds. */
-static zend_always_inline bool finish_lookup(const struct ext_call *call, sekali_result outcome,
-                                             struct landing *landing, zval *result)
-{
-    sekali_value *value = &landing->value;
-    if (UNEXPECTED(landing->out_of_memory)) {
+    call->policy.context = NULL;
+    if (UNEXPECTED(lookup->bailed_out)) {
         ext_abandon_flights();
         zend_bailout();
     }
@@ -78,33 +107,26 @@ static zend_always_inline bool finish_lookup(const struct ext_call *call, sekali
     if (UNEXPECTED(outcome == SEKALI_BYPASS) && sekali_key_status(SEKALI_G(key)) != SEKALI_OK)
         ext_log_once(call->name_space, "cannot use the key", sekali_key_status_text(SEKALI_G(key)));
 
-    bool hit = outcome == SEKALI_HIT;
-    if (hit && value->tag == SEKALI_TAG_RAW && !landing->large) {
-        ZVAL_STRINGL(result, landing->small, value->size);
-        return true;
+    size_t size = lookup->value.size;
+    if (outcome != SEKALI_HIT || lookup->value.tag != SEKALI_TAG_RAW) {
+        if (lookup->large)
+            zend_string_efree(lookup->large);
+    } else if (lookup->large) {
+        ZSTR_LEN(lookup->large) = size;
+        ZSTR_VAL(lookup->large)[size] = '\0';
+        ZVAL_NEW_STR(lookup->result, lookup->large);
+    } else {
+        ZVAL_STRINGL(lookup->result, lookup->small, size);
     }
-    if (hit) {
-        ((char *)value->data)[value->size] = '\0';
-        if (value->tag == SEKALI_TAG_RAW) {
-            ZSTR_LEN(landing->large) = value->size;
-            ZVAL_NEW_STR(result, landing->large);
-            return true;
-        }
-        hit = decode(call, value, result);
-    }
-    if (landing->large)
-        zend_string_efree(landing->large);
-    return hit;
 }
 
 bool ext_get(struct ext_call *call, zval *result)
 {
-    struct landing landing;
-    prepare_landing(&landing);
-    sekali_key *key = ext_key(call->name_space, call->fields);
-    sekali_result outcome =
-        sekali_get_with(call->store->handle, key, &call->policy, &landing.value);
-    return finish_lookup(call, outcome, &landing, result);
+    struct lookup lookup;
+    sekali_key *key = start_lookup(&lookup, call, result);
+    sekali_result outcome = sekali_get_with(call->store->handle, key, &call->policy, &lookup.value);
+    finish_lookup(&lookup, call, outcome);
+    return outcome == SEKALI_HIT;
 }
 
 /* Gives a ticket for the flight, which is never 0. */
@@ -150,13 +172,11 @@ static void store_result(const struct ext_call *call, zend_ulong ticket, zval *r
 }
 
 static zend_never_inline void compute_and_store(const struct ext_call *call, zend_ulong ticket,
-                                                zend_fcall_info *compute,
-                                                zend_fcall_info_cache *target, zval *result)
+                                                zval *compute, zval *result)
 {
     zend_try
     {
-        compute->retval = result;
-        zend_call_function(compute, target);
+        call_user_function(NULL, NULL, compute, result, 0, NULL);
         if (Z_ISREF_P(result))
             zend_unwrap_reference(result);
         if (ticket && !EG(exception))
@@ -173,10 +193,10 @@ static zend_never_inline void compute_and_store(const struct ext_call *call, zen
 }
 
 /* The engine asks for attention when max_execution_time is up or a signal handler is due. */
-static int engine_interrupts(void *waited_ms, const sekali_flight_info *flight, double seconds)
+static int engine_interrupts(void *context, const sekali_flight_info *flight, double waited_seconds)
 {
     (void)flight;
-    *(int64_t *)waited_ms = (int64_t)(seconds * 1000);
+    ((struct lookup *)context)->waited_seconds = waited_seconds;
     return zend_atomic_bool_load_ex(&EG(vm_interrupt));
 }
 
@@ -189,34 +209,26 @@ static ZEND_COLD void serve_interrupt(void)
         zend_interrupt_function(EG(current_execute_data));
 }
 
-void ext_fetch(struct ext_call *call, zend_fcall_info *compute, zend_fcall_info_cache *target,
-               zval *result)
+void ext_fetch(struct ext_call *call, zval *compute, zval *result)
 {
     sekali_policy *policy = &call->policy;
-    int64_t waited_ms = 0;
     policy->waiting = engine_interrupts;
-    policy->context = &waited_ms;
     do {
-        struct landing landing;
-        prepare_landing(&landing);
-        sekali_flight *flight = NULL;
-        sekali_key *key = ext_key(call->name_space, call->fields);
+        struct lookup lookup;
+        sekali_flight *flight;
+        sekali_key *key = start_lookup(&lookup, call, result);
         sekali_result outcome =
-            sekali_begin(call->store->handle, key, policy, &landing.value, &flight);
+            sekali_begin(call->store->handle, key, policy, &lookup.value, &flight);
         zend_ulong ticket = flight ? hold_flight(flight) : 0;
-        if (finish_lookup(call, outcome, &landing, result) || EG(exception))
-            break;
-
-        if (outcome == SEKALI_INTERRUPTED) {
-            serve_interrupt();
-            if (policy->wait_ms != SEKALI_FOREVER)
-                policy->wait_ms -= MIN(waited_ms, policy->wait_ms);
-        } else if (outcome == SEKALI_HIT && !(policy->flags & SEKALI_FORCE)) {
-            policy->flags |= SEKALI_FORCE; /* to replace the value that PHP cannot read */
-        } else {
-            compute_and_store(call, ticket, compute, target, result);
-            break;
+        finish_lookup(&lookup, call, outcome);
+        if (outcome == SEKALI_HIT)
+            return;
+        if (outcome != SEKALI_INTERRUPTED) {
+            compute_and_store(call, ticket, compute, result);
+            return;
         }
+        serve_interrupt();
+        if (policy->wait_ms != SEKALI_FOREVER)
+            policy->wait_ms -= MIN((int64_t)(lookup.waited_seconds * 1000), policy->wait_ms);
     } while (!EG(exception));
-    policy->context = NULL;
 }

@@ -1,9 +1,10 @@
 /* What the files of the PHP extension share.
  *
  * Two rules hold throughout:
- *  - A fatal error is a longjmp(). It must not cross the library's frames, so the callbacks that
- *    the library makes only take notes, and the work is done once it has returned.
- *  - PHP code can call the cache again. None runs between building the one key and its last use.
+ *  - A fatal error is a longjmp(). It must not cross the library's frames, so a callback from
+ *    the library either cannot raise one, or stops it until the library has returned.
+ *  - PHP code can call the cache again. None runs between building the one key and its last use,
+ *    unless the key is set aside first.
  */
 #ifndef PHP_SEKALI_H
 #define PHP_SEKALI_H
@@ -69,8 +70,7 @@ struct ext_call {
 
 /* False on a miss, which leaves `result` null. */
 bool ext_get(struct ext_call *call, zval *result);
-void ext_fetch(struct ext_call *call, zend_fcall_info *compute, zend_fcall_info_cache *target,
-               zval *result);
+void ext_fetch(struct ext_call *call, zval *compute, zval *result);
 void ext_abandon_flights(void);
 
 /* ---- fields.c ---- */

@@ -60,6 +60,15 @@ def test_a_stale_value_is_served_while_one_caller_refreshes(php):
     php(script, prints="new")
 
 
+def test_a_value_that_no_longer_unserializes_is_replaced_once(php):
+    php("class Gone {} $cache->put('n', KEY, new Gone());")
+    scripts = [php.start(OWNER) for _ in range(3)]
+    computing = php.expect("computing")
+    php.await_waiters(2)
+    computing.release("new")
+    assert [script.output() for script in scripts] == ["new"] * 3
+
+
 def test_waiters_go_ahead_together_when_the_result_cannot_be_serialized(php):
     php.start("$cache->fetch('n', KEY, fn() => [meet('first'), STDERR]);")
     first = php.expect("first")

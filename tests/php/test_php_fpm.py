@@ -159,16 +159,16 @@ def test_an_unusable_store_is_logged_once_and_the_page_stays_clean(php, start_fp
     fpm = start_fpm(1, ini={"error_log": log})
     for image in ("one", "two", "three"):
         assert fpm(f"echo $cache->fetch('n', KEY, fn() => '{image}');") == image
-    assert log.read_text().count(str(php.store)) == 1
+    assert [str(php.store) in line for line in log.read_text().splitlines()] == [True]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_workers_do_not_inherit_the_handle_of_a_root_master(php, start_fpm):
     nobody = pwd.getpwnam("nobody")
-    os.chown(php.directory, nobody.pw_uid, nobody.pw_gid)
     preload = php.script(rf"""
         (new Sekali\Cache('{php.store}'))->put('n', ['id' => 1], 'root only');
         rename('{php.store}', '{php.directory}/moved');
+        chown('{php.directory}', 'nobody');
     """)
     fpm = start_fpm(1, user="nobody", ini={
         "zend_extension": "opcache", "opcache.preload": preload, "opcache.preload_user": "root",

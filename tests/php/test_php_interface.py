@@ -21,8 +21,11 @@ def test_every_kind_of_callable(php):
         class Magic {
             function __invoke() { return 'invoke'; }
             function __call($name, $arguments) { return $name; }
+            private function hidden() { return 'private'; }
+            function viaPrivate($cache) { return $cache->fetch('p', KEY, [$this, 'hidden']); }
             static function fixed() { return 'static'; }
         }
+        same('private', (new Magic())->viaPrivate($cache));
         $callables = [new Magic(), [new Magic(), 'called'], 'Magic::fixed', 'phpversion'];
         foreach ([...$callables, ...$callables] as $i => $callable) {
             same($callable(), $cache->fetch('n', [$i % 4], $callable));
@@ -70,7 +73,8 @@ def test_wrong_arguments_are_named(php):
         throws('Error', 'already', fn() => $cache->__construct('./a'));
         throws('Error', 'clone', fn() => clone $cache);
         throws('Exception', 'not allowed', fn() => serialize($cache));
-        throws('Error', 'readonly', fn() => (new Sekali\File('a'))->path = 'b');
+        $file = new Sekali\File('a');
+        throws('Error', 'readonly', fn() => $file->path = 'b');
     """)
 
 

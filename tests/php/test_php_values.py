@@ -106,10 +106,23 @@ def test_what_no_longer_unserializes_is_computed_in_silence(php, before, value, 
         same('default', $cache->get('n', KEY, 'default'));
         same([true, false], [computes(KEY), computes(KEY)]);
         same(-1, error_reporting());
+        array_map('spl_autoload_unregister', spl_autoload_functions());
         same(__PHP_Incomplete_Class::class, unserialize('O:1:"B":0:{}')::class);
         trigger_error('still handled');
     """, prints="still handled")
     assert php.log.count("cannot read a stored value") == 1
+
+
+def test_a_failing_hook_that_uses_the_cache_does_not_disturb_the_key(php, sekali):
+    php("""
+        class A {
+            function __wakeup() { $GLOBALS['cache']->put('hook', ['x'], 1); throw new Error(); }
+        }
+        $cache->put('n', KEY, new A());
+        same([true, false, 1], [computes(KEY), computes(KEY), $cache->get('hook', ['x'])]);
+    """)
+    counters = sekali.stats("n")
+    assert (counters["misses"], counters["hits"]) == (1, 1)
 
 
 def test_classes_are_autoloaded_and_their_hooks_may_use_the_cache(php):
