@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import select
 import shutil
 import struct
@@ -41,6 +42,8 @@ class Sekali:
         options = self._options(env, options)
         done = subprocess.run([self.path, *args], timeout=TIMEOUT_SECONDS, **options)
         assert status is None or done.returncode == status, (done.returncode, done.stderr)
+        # A sanitizer exits 1, which is also the status of a miss.
+        assert not re.search("Sanitizer|: runtime error: ", str(done.stderr)), done.stderr
         return done
 
     def start(self, *args, env=None, **options):

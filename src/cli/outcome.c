@@ -26,27 +26,29 @@ int conclude(sekali *cache, const char *action, sekali_result result)
     return status;
 }
 
-void warn_if_unknown(sekali *cache, const char *name_space)
+bool warn_if_unknown(sekali *cache, const char *name_space)
 {
     sekali_stats *stats;
     if (!name_space || sekali_stats_read(cache, name_space, &stats) != SEKALI_OK)
-        return;
+        return false;
     bool is_known = stats->namespace_count > 0;
     sekali_stats_free(stats);
     if (is_known || sekali_stats_read(cache, NULL, &stats) != SEKALI_OK)
-        return;
+        return false;
 
     spelling guess = {.typed = name_space, .typed_size = strlen(name_space)};
     for (size_t i = 0; i < stats->namespace_count; i++)
         spelling_consider(&guess, stats->namespaces[i].name);
-    if (stats->namespace_count > SEKALI_MAX_NAMESPACES)
-        say("'%s' has no statistics of its own; it may be among '%s'", name_space,
-            SEKALI_POOLED_NAMESPACE);
+    bool has_pool = stats->namespace_count > SEKALI_MAX_NAMESPACES;
+    if (has_pool)
+        say("cannot single out '%s': namespaces after the first %d are pooled as '%s'", name_space,
+            SEKALI_MAX_NAMESPACES, SEKALI_POOLED_NAMESPACE);
     else if (guess.best)
         say("the store has no namespace '%s'; did you mean '%s'?", name_space, guess.best);
     else
         say("the store has no namespace '%s'", name_space);
     sekali_stats_free(stats);
+    return has_pool;
 }
 
 void *allocated(void *memory)

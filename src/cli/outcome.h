@@ -2,17 +2,20 @@
 #ifndef SEKALI_CLI_OUTCOME_H
 #define SEKALI_CLI_OUTCOME_H
 
+#include <stdbool.h>
+
 #include "sekali.h"
 
 /* Says "cannot ACTION: CAUSE". Returns the exit status. */
 int report_trouble(sekali *cache, const char *action, sekali_result result);
 
-/* Ends a subcommand: flushes its output, reports any trouble and closes the handle. A listing
- * that was interrupted counts as lost output. Returns the exit status. */
+/* Ends a subcommand: flushes its output, reports any trouble and closes the handle. Whoever gives
+ * SEKALI_INTERRUPTED has said why, or has lost the output. Returns the exit status. */
 int conclude(sekali *cache, const char *action, sekali_result result);
 
-/* Warns of a namespace that the store has not seen, since a typo would look like an empty one. */
-void warn_if_unknown(sekali *cache, const char *name_space);
+/* Warns of a namespace that the store has not seen, since a typo would look like an empty one.
+ * Returns true if it may have entries all the same, among the pooled namespaces. */
+bool warn_if_unknown(sekali *cache, const char *name_space);
 
 /* For allocations without which there is nothing to print: says so and exits on NULL. */
 void *allocated(void *memory) __attribute__((returns_nonnull));

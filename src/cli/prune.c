@@ -72,7 +72,8 @@ static int prune_main(int argc, char **argv)
     options->context = &line;
 
     sekali *cache = open_as_owner(given.store);
-    warn_if_unknown(cache, given.name_space);
+    if (warn_if_unknown(cache, given.name_space))
+        return conclude(cache, "prune", SEKALI_INTERRUPTED);
     sekali_prune_report report = SEKALI_PRUNE_REPORT_INIT;
     sekali_result result = sekali_prune(cache, options, &report);
     progress_clear(&line);

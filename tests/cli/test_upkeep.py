@@ -52,6 +52,12 @@ def test_prune_shows_progress_only_on_a_terminal(filled, seed, terminal):
     assert re.match(rb"(\rsekali: pruning, \d+% done\033\[K)+\r\033\[KRemoved 5003 entries", screen)
 
 
+def test_prune_fails_on_a_namespace_that_it_cannot_single_out(sekali):
+    assert sekali.shell("for n in {1..260}; do sekali put -n n$n k=v; done").returncode == 0
+    assert b"(other)" in sekali("prune", "--all", "-n", "n260", status=1).stderr
+    assert sekali.json("prune", "--all", "-n", "(other)")["entries"] == 6
+
+
 def test_resize(filled):
     filled("resize", "1.5g")
     assert (filled.stats()["max_size_bytes"], filled.stats()["entries"]) == (1536 * MIB, 3)
