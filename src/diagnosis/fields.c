@@ -50,9 +50,10 @@ static void place(struct shape *shape, size_t field, unsigned slot)
 bool fields_match(struct space *space, const sekali_key *key, struct shape *shape)
 {
     const size_t count = key_fields(key, shape->fields, FIELDS_READ);
-    if (count > DIAGNOSIS_FIELDS)
+    shape->folded = count > DIAGNOSIS_FIELDS;
+    if (shape->folded)
         fold_excess(shape, count);
-    shape->count = count > DIAGNOSIS_FIELDS ? DIAGNOSIS_FIELDS : count;
+    shape->count = shape->folded ? DIAGNOSIS_FIELDS : count;
     shape->present = 0;
 
     bool whole = count <= FIELDS_READ;

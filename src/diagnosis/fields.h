@@ -18,6 +18,7 @@ struct shape {
     uint8_t slots[DIAGNOSIS_FIELDS];   /* by field; DIAGNOSIS_FIELDS if it has none */
     uint64_t values[DIAGNOSIS_FIELDS]; /* by slot; hashes of name and value */
     uint32_t present;
+    bool folded;
 };
 
 /* Writes nothing. Returns whether each field has a slot and none went unread. */

@@ -129,8 +129,9 @@ bool history_explain(const struct diagnosis_subject *subject, const struct shape
     why[0] = '\0';
     add_clause(why, names, key_names(shape, nearest.changed, false, names), "changed", "changed");
     add_clause(why, names, key_names(shape, nearest.added, true, names), "is new", "are new");
+    /* A field that seems gone may be among the folded ones. */
     size_t gone = 0;
-    FOR_EACH_SLOT (slot, nearest.gone)
+    FOR_EACH_SLOT (slot, shape->folded ? 0 : nearest.gone)
         fields_name(subject, slot, names[gone++]);
     add_clause(why, names, gone, "is gone", "are gone");
     return why[0] != '\0';

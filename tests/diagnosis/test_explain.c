@@ -50,6 +50,16 @@ Test(explain, tells_changed_from_new_and_gone)
     cr_assert_str_eq(explain(), "a and b changed; d is new; $LANG is gone");
 }
 
+Test(explain, does_not_call_a_field_past_the_limit_gone)
+{
+    set_key("program", I(1), NULL);
+    fetch(0, 0);
+    for (char name[] = "a0"; name[1] < '0' + 40; name[1]++)
+        sekali_key_int(rig.key, name, 0);
+    cr_assert_not_null(strstr(explain(), "are new"));
+    cr_assert_null(strstr(explain(), "gone"));
+}
+
 Test(explain, outlives_busy_namespaces_and_thousands_of_names)
 {
     set_command("orders.csv", 1, 1);
