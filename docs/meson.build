@@ -1,6 +1,6 @@
 # Each man page: its summary, then the pages of the manual that it is made of.
 man_pages = {
-  'sekali.1': ['a cache that processes share, with no server', 'command.md'],
+  'sekali.1': ['a cache that processes share, with no server', 'command.md', 'run.md'],
 }
 
 man_page_targets = []

@@ -63,16 +63,16 @@ static int start(int argc, char **argv)
     return command->main(argc, argv);
 }
 
-static void print_overview(FILE *out)
+static void print_overview(void)
 {
     fputs("Usage: sekali SUBCOMMAND [OPTIONS] [ARG...]\n\n"
           "A cache that the processes of one host share, with no server.\n\nSubcommands:\n",
-          out);
+          stdout);
     for (const subcommand *const *command = subcommands; *command; command++)
-        fprintf(out, "  %-8s%s\n", (*command)->name, (*command)->summary);
+        print_wrapped((*command)->summary, printf("  %-8s", (*command)->name));
     fputs("\nFor example:\n  sekali run -v -- sort orders.csv\n\n"
           "'sekali help SUBCOMMAND' lists its options; 'sekali --version' shows the release.\n",
-          out);
+          stdout);
 }
 
 static bool asks_for_help(const char *word)
@@ -84,7 +84,7 @@ int main(int argc, char **argv)
 {
     if (argc < 2) {
         say("no subcommand was given");
-        print_overview(stderr);
+        print_overview();
         return EXIT_USAGE;
     }
     if (!strcmp(argv[1], "__complete"))
@@ -96,6 +96,6 @@ int main(int argc, char **argv)
     else if (argc > 2 && !asks_for_help(argv[2]))
         return start(2, (char *[]){argv[2], "--help", NULL});
     else
-        print_overview(stdout);
+        print_overview();
     return finish_output(EXIT_SUCCESS);
 }

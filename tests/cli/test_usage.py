@@ -12,7 +12,6 @@ import option_tables
 
 
 @pytest.mark.parametrize("args, cause", [
-    ([], "no subcommand"),
     (["stast"], "did you mean 'stats'"),
     (["STATS"], "did you mean 'stats'"),
     (["rm", "k=v"], "did you mean 'del'"),
@@ -39,6 +38,7 @@ import option_tables
     (["resize", "8M", "-n", "a"], "whole store"),
     (["put", "k=v", "--max-size", "0"], "4 MiB to 64 GiB"),
     (["put", "k=v", "hello"], "standard input"),
+    (["put", "k=v", "\u2014ttl=5"], "typographic dash"),
     (["put"], "needs a key"),
     (["put", "=v"], "no name"),
     (["put", ":=1"], "no name"),
@@ -80,6 +80,8 @@ def test_random_arguments_never_crash_or_reach_the_terminal(sekali):
 
 def test_help_and_version(sekali):
     assert re.fullmatch(rb"sekali \d+\.\d+\.\d+\n", sekali("--version").stdout)
+    assert max(map(len, sekali("--help").stdout.splitlines())) <= 80
+    assert sekali(status=2).stdout == sekali("help").stdout
     names = option_tables.subcommands()
     assert set(names) == set("run get put del ls stats top doctor prune resize".split())
     for name in names:

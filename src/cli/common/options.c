@@ -178,6 +178,12 @@ static void parse_letters(parser *state, const char *word)
     }
 }
 
+/* Web pages and word processors turn "--" into these, and "--ttl=5" would pass for a field. */
+static bool starts_with_long_dash(const char *word)
+{
+    return !strncmp(word, "\u2013", strlen("\u2013")) || !strncmp(word, "\u2014", strlen("\u2014"));
+}
+
 arguments parse_arguments(const subcommand *command, int argc, char **argv, void *settings)
 {
     parser state = {command, settings, {.operands = argv + 1}, argv + 1};
@@ -185,6 +191,8 @@ arguments parse_arguments(const subcommand *command, int argc, char **argv, void
     bool options_ended = false;
     while (state.unread < argv + argc) {
         char *word = *state.unread++;
+        if (!options_ended && starts_with_long_dash(word))
+            usage_error(command, "'%s' starts with a typographic dash; type '--'", word);
         if (options_ended || word[0] != '-' || !word[1]) {
             parsed->operands[parsed->operand_count++] = word;
             options_ended |= command->wraps_command;
