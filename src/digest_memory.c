@@ -12,7 +12,7 @@ static const double WORTH_SECONDS = 0.01;
 static sekali_result read_memory(struct store *store, void *query, unsigned stripe)
 {
     (void)stripe;
-    sekali_result result = write_settle_reboot(store);
+    sekali_result result = write_settle_if_needed(store);
     return result == SEKALI_OK ? entry_read(store, query) : result;
 }
 

@@ -103,7 +103,7 @@ sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
 {
     struct lookup *lookup = argument;
     struct query *query = &lookup->query;
-    sekali_result result = write_settle_reboot(store);
+    sekali_result result = write_settle_if_needed(store);
     if (result == SEKALI_OK)
         result = entry_read(store, query);
     if (result != SEKALI_OK)

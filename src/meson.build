@@ -20,9 +20,9 @@ library_sources = files(
   'flight.c',
   'handle.c',
   'lookup.c',
-  'prune.c',
   'put.c',
   'stats.c',
+  'store/copy.c',
   'store/counters.c',
   'store/files.c',
   'store/gate.c',
@@ -38,6 +38,9 @@ library_sources = files(
   'system/checksum.c',
   'system/guard.c',
   'system/host.c',
+  'upkeep/choose.c',
+  'upkeep/phases.c',
+  'upkeep/shrink.c',
   'value.c',
 )
 subdir('key')

@@ -170,7 +170,7 @@ static sekali_result next_entries(struct store *store, void *argument, unsigned 
         listing->generation = store->generation;
     }
     uint64_t next = listing->next;
-    sekali_result result = write_settle_reboot(store);
+    sekali_result result = write_settle_if_needed(store);
     if (result == SEKALI_OK)
         result = entries_list(store, &next, listing->entries, ENTRY_BATCH, &listing->count);
     if (result != SEKALI_OK)

@@ -1,5 +1,6 @@
 #include "entries/remove.h"
 
+#include "store/copy.h"
 #include "store/gate.h"
 
 /* Removing this many costs less than leaving them for later. */
@@ -101,10 +102,26 @@ static bool is_being_uploaded(const struct store *store, struct tree_key debris)
            gate_is_held(store, &store->control->upload_gate);
 }
 
+static bool clear_cancelled_journal(struct txn *txn)
+{
+    struct ledger *ledger = &txn->store->control->ledger;
+    struct record record = {.key = {JOURNAL_START, 0}};
+    bool found = false;
+    while (ledger->journal_end && !ledger->copy_id && !txn_is_spent(txn)) {
+        if (txn_seek(txn, record.key, &record))
+            found |= txn_delete(txn, record.key, found ? NEARBY : FAR);
+        else if (found)
+            break;
+        else
+            ledger->journal_end = 0;
+    }
+    return found;
+}
+
 bool debris_clear(struct txn *txn)
 {
     struct record record = {.key = {region_start(REGION_DEBRIS), 0}};
-    bool found = false;
+    bool found = clear_cancelled_journal(txn);
     while (!txn_is_spent(txn) && txn_seek(txn, record.key, &record) &&
            region_of(record.key.major) == REGION_DEBRIS) {
         struct tree_key key = record.key;

@@ -51,7 +51,7 @@ struct identity {
     _Atomic uint64_t map_size;   /* sealed; the largest that max_size has been */
     _Atomic uint64_t max_size;   /* sealed */
     _Atomic uint64_t buckets;    /* sealed */
-    _Atomic uint64_t boot_id;    /* on a disk, the boot that the index and the ledger are from */
+    _Atomic uint64_t settled;    /* the boot and the data file that the ledger is true for */
     _Atomic uint32_t hint_epoch; /* hints from another epoch may point into holes */
 };
 #define GENERATION_RETIRED UINT64_MAX
@@ -81,11 +81,17 @@ struct ledger {
     uint64_t backed_pages;          /* RAM is reserved for this many, unless `has_holes` */
     uint64_t has_holes;
     uint64_t punched_txn;  /* pages freed up to this transaction have been given back */
-    uint64_t index_share;  /* the bytes of the limit that are set aside for the index */
-    uint64_t index_backed; /* and the bytes that it has */
+    uint64_t index_backed; /* in bytes */
     uint64_t discarded_id; /* an earlier data file that is being given back */
     struct tree_key repack_hand;
     struct tree_key upload; /* the debris record of the value being uploaded */
+    uint64_t copy_id;       /* of the data file that is being made to replace this one */
+    uint64_t copy_session;  /* of its maker, or of a resize that may come to make one */
+    uint64_t old_limit;     /* holds for the files while a resize is lowering the budget */
+    uint64_t copy_bytes;    /* what it takes of the limit */
+    struct tree_key copy_hand;
+    uint64_t journal_start;
+    uint64_t journal_end;
     _Atomic uint64_t pending_txn;
     uint64_t pending_count;
     struct pending_tally pending[PENDING_TALLIES];

@@ -200,9 +200,7 @@ bool index_grow(struct store *store)
     struct control *control = store->control;
     uint64_t count = index_bucket_count(store);
     uint64_t end = count + STEP_BUCKETS;
-    bool urgent = entry_count(store) > count * BUCKET_SLOTS;
-    if (end > wanted_buckets(store) ||
-        !memory_grow_index(store, end * sizeof(struct bucket), urgent))
+    if (end > wanted_buckets(store) || !memory_grow_index(store, end * sizeof(struct bucket)))
         return false;
     for (uint64_t added = count; added < end; added++) {
         empty(&control->buckets[added]);

@@ -56,17 +56,25 @@ uint64_t memory_history_bytes(const struct store *store)
 
 static uint64_t index_share(const struct store *store)
 {
-    return most(store->control->ledger.index_share, memory_history_bytes(store));
+    return most(store->control->ledger.index_backed, memory_history_bytes(store));
 }
 
-/* How many pages of the data file may take memory. */
+/* The data file's share of a limit. */
+static uint64_t share_pages(const struct store *store, uint64_t limit)
+{
+    /* On a disk, du also counts the directory and the files' extent trees. */
+    uint64_t bookkeeping = store->on_disk ? 16384 + limit / 256 : 0;
+    return less_or_zero(limit, sizeof(struct control) + index_share(store) + bookkeeping) >>
+           __builtin_ctz(store->page_size);
+}
+
+/* How many pages of the data file may take memory now. */
 static uint64_t allowed_pages(const struct store *store)
 {
-    uint64_t max_size = store_max_size(store);
-    /* On a disk, du also counts the directory and the files' extent trees. */
-    uint64_t bookkeeping = store->on_disk ? 16384 + max_size / 256 : 0;
-    return less_or_zero(max_size, sizeof(struct control) + index_share(store) + bookkeeping) >>
-           __builtin_ctz(store->page_size);
+    const struct ledger *ledger = &store->control->ledger;
+    uint64_t limit =
+        most(store_max_size(store), least(ledger->old_limit, unseal(store->sealed_map_size)));
+    return share_pages(store, less_or_zero(limit, ledger->copy_bytes));
 }
 
 static uint64_t reserve_pages(const struct store *store)
@@ -76,7 +84,20 @@ static uint64_t reserve_pages(const struct store *store)
 
 uint64_t memory_budget_pages(const struct store *store)
 {
-    return less_or_zero(allowed_pages(store), reserve_pages(store));
+    uint64_t pages = least(allowed_pages(store), share_pages(store, store_max_size(store)));
+    return less_or_zero(pages, reserve_pages(store));
+}
+
+uint64_t memory_copyable_pages(const struct store *store)
+{
+    /* A little under half, since the copy has free pages of its own. */
+    uint64_t half = less_or_zero(allowed_pages(store), 2 * reserve_pages(store)) * 15 / 32;
+    return least(half, memory_budget_pages(store));
+}
+
+bool memory_is_overgrown(const struct snapshot *snapshot)
+{
+    return snapshot->page_count > share_pages(snapshot->store, store_max_size(snapshot->store));
 }
 
 uint64_t memory_compact_size(const struct snapshot *snapshot)
@@ -131,6 +152,7 @@ static bool punch_free_pages(struct store *store, const struct snapshot *snapsho
     if (!ledger->has_holes) {
         ledger->has_holes = true;
         punch_pages(store, fd, snapshot->page_count, ledger->backed_pages);
+        ledger->backed_pages = snapshot->page_count;
     }
     /* Reading a hole in tmpfs fills it. */
     store->control->identity.hint_epoch++;
@@ -180,8 +202,7 @@ static sekali_result prepare_with_holes(struct store *store, const struct snapsh
     if (resident >= snapshot->page_count && resident <= allowed_pages(store)) {
         ledger->backed_pages = snapshot->page_count;
         ledger->has_holes = false;
-    } else if (is_full || resident + pages > allowed_pages(store) ||
-               resident > snapshot->used_pages + reserve_pages(store)) {
+    } else if (is_full || resident + pages > allowed_pages(store)) {
         punch_free_pages(store, snapshot);
     }
     return is_full ? SEKALI_NO_ROOM : SEKALI_OK;
@@ -238,21 +259,34 @@ static uint64_t whole_steps(uint64_t bytes)
     return (bytes + INDEX_STEP_BYTES - 1) / INDEX_STEP_BYTES * INDEX_STEP_BYTES;
 }
 
-bool memory_grow_index(struct store *store, uint64_t bytes, bool urgent)
+static uint64_t taken_pages(struct store *store)
+{
+    struct stat status;
+    const struct ledger *ledger = &store->control->ledger;
+    return ledger->has_holes && writer_descriptor(store, &status) >= 0
+               ? resident_pages(store, &status)
+               : ledger->backed_pages;
+}
+
+sekali_result memory_make_way(struct store *store, const struct snapshot *snapshot)
+{
+    bool more = true;
+    if (store->control->ledger.discarded_id || taken_pages(store) > allowed_pages(store))
+        more = memory_give_back(store, snapshot);
+    if (!store->control->ledger.discarded_id && taken_pages(store) <= allowed_pages(store))
+        return SEKALI_OK;
+    return more ? SEKALI_MISS : SEKALI_NO_ROOM;
+}
+
+bool memory_grow_index(struct store *store, uint64_t bytes)
 {
     struct ledger *ledger = &store->control->ledger;
     uint64_t backed = most(ledger->index_backed, FIRST_INDEX_BYTES);
     if (bytes <= backed)
         return true;
     bytes = whole_steps(bytes);
-    uint64_t resident = ledger->backed_pages;
-    struct stat status;
-    if (ledger->has_holes && writer_descriptor(store, &status) >= 0)
-        resident = resident_pages(store, &status);
     uint64_t extra_pages = less_or_zero(bytes, index_share(store)) / store->page_size;
-    if (urgent || resident + extra_pages <= allowed_pages(store))
-        ledger->index_share = bytes;
-    if (bytes > index_share(store) || resident > allowed_pages(store))
+    if (ledger->discarded_id || ledger->backed_pages + extra_pages > allowed_pages(store))
         return false;
 
     int fd = store_open_control(store);
@@ -274,6 +308,5 @@ void memory_shrink_index(struct store *store, uint64_t bytes)
         return;
     ledger->index_backed = bytes;
     files_punch(fd, sizeof(struct control) + bytes, backed - bytes);
-    ledger->index_share = bytes;
     close(fd);
 }

@@ -1,5 +1,6 @@
 #include "store/txn.h"
 
+#include "store/copy.h"
 #include "store/files.h"
 #include "store/gate.h"
 #include "store/index.h"
@@ -12,6 +13,10 @@ enum {
     TALLIES_PER_STEP = 8
 };
 
+enum {
+    COPY_CHECK_TXNS = 16
+};
+
 /* The pending rows hold new values, not differences, so a successor can apply them again. */
 static void publish(struct ledger *ledger, uint64_t last_txn)
 {
@@ -22,6 +27,26 @@ static void publish(struct ledger *ledger, uint64_t last_txn)
     }
     store_release(&ledger->pending_txn, UINT64_MAX);
     store_release(&ledger->published_txn, last_txn);
+}
+
+void write_swap_data(struct store *store, uint64_t data_id, uint64_t last_txn,
+                     uint64_t backed_pages)
+{
+    struct identity *identity = &store->control->identity;
+    struct ledger *ledger = &store->control->ledger;
+    if (ledger->discarded_id && ledger->discarded_id != store->data_id)
+        files_remove_data(store->location, ledger->discarded_id);
+    ledger->discarded_id = store->data_id;
+    identity->data_id = data_id;
+    identity->hint_epoch++;
+    ledger->copy_id = ledger->copy_bytes = 0;
+    ledger->journal_start = ledger->journal_end = 0;
+    ledger->has_holes = ledger->punched_txn = 0;
+    ledger->backed_pages = backed_pages;
+    ledger->pending_txn = UINT64_MAX;
+    ledger->published_txn = last_txn;
+    identity->settled = store->boot_id ^ data_id;
+    store_sync_identity(store);
 }
 
 sekali_result write_start_afresh(struct store *store)
@@ -40,27 +65,23 @@ sekali_result write_start_afresh(struct store *store)
     index_clear(store);
     for (size_t row = 0; row < TALLIES; row++)
         store_relaxed(&ledger->tallies[row], 0);
-    ledger->pending_txn = UINT64_MAX;
-    ledger->published_txn = 0;
     ledger->sequence = 0;
     ledger->queue_floor[0] = ledger->queue_floor[1] = 0;
-    ledger->backed_pages = ledger->has_holes = ledger->punched_txn = 0;
-    ledger->discarded_id = store->data_id;
-    control->identity.boot_id = store->boot_id;
-    control->identity.data_id = data_id;
-    store_sync_identity(store);
+    write_swap_data(store, data_id, 0, 0);
     return STORE_MOVED;
 }
 
 /* The control file is not synced, so after a power cut it may be older or newer than LMDB. */
-static void recover_from_reboot(struct store *store, uint64_t last_txn)
+static void adopt_data(struct store *store, uint64_t last_txn)
 {
     struct ledger *ledger = &store->control->ledger;
     index_forget_addresses(store);
+    copy_cancel(store);
     ledger->pending_txn = UINT64_MAX;
     ledger->published_txn = last_txn;
     ledger->has_holes = true;
-    store->control->identity.boot_id = store->boot_id;
+    ledger->punched_txn = 0;
+    store->control->identity.settled = store->boot_id ^ store->data_id;
 }
 
 static sekali_result settle(struct store *store, struct snapshot *snapshot)
@@ -71,8 +92,8 @@ static sekali_result settle(struct store *store, struct snapshot *snapshot)
         store->data_id ? writer_open(store, &last_txn) : write_start_afresh(store);
     if (result != SEKALI_OK)
         return result;
-    if (store->control->identity.boot_id != store->boot_id)
-        recover_from_reboot(store, last_txn);
+    if (!is_settled(store))
+        adopt_data(store, last_txn);
     if (last_txn == ledger->published_txn + 1)
         publish(ledger, last_txn);
     return last_txn == ledger->published_txn ? snapshot_take(store, snapshot) : SEKALI_DAMAGED;
@@ -101,6 +122,8 @@ struct txn txn_begin(struct store *store, struct snapshot *snapshot, uint64_t pa
     struct ledger *ledger = &store->control->ledger;
     store_release(&ledger->pending_txn, UINT64_MAX);
     ledger->pending_count = 0;
+    if ((ledger->copy_id || ledger->old_limit) && snapshot->txn % COPY_CHECK_TXNS == 0)
+        copy_cancel_if_abandoned(store);
     sekali_result result = memory_prepare(store, snapshot, pages, adds);
     if (result == SEKALI_OK)
         result = writer_begin(store);
@@ -134,12 +157,20 @@ sekali_result txn_commit(struct txn *txn)
 
 static void charge(struct txn *txn, size_t size, enum reach reach)
 {
-    int64_t page = txn->store->page_size;
-    bool overflows = record_overflows(txn->store, size);
-    /* Leaves are about half full. */
-    txn->allowance_bytes -= 2 * (NODE_OVERHEAD_BYTES + (overflows ? 8 : (int64_t)size));
-    txn->allowance_bytes -= overflows ? page : 0;
-    txn->allowance_bytes -= reach == FAR ? txn->snapshot->depth * page : 0;
+    uint64_t path_bytes = reach == FAR ? (uint64_t)txn->snapshot->depth * txn->store->page_size : 0;
+    txn->allowance_bytes -= (int64_t)(record_cost_bytes(txn->store, size) + path_bytes);
+}
+
+static void note_for_copy(struct txn *txn, struct tree_key key)
+{
+    struct ledger *ledger = &txn->store->control->ledger;
+    if (!ledger->copy_id || key.major >= JOURNAL_START || !key_before(key, ledger->copy_hand))
+        return;
+    struct tree_key encoded = key_encode(key);
+    void *space =
+        txn_put(txn, (struct tree_key){JOURNAL_START, ledger->journal_end++}, KEY_BYTES, NEARBY);
+    if (space)
+        memcpy(space, &encoded, KEY_BYTES);
 }
 
 bool txn_seek(struct txn *txn, struct tree_key key, struct record *record)
@@ -150,6 +181,7 @@ bool txn_seek(struct txn *txn, struct tree_key key, struct record *record)
 unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum reach reach)
 {
     void *space;
+    note_for_copy(txn, key);
     charge(txn, size, reach);
     return txn->failure == SEKALI_OK && check(txn, writer_reserve(txn->store, key, size, &space))
                ? space
@@ -159,6 +191,7 @@ unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum r
 bool txn_delete(struct txn *txn, struct tree_key key, enum reach reach)
 {
     size_t size = 0;
+    note_for_copy(txn, key);
     bool deleted = txn->failure == SEKALI_OK && check(txn, writer_delete(txn->store, key, &size));
     charge(txn, size, reach);
     return deleted;

@@ -13,12 +13,21 @@ sekali_result write_lock(struct store *store, struct snapshot *snapshot);
 
 sekali_result write_settle(struct store *store);
 
-/* Before any read: after a reboot, a store on a disk must first be settled by a writer. */
-static inline sekali_result write_settle_reboot(struct store *store)
+static inline bool is_settled(const struct store *store)
 {
-    bool rebooted = store->control->identity.boot_id != store->boot_id && store->data_id;
-    return rebooted ? write_settle(store) : SEKALI_OK;
+    return store->control->identity.settled == (store->boot_id ^ store->data_id);
 }
+
+/* Before any read. After a reboot, or a kill in the swap of the data file, a writer must first
+ * bring the control file in line with LMDB. */
+static inline sekali_result write_settle_if_needed(struct store *store)
+{
+    return is_settled(store) || !store->data_id ? SEKALI_OK : write_settle(store);
+}
+
+/* Swaps the data file for one with the same entries. Needs the gate. */
+void write_swap_data(struct store *store, uint64_t data_id, uint64_t last_txn,
+                     uint64_t backed_pages);
 
 /* Swaps the data file for an empty one. Needs the gate. Gives STORE_MOVED when it has. */
 sekali_result write_start_afresh(struct store *store);
@@ -49,7 +58,7 @@ static inline bool txn_is_spent(const struct txn *txn)
 /* The first record at or after the key. Its data lasts until the next change. */
 bool txn_seek(struct txn *txn, struct tree_key key, struct record *record);
 
-/* The space for a new or replaced record, or NULL. */
+/* The space for a new or replaced record, to be filled before the next call, or NULL. */
 unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum reach reach);
 
 bool txn_delete(struct txn *txn, struct tree_key key, enum reach reach);
@@ -63,6 +72,14 @@ uint64_t txn_tally_now(const struct txn *txn, unsigned row);
 static inline bool record_overflows(const struct store *store, size_t size)
 {
     return size + NODE_OVERHEAD_BYTES > (store->page_size - PAGE_HEADER_BYTES) / 2;
+}
+
+/* A cautious guess of the bytes of pages that a record takes; leaves may be half empty. */
+static inline uint64_t record_cost_bytes(const struct store *store, size_t size)
+{
+    return record_overflows(store, size)
+               ? store->page_size + 2 * (NODE_OVERHEAD_BYTES + sizeof(uint64_t))
+               : 2 * (NODE_OVERHEAD_BYTES + size);
 }
 
 #endif

@@ -205,6 +205,13 @@ int writer_descriptor(struct store *store, struct stat *status)
                : -1;
 }
 
+uint64_t writer_page_count(const struct store *store)
+{
+    MDB_envinfo info;
+    mdb_env_info(store->writer->env, &info);
+    return info.me_last_pgno + 1;
+}
+
 static void set_busy(struct writer *writer, bool busy)
 {
     writer->busy = busy;

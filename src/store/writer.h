@@ -17,6 +17,9 @@ void writer_close(struct store *store);
 /* The open data file and its status, or -1 with errno. */
 int writer_descriptor(struct store *store, struct stat *status);
 
+/* How many pages an open environment has ever used. */
+uint64_t writer_page_count(const struct store *store);
+
 sekali_result writer_begin(struct store *store);
 sekali_result writer_commit(struct store *store, uint64_t *last_txn);
 void writer_abort(struct store *store);
