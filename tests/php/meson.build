@@ -3,7 +3,7 @@ if not is_variable('php_extension') or not php_program.found()
 endif
 
 php_peer = executable('php-peer', 'peer.c', dependencies: sekali_static_dep)
-php_test_depends = [php_extension, php_peer]
+php_test_depends = [php_extension, php_peer, sekali_command, libsekali.get_shared_lib()]
 php_test_env = test_env + {
   'SEKALI_PHP': php_program.full_path(),
   'SEKALI_PHP_EXTENSION': php_extension.full_path(),
@@ -28,7 +28,7 @@ foreach name : ['keys', 'values', 'interface', 'flights', 'fpm', 'build']
     pytest,
     args: pytest_args + files('test_php_@0@.py'.format(name)),
     env: php_test_env,
-    depends: php_test_depends + [libsekali.get_shared_lib()],
+    depends: php_test_depends,
     suite: 'php',
     timeout: 300,
   )

@@ -118,7 +118,7 @@ def test_max_execution_time_ends_a_wait(php, start_fpm):
     assert owner.output() == "value"
 
 
-@pytest.mark.parametrize("value", ["str_repeat('x', 9 << 20)", "array_fill(0, 600_000, 0)"])
+@pytest.mark.parametrize("value", ["str_repeat('x', 9 << 20)", "array_fill(0, 40_000, [9 => 1])"])
 def test_a_hit_past_the_memory_limit_leaves_the_worker_sound(php, start_fpm, value):
     fpm = start_fpm(1, ini={"memory_limit": "8M"})
     php(f"same(true, $cache->put('n', KEY, {value}));")
