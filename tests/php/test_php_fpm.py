@@ -163,19 +163,12 @@ def test_an_unusable_store_is_logged_once_and_the_page_stays_clean(php, start_fp
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-def test_workers_do_not_inherit_the_handle_of_a_root_master(php, start_fpm):
+def test_a_store_belongs_to_the_workers_and_not_to_a_root_master(php, start_fpm):
     nobody = pwd.getpwnam("nobody")
-    preload = php.script(rf"""
-        (new Sekali\Cache('{php.store}'))->put('n', ['id' => 1], 'root only');
-        rename('{php.store}', '{php.directory}/moved');
-        chown('{php.directory}', 'nobody');
-    """)
-    fpm = start_fpm(1, user="nobody", ini={
-        "zend_extension": "opcache", "opcache.preload": preload, "opcache.preload_user": "root",
-    })
-    assert fpm("echo (int) computes(KEY), (int) computes(KEY);") == "10"
-    assert (php.directory / "moved").stat().st_uid == 0
-    assert php.store.stat().st_uid == nobody.pw_uid
+    os.chown(php.directory, nobody.pw_uid, nobody.pw_gid)
+    fpm = start_fpm(2, user="nobody")
+    assert fpm("echo (int) computes(KEY), (int) computes(KEY), $cache->status();") == "10"
+    assert {path.stat().st_uid for path in php.store.iterdir()} == {nobody.pw_uid}
 
 
 def test_the_counter_page(php, sekali, start_fpm):

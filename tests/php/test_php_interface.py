@@ -122,6 +122,15 @@ def test_idle_handles_are_bounded_and_used_ones_stay(php):
     """)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_a_process_that_drops_root_does_not_get_the_handle_of_root(php):
+    php(r"""
+        $cache->put('n', KEY, 'for root');
+        posix_setuid(posix_getpwnam('nobody')['uid']);
+        same(null, (new Sekali\Cache($cache->path()))->get('n', KEY));
+    """, extensions=["posix"])
+
+
 def test_open_basedir_bounds_paths(php, tmp_path):
     php(rf"""
         throws('ValueError', 'open_basedir', fn() => new Sekali\Cache('{tmp_path}/store'));
