@@ -118,13 +118,16 @@ def test_max_execution_time_ends_a_wait(php, start_fpm):
     assert owner.output() == "value"
 
 
-@pytest.mark.parametrize("value", ["str_repeat('x', 9 << 20)", "array_fill(0, 40_000, [9 => 1])"])
+@pytest.mark.parametrize(
+    "value", ["str_repeat('x', 9 << 20)", "array_fill(0, 40_000, [9 => 1])", "new Hog()"]
+)
 def test_a_hit_past_the_memory_limit_leaves_the_worker_sound(php, start_fpm, value):
     fpm = start_fpm(1, ini={"memory_limit": "8M"})
-    php(f"same(true, $cache->put('n', KEY, {value}));")
+    hog = "class Hog { function __wakeup() { str_repeat('x', 1 << 30); } }"
+    php(f"{hog} same(true, $cache->put('n', KEY, {value}));")
     report = "echo getmypid(), ' ', error_reporting(), ' ', unserialize('O:1:\"B\":0:{}')::class;"
     before = fpm(report)
-    assert "Allowed memory size" in fpm("computes(KEY);")
+    assert "Allowed memory size" in fpm(hog + "computes(KEY);")
     assert fpm(report) == before
     assert fpm("$cache->delete('n', KEY); echo (int) computes(KEY), (int) computes(KEY);") == "10"
 
