@@ -99,6 +99,13 @@ static sekali_result note_hit(struct store *store, void *argument, unsigned stri
     return SEKALI_OK;
 }
 
+static bool must_ask(const struct lookup *lookup)
+{
+    const sekali_policy *policy = lookup->policy;
+    return policy->usable &&
+           !(policy->flags & SEKALI_RAW_IS_USABLE && lookup->query.head.tag == SEKALI_TAG_RAW);
+}
+
 sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
 {
     struct lookup *lookup = argument;
@@ -117,7 +124,7 @@ sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
     }
     if (lookup_has_value(lookup) && query->head.stamp == lookup->refused_stamp)
         query->found = FOUND_NOTHING;
-    if (query->found <= lookup->counts_up_to && !lookup->policy->usable && query->out &&
+    if (query->found <= lookup->counts_up_to && query->out && !must_ask(lookup) &&
         !(lookup->policy->verify > 0))
         note_hit(store, lookup, stripe);
     return SEKALI_OK;
@@ -137,7 +144,7 @@ bool lookup_accept(struct lookup *lookup)
     const sekali_policy *policy = lookup->policy;
     struct query *query = &lookup->query;
     if (!lookup->counted && query->out) {
-        if (policy->usable && !policy->usable(policy->context, query->out)) {
+        if (must_ask(lookup) && !policy->usable(policy->context, query->out)) {
             lookup->refused_stamp = query->head.stamp;
             lookup->cause = SEKALI_CAUSE_OTHER;
             query->found = FOUND_NOTHING;

@@ -249,6 +249,7 @@ enum {
     SEKALI_UNCOUNTED = 1 << 2,  /* leave this lookup out of the statistics */
     SEKALI_SPAWNS =
         1 << 3, /* the computation waits for child processes, so they never wait for it */
+    SEKALI_RAW_IS_USABLE = 1 << 4, /* ask `usable` only about other tags, which is faster */
 };
 
 typedef struct sekali_policy {
@@ -499,7 +500,8 @@ typedef struct sekali_prune_report {
         sizeof(sekali_prune_report), 0, 0, 0, 0, 0                                                 \
     }
 
-/* Removes entries in short transactions and gives their RAM back. Both pointers may be NULL. */
+/* Removes entries in short transactions and gives their RAM back. Both pointers may be NULL.
+ * SEKALI_INVALID for a namespace that may be among the pooled ones. */
 sekali_result sekali_prune(sekali *cache, const sekali_prune_options *options,
                            sekali_prune_report *report);
 

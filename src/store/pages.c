@@ -105,10 +105,15 @@ static size_t key_bytes(enum tree tree)
     return tree == MAIN_TREE ? KEY_BYTES : sizeof(uint64_t);
 }
 
+static unsigned node_offset(const unsigned char *page, unsigned position)
+{
+    return read_u16(page + PAGE_HEADER_BYTES + 2 * (size_t)position);
+}
+
 static const unsigned char *node_at(const struct store *store, const unsigned char *page,
                                     unsigned position, size_t key_size)
 {
-    unsigned offset = read_u16(page + PAGE_HEADER_BYTES + 2 * (size_t)position);
+    unsigned offset = node_offset(page, position);
     return offset + NODE_HEADER_BYTES + key_size <= store->page_size ? page + offset : NULL;
 }
 
@@ -124,6 +129,9 @@ static unsigned search(const struct store *store, const unsigned char *page, uns
 {
     for (unsigned high = count; low < high;) {
         unsigned middle = (low + high) / 2;
+        /* Either of the next two nodes may be a cache miss; start both now. */
+        __builtin_prefetch(page + node_offset(page, (low + middle) / 2) + NODE_HEADER_BYTES);
+        __builtin_prefetch(page + node_offset(page, (middle + high) / 2) + NODE_HEADER_BYTES);
         const unsigned char *node = node_at(store, page, middle, key_bytes(tree));
         if (!node)
             return count + 1;

@@ -32,6 +32,10 @@ sekali_result upkeep_survey(struct store *store, void *argument, unsigned stripe
     struct upkeep *upkeep = argument;
     upkeep->space =
         upkeep->options.name_space ? namespace_find(store, upkeep->options.name_space) : 0;
+    /* Pooled namespaces cannot be told apart, so it must not claim to have pruned one. */
+    char pooled[SPACE_NAME_SIZE];
+    if (upkeep->space == SPACES && namespace_name(store, SPACE_POOLED, pooled))
+        return SEKALI_INVALID;
     upkeep->report.size_before = upkeep->report.size_after = store_size(store);
     upkeep->report.markers = markers_reap(store, is_dry(upkeep));
     return write_settle_if_needed(store);
@@ -135,6 +139,17 @@ sekali_result upkeep_remove_chosen(struct store *store, void *argument, unsigned
     return region_of(next) == REGION_ENTRIES ? SEKALI_MISS : SEKALI_OK;
 }
 
+/* As entry_find(), but leaves LMDB's cursor in the leaf that is being swept. */
+static enum presence peek(const struct snapshot *snapshot, uint64_t prefix, struct head *head)
+{
+    struct tree_key key = {prefix, 0};
+    struct cursor cursor;
+    struct record record;
+    if (pages_seek(snapshot, &cursor, key, &record) != SEKALI_OK || !key_equal(record.key, key))
+        return ENTRY_ABSENT;
+    return head_read(&record, head) ? ENTRY_WHOLE : ENTRY_CORRUPT;
+}
+
 static bool is_confirmed(struct tree_key key, const struct head *head)
 {
     struct tree_key expiry;
@@ -146,9 +161,27 @@ static bool is_confirmed(struct tree_key key, const struct head *head)
 static bool is_over_its_size(const struct txn *txn, const struct upkeep *upkeep,
                              const struct head *head)
 {
-    return upkeep->options.name_space && head->space == upkeep->space &&
+    return head->space == upkeep->space &&
            (upkeep->options.to_size == 0 ||
             txn_tally_now(txn, TALLY_VALUE_BYTES + head->space) > upkeep->options.to_size);
+}
+
+/* Returns whether the queue's record stays. */
+static bool sweep_record(struct txn *txn, struct upkeep *upkeep, struct tree_key key)
+{
+    bool may_evict = upkeep->options.name_space && upkeep->options.to_size != UINT64_MAX &&
+                     region_of(key.major) != REGION_EXPIRY;
+    if (!may_evict && index_find(txn->store, key.minor).slot)
+        return true;
+    struct head head;
+    enum presence presence = peek(txn->snapshot, key.minor, &head);
+    bool confirmed = presence == ENTRY_WHOLE && is_confirmed(key, &head);
+    bool evicts = confirmed && may_evict && is_over_its_size(txn, upkeep, &head);
+    if (evicts)
+        note_removed(upkeep, &head);
+    if (evicts || presence == ENTRY_CORRUPT)
+        entry_remove_any(txn, key.minor);
+    return confirmed;
 }
 
 /* The queues are in the order of worth, so this pass also brings a namespace down to a size. */
@@ -163,20 +196,11 @@ sekali_result upkeep_sweep_queues(struct store *store, struct snapshot *snapshot
     struct txn txn = txn_begin(store, snapshot, memory_txn_pages(snapshot), false);
     const unsigned char *changed_leaf = NULL;
     for (size_t i = 0; found == SEKALI_OK && i < UPKEEP_BATCH && !txn_is_spent(&txn); i++) {
-        struct head head;
         if (region_of(record.key.major) > REGION_PROVEN) {
             found = SEKALI_MISS;
             break;
         }
-        enum presence presence = entry_find(&txn, record.key.minor, &head);
-        bool confirmed = presence == ENTRY_WHOLE && is_confirmed(record.key, &head);
-        bool evicts = confirmed && region_of(record.key.major) != REGION_EXPIRY &&
-                      is_over_its_size(&txn, upkeep, &head);
-        if (evicts)
-            note_removed(upkeep, &head);
-        if (evicts || presence == ENTRY_CORRUPT)
-            entry_remove_any(&txn, record.key.minor);
-        if (!confirmed) {
+        if (!sweep_record(&txn, upkeep, record.key)) {
             txn_delete(&txn, record.key, cursor.leaf == changed_leaf ? NEARBY : FAR);
             changed_leaf = cursor.leaf;
         }
