@@ -30,8 +30,8 @@ struct column {
     int width;
     int rank; /* on a narrow screen, the higher ranks are left out */
     enum style style;
-    double (*value)(const struct model *model, const struct row *row, int argument);
     int argument;
+    double (*value)(const struct model *model, const struct row *row, int argument);
     const char *help; /* NULL: `argument` is a counter, and the library describes it */
 };
 

@@ -18,9 +18,9 @@ enum {
 
 struct binding {
     int keys[KEYS_PER_BINDING];
-    unsigned works_on;
     void (*action)(struct monitor *monitor, int argument);
     int argument;
+    unsigned works_on;
     const char *label; /* the keys' names, for the help */
     const char *help;
     unsigned hinted_on;

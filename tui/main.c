@@ -66,17 +66,17 @@ static void draw(struct monitor *monitor)
 }
 
 /* Another user's store may appear while root waits for it. */
-static void become_owner_if_needed(sekali **cache, struct monitor *monitor)
+static void become_owner_if_needed(sekali **cache, const char *store, struct monitor *monitor)
 {
     if (geteuid() != 0 || sekali_status(*cache) != SEKALI_UNTRUSTED)
         return;
-    sekali *owned = open_as_owner(monitor->path);
+    sekali *owned = open_as_owner(store);
     sekali_close(*cache);
     *cache = owned;
     monitor->path = sekali_path(owned);
 }
 
-static void watch(sekali **cache, struct monitor *monitor)
+static void watch(sekali **cache, const char *store, struct monitor *monitor)
 {
     refresh_model(*cache, monitor);
     do {
@@ -84,7 +84,7 @@ static void watch(sekali **cache, struct monitor *monitor)
             input_press(monitor, key);
         bool due = seconds_to_next_sample(monitor) <= 0;
         if (due) {
-            become_owner_if_needed(cache, monitor);
+            become_owner_if_needed(cache, store, monitor);
             refresh_model(*cache, monitor);
         }
         if (monitor->opened && (due || !monitor->fields.count)) {
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
     monitor.interval_ms = settings.interval_ms;
     int status = EXIT_SUCCESS;
     if (terminal_open()) {
-        watch(&cache, &monitor);
+        watch(&cache, given.store, &monitor);
         terminal_close();
     } else {
         status = print_snapshot(cache, &monitor);
