@@ -1,0 +1,146 @@
+/* What the files of the extension share.
+ *
+ * Every function here needs the GIL, which also guards the extension's few statics. Unless it says
+ * otherwise, a function that fails returns -1 or NULL with a Python exception set.
+ */
+#ifndef SEKALI_PYTHON_BINDING_H
+#define SEKALI_PYTHON_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <sekali.h>
+#include <stdbool.h>
+
+/* For method tables, whose flags say what the real signature is. */
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* ---- store.c ---- */
+
+typedef struct {
+    PyObject ob_base;
+    sekali *handle;
+    PyObject *warned; /* set of the (namespace, topic) pairs that have had their warning */
+} Store;
+
+extern PyTypeObject store_type;
+
+/* Reads the tuple that sekali._policy.policy() makes. */
+int parse_policy(PyObject *numbers, sekali_policy *policy);
+
+/* ---- request.c ---- */
+
+/* One use of one key. */
+typedef struct {
+    Store *store;
+    const char *name_space;
+    sekali_key *key;
+    sekali_policy policy;
+    int caller_level; /* the stack level of the user's code, for warnings */
+    bool rejected;    /* by reject_field(), which has given the warning */
+} Request;
+
+typedef struct {
+    PyObject *(*run)(void *context);
+    /* Optional: the name of an input that differs from what the key holds, or None. */
+    PyObject *(*changed_input)(void *context);
+    void *context;
+} Computation;
+
+extern PyObject *cache_warning;
+
+/* Keys are pooled, since a new one costs allocations. */
+sekali_key *take_key(const char *name_space);
+void give_back_key(sekali_key *key);
+
+/* Makes the key unusable because of the pending exception, which `field` caused, and clears it.
+ * KeyboardInterrupt and its like stay pending, and give -1. */
+int reject_field(Request *request, const char *field);
+
+PyObject *request_fetch(Request *request, const Computation *computation);
+PyObject *request_get(Request *request, PyObject *fallback);
+PyObject *request_put(Request *request, PyObject *value);
+PyObject *request_delete(Request *request);
+/* (hit, reason, age in seconds, compute time in seconds) */
+PyObject *request_explain(Request *request);
+
+/* ---- values.c ---- */
+
+int values_init(void);
+
+/* The bytes to store for a value. */
+PyObject *pack_value(PyObject *value, sekali_tag *tag);
+/* `holder` is the bytes object that the buffer lies in, or NULL. */
+PyObject *unpack_value(const sekali_value *buffer, PyObject *holder);
+
+/* ---- fields.c ---- */
+
+/* A str as a C string that lives as long as it does. `role` names it in the error. */
+const char *name_text(PyObject *name, const char *role);
+
+/* Adds a dict of fields in the types that every language shares. */
+int add_fields(Request *request, PyObject *fields, PyObject *reducer);
+
+/* ---- guards.c ---- */
+
+typedef struct Guards Guards;
+extern PyTypeObject guards_type;
+
+int guards_watch(Guards *guards, PyObject *object);
+/* 1 if all that is watched is as it was, else 0. */
+int guards_hold(Guards *guards);
+
+/* ---- encoder.c ---- */
+
+#define ENCODER_INLINE_BYTES 384
+
+typedef struct {
+    char *data;
+    size_t size;
+    size_t capacity;
+    PyObject *reducer; /* borrowed; takes apart what is not a plain built-in */
+    Guards *guards;    /* borrowed and optional; told of each mutable container */
+    bool probing;      /* strings are tested for naming a file */
+    PyObject *paths;   /* the last value's files, as the keys of a dict; NULL for none */
+    PyObject *digests; /* of the large objects met in this value, by address */
+    struct Visit *visit;
+    uint64_t labels;
+    char inline_data[ENCODER_INLINE_BYTES];
+} Encoder;
+
+void encoder_init(Encoder *encoder, PyObject *reducer);
+void encoder_clear(Encoder *encoder);
+/* Appends a few hundred bytes at most, which stand for the value. */
+int encoder_add(Encoder *encoder, PyObject *value);
+PyObject *encode_function(PyObject *module, PyObject *args);
+
+/* Adds a file field for bytes, and a pattern field for a subclass of bytes. */
+void add_path(sekali_key *key, const char *name, PyObject *path);
+
+/* ---- arguments.c ---- */
+
+/* A call as vectorcall passes it. */
+typedef struct {
+    PyObject *const *values;
+    Py_ssize_t positional;
+    PyObject *keywords; /* tuple of names, or NULL */
+} Arguments;
+
+/* The items of sekali._memoize.Parameter. */
+enum {
+    PARAMETER_NAME,
+    PARAMETER_FIELD,
+    PARAMETER_KIND,
+    PARAMETER_DEFAULT
+};
+
+/* Sets `*bound` to a tuple with each parameter's value, or NULL where it has none. Returns 1, or
+ * 0 if the arguments do not fit. Keywords in `ignored` are left out of **kwargs. */
+int bind_arguments(PyObject *parameters, PyObject *ignored, const Arguments *arguments,
+                   PyObject **bound);
+
+/* ---- memoized.c ---- */
+
+extern PyTypeObject memoized_type;
+
+#endif

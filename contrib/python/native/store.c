@@ -1,0 +1,186 @@
+/* The type Store: a handle of the library, with the calls behind sekali.Cache.
+ *
+ * The handle closes only when the object dies, so no call can outlive it.
+ */
+#include "binding.h"
+
+#define MICROSECONDS_PER_SECOND 1e6
+#define CALLER_OF_CACHE_METHOD 2
+
+/* The arguments of fetch, get, put and delete. */
+enum {
+    NAMESPACE,
+    FIELDS,
+    REDUCER,
+    POLICY,
+    OPERAND,
+    ARGUMENT_COUNT
+};
+
+typedef PyObject *Operation(Request *request, PyObject *operand);
+
+int parse_policy(PyObject *numbers, sekali_policy *policy)
+{
+    if (!PyTuple_Check(numbers) || PyTuple_GET_SIZE(numbers) != 4) {
+        PyErr_SetString(PyExc_TypeError, "a policy is (ttl, stale, wait, verify)");
+        return -1;
+    }
+    *policy = (sekali_policy)SEKALI_POLICY_INIT;
+    policy->ttl_ms = PyLong_AsLongLong(PyTuple_GET_ITEM(numbers, 0));
+    policy->stale_ms = PyLong_AsLongLong(PyTuple_GET_ITEM(numbers, 1));
+    policy->wait_ms = PyLong_AsLongLong(PyTuple_GET_ITEM(numbers, 2));
+    policy->verify = PyFloat_AsDouble(PyTuple_GET_ITEM(numbers, 3));
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static PyObject *operate(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                         Operation *operation)
+{
+    if (count != ARGUMENT_COUNT)
+        return PyErr_Format(PyExc_TypeError, "expected %d arguments", ARGUMENT_COUNT);
+    Request request = {.store = (Store *)self, .caller_level = CALLER_OF_CACHE_METHOD};
+    request.name_space = name_text(args[NAMESPACE], "a namespace");
+    if (!request.name_space || parse_policy(args[POLICY], &request.policy) < 0)
+        return NULL;
+    request.key = take_key(request.name_space);
+    PyObject *result = add_fields(&request, args[FIELDS], args[REDUCER]) < 0
+                           ? NULL
+                           : operation(&request, args[OPERAND]);
+    give_back_key(request.key);
+    return result;
+}
+
+static PyObject *call_without_arguments(void *callable)
+{
+    return PyObject_CallNoArgs(callable);
+}
+
+static PyObject *fetch_operation(Request *request, PyObject *callable)
+{
+    if (!PyCallable_Check(callable))
+        return PyErr_Format(PyExc_TypeError, "compute must be callable, not %s",
+                            Py_TYPE(callable)->tp_name);
+    return request_fetch(request, &(Computation){call_without_arguments, NULL, callable});
+}
+
+static PyObject *delete_operation(Request *request, PyObject *Py_UNUSED(operand))
+{
+    return request_delete(request);
+}
+
+static PyObject *store_fetch(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, fetch_operation);
+}
+
+static PyObject *store_get(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, request_get);
+}
+
+static PyObject *store_put(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, request_put);
+}
+
+static PyObject *store_delete(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, delete_operation);
+}
+
+static PyObject *store_path(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return PyUnicode_DecodeFSDefault(sekali_path(((Store *)self)->handle));
+}
+
+static PyObject *store_status(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    sekali *handle = ((Store *)self)->handle;
+    char text[SEKALI_TEXT_SIZE];
+    PyThreadState *thread = PyEval_SaveThread();
+    sekali_result status = sekali_status(handle);
+    sekali_status_text(handle, text);
+    PyEval_RestoreThread(thread);
+    return Py_BuildValue("NN", PyBool_FromLong(status == SEKALI_OK),
+                         PyUnicode_DecodeFSDefault(text));
+}
+
+static PyObject *counters_as_dict(const uint64_t *counters)
+{
+    PyObject *dict = PyDict_New();
+    for (int index = 0; dict && index < SEKALI_COUNTER_COUNT; index++) {
+        const sekali_counter_info *info = sekali_counter_describe((sekali_counter)index);
+        PyObject *number =
+            info->unit == SEKALI_UNIT_MICROSECONDS
+                ? PyFloat_FromDouble((double)counters[index] / MICROSECONDS_PER_SECOND)
+                : PyLong_FromUnsignedLongLong(counters[index]);
+        if (!number || PyDict_SetItemString(dict, info->name, number) < 0)
+            Py_CLEAR(dict);
+        Py_XDECREF(number);
+    }
+    return dict;
+}
+
+static PyObject *store_stats(PyObject *self, PyObject *args)
+{
+    const char *name_space;
+    if (!PyArg_ParseTuple(args, "z", &name_space))
+        return NULL;
+    sekali_stats *stats;
+    if (sekali_stats_read(((Store *)self)->handle, name_space, &stats) != SEKALI_OK)
+        return PyDict_New();
+    PyObject *counters = counters_as_dict(stats->counters);
+    sekali_stats_free(stats);
+    return counters;
+}
+
+static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
+{
+    PyObject *location;
+    unsigned long long max_size;
+    if (!PyArg_ParseTuple(args, "OK", &location, &max_size))
+        return NULL;
+    PyObject *encoded = NULL;
+    if (location != Py_None && !PyUnicode_FSConverter(location, &encoded))
+        return NULL;
+    Store *store = (Store *)type->tp_alloc(type, 0);
+    if (store && (store->warned = PySet_New(NULL))) {
+        sekali_options options = SEKALI_OPTIONS_INIT;
+        options.max_size = max_size;
+        PyThreadState *thread = PyEval_SaveThread();
+        store->handle = sekali_open(encoded ? PyBytes_AS_STRING(encoded) : NULL, &options);
+        PyEval_RestoreThread(thread);
+    } else {
+        Py_CLEAR(store);
+    }
+    Py_XDECREF(encoded);
+    return (PyObject *)store;
+}
+
+static void store_dealloc(PyObject *self)
+{
+    sekali_close(((Store *)self)->handle);
+    Py_XDECREF(((Store *)self)->warned);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef store_methods[] = {
+    {"fetch", AS_METHOD(store_fetch), METH_FASTCALL, NULL},
+    {"get", AS_METHOD(store_get), METH_FASTCALL, NULL},
+    {"put", AS_METHOD(store_put), METH_FASTCALL, NULL},
+    {"delete", AS_METHOD(store_delete), METH_FASTCALL, NULL},
+    {"path", store_path, METH_NOARGS, NULL},
+    {"status", store_status, METH_NOARGS, NULL},
+    {"stats", store_stats, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+PyTypeObject store_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "sekali._native.Store",
+    .tp_basicsize = sizeof(Store),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = store_new,
+    .tp_dealloc = store_dealloc,
+    .tp_methods = store_methods,
+};

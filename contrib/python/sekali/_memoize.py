@@ -1,0 +1,251 @@
+"""What Cache.memoize() knows about a function, turned into plans for the native hit path."""
+
+import functools
+import glob
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+
+from . import _bytecode, _libraries, _native
+from ._objects import Reducer, is_plumbing
+from ._policy import Policy
+from ._snapshot import Snapshot, argument_reducer, take_snapshot
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+_IMPLIED = 5  # a kind of parameter that takes no argument
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_ANY_SIGNATURE = inspect.signature(lambda *args, **kwargs: None)
+
+
+class Pattern(bytes):
+    """A path that is matched as a pattern."""
+
+
+def _several(items: Any) -> tuple[Any, ...]:
+    return (items,) if isinstance(items, (str, bytes, os.PathLike)) else tuple(items)
+
+
+def _names(option: str, items: str | Iterable[str]) -> tuple[str, ...]:
+    names = _several(items)
+    for name in names:
+        if not isinstance(name, str) or not name or "\0" in name or "=" in name:
+            raise ValueError(f"{option} takes names, and {name!r} is not one")
+    return tuple(sorted(set(names)))
+
+
+class Options(NamedTuple):
+    files: tuple[bytes, ...]
+    env: tuple[str, ...]
+    ignore: tuple[str, ...]
+    version: object
+
+    @staticmethod
+    def parse(
+        files: object, env: str | Iterable[str], ignore: str | Iterable[str], version: object
+    ) -> "Options":
+        paths = sorted({os.path.expanduser(os.fsencode(path)) for path in _several(files)})
+        if any(not path or b"\0" in path for path in paths):
+            raise ValueError(f"files takes paths and patterns, not {files!r}")
+        # "sales[1].csv" may be meant either way, so it is taken both ways.
+        patterns = [Pattern(path) for path in paths if glob.escape(path) != path]
+        return Options((*paths, *patterns), _names("env", env), _names("ignore", ignore), version)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """True if the call would be a hit. The times are those of the stored result."""
+
+    hit: bool
+    reason: str
+    age_seconds: float
+    compute_seconds: float
+
+    def __bool__(self) -> bool:
+        return self.hit
+
+    def __str__(self) -> str:
+        return "HIT" if self.hit else f"MISS: {self.reason}"
+
+
+class Parameter(NamedTuple):
+    name: str
+    field: bytes | None  # None if it is ignored
+    kind: int
+    default: tuple[object, ...] | None  # None if it is required, () if no field stands for it
+
+
+class Plan(NamedTuple):
+    guards: _native.Guards
+    code: bytes | str  # the digest, or why there is none
+    parameters: tuple[Parameter, ...]
+    any_parameters: tuple[Parameter, ...]  # for the calls that do not fit those
+    ignored: frozenset[str]
+    wrapped: bool  # a decorator sees how the arguments are passed, so the key must too
+    files: tuple[tuple[bytes, bytes], ...]  # field and path
+    env: tuple[tuple[bytes, bytes], ...]  # field and variable
+    reducer: Reducer
+    snapshot: Snapshot
+
+
+def _innermost(function: Any) -> Any:
+    while True:
+        function = inspect.unwrap(function)
+        if not isinstance(function, functools.partial):
+            return getattr(function, "__func__", function)
+        function = function.func
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        return _ANY_SIGNATURE
+
+
+def _file_field(path: bytes) -> bytes:
+    return b"%s (%s)" % (path, b"pattern" if isinstance(path, Pattern) else b"file")
+
+
+class Recipe:
+    """One function with its options. `name` is its namespace."""
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        self.function = function
+        self.options = options
+        inner = _innermost(function)
+        self._named = inner if hasattr(inner, "__qualname__") else type(inner)
+        module = str(getattr(self._named, "__module__", None))
+        self._module = _libraries.short_name(module)
+        self._package = _libraries.package_of(module)
+        self.name = f"{self._module}.{self._named.__qualname__.replace('.<locals>', '')}"
+        variables = getattr(inner, "__globals__", {})
+        self._script = variables.get("__file__") if self._package == "__main__" else None
+        self._script = self._script and os.path.realpath(self._script)
+        self.ignored = frozenset(self._qualify(name) for name in options.ignore)
+        self._reducer = argument_reducer(self.ignored, self._package)
+
+    def _qualify(self, name: str) -> str:
+        """A name in ignore= as a snapshot knows it."""
+        owner, _, attribute = name.rpartition(".")
+        if owner in ("self", "cls"):
+            return f"{self.name.split('.')[-2]}.{attribute}"
+        if owner:
+            return name
+        parameters = _signature(self.function).parameters
+        code = getattr(self._named, "__code__", None)
+        if name in parameters or (code and name in code.co_freevars):
+            return f"{self._named.__name__}.{name}"
+        is_global = code and any(read.name == name for read in _bytecode.reads(code))
+        if is_global or (code and name in code.co_names):
+            return f"{self._module}.{name}"
+        if any(item.kind is item.VAR_KEYWORD for item in parameters.values()):
+            return name
+        raise ValueError(f"ignore names {name!r}, which {self.name} neither takes nor uses")
+
+    def _parameter(self, parameter: inspect.Parameter, has_own_defaults: bool) -> Parameter:
+        default: tuple[object, ...] | None = ()
+        if parameter.default is parameter.empty:
+            default = () if parameter.kind in _VARIADIC else None
+        elif has_own_defaults and type(parameter.default) is not object:
+            default = () if is_plumbing(parameter.default) else (parameter.default,)
+        name = parameter.name
+        field = None if name in self.options.ignore else name.encode()
+        return Parameter(name, field, int(parameter.kind), default)
+
+    def _parameters(self, signature: inspect.Signature, wrapped: bool) -> tuple[Parameter, ...]:
+        parameters = [self._parameter(item, not wrapped) for item in signature.parameters.values()]
+        if not inspect.isfunction(self.function):
+            # A partial, bound method or callable object brings arguments of its own.
+            parameters.append(Parameter("", b"(callable)", _IMPLIED, (self.function,)))
+        return tuple(parameters)
+
+    def plan(self) -> Plan:
+        function = self.function if inspect.isfunction(self.function) else None
+        root = (function, self._named, self._script, self.options.version)
+        snapshot = take_snapshot(root, self._package, self.ignored)
+        wrapped = not function or any(
+            hasattr(function, name) for name in ("__wrapped__", "__signature__")
+        )
+        files = {_file_field(path): path for path in self.options.files + snapshot.paths}
+        return Plan(
+            snapshot.guards,
+            snapshot.problem or snapshot.digest,
+            self._parameters(_signature(self.function), wrapped),
+            tuple(
+                item._replace(field=b"(%s)" % item.name.encode()) if item.name else item
+                for item in self._parameters(_ANY_SIGNATURE, wrapped)
+            ),
+            frozenset(self.options.ignore),
+            wrapped,
+            tuple(files.items()),
+            tuple((os.fsencode("$" + name), os.fsencode(name)) for name in self.options.env),
+            self._reducer,
+            snapshot,
+        )
+
+    @staticmethod
+    def explanation(*facts: Any) -> Explanation:
+        return Explanation(*facts)
+
+    @staticmethod
+    def bind(function: "_native.Memoized[Any, Any]", instance: object) -> "BoundMethod":
+        return BoundMethod(function, instance)
+
+
+class BoundMethod:
+    """As Python's own bound method, but refresh, forget and explain get the instance too."""
+
+    def __init__(self, function: "_native.Memoized[Any, Any]", instance: object) -> None:
+        self.__func__ = function
+        self.__self__ = instance
+        self.__doc__ = function.__doc__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__func__(self.__self__, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        attribute = getattr(self.__func__, name)
+        if name in ("refresh", "forget", "explain", "__wrapped__"):
+            return MethodType(attribute, self.__self__)
+        return attribute
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BoundMethod) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BoundMethod, (self.__func__, self.__self__)
+
+    def _identity(self) -> tuple[int, int]:
+        return id(self.__func__), id(self.__self__)
+
+
+def _refuse_lazy(function: Any) -> None:
+    for candidate in function, getattr(type(function), "__call__"):
+        if inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate):
+            raise TypeError(f"cannot memoize {function!r}: a coroutine has no result to store")
+        if inspect.isgeneratorfunction(candidate):
+            raise TypeError(f"cannot memoize {function!r}: a generator has no result to store")
+
+
+def memoized(
+    function: Callable[_P, _R], store: _native.Store, policy: Policy, options: Options
+) -> _native.Memoized[_P, _R]:
+    if isinstance(function, (staticmethod, classmethod, property)):
+        raise TypeError(f"put @{type(function).__name__} above @memoize(), not below it")
+    if not callable(function):
+        raise TypeError(f"cannot memoize {function!r}: it is not callable")
+    _refuse_lazy(function)
+    recipe = Recipe(function, options)
+    wrapper = _native.Memoized(function, recipe, store, recipe.name, policy)
+    wrapper.__name__ = wrapper.__qualname__ = recipe.name.rpartition(".")[2]
+    functools.update_wrapper(wrapper, function, updated=())
+    if inspect.isfunction(function):
+        vars(wrapper).update(vars(function), __wrapped__=function)
+    return wrapper
