@@ -209,7 +209,7 @@ static size_t line_length(const struct pen *pen, const wchar_t *text, int indent
 void pen_paragraph(struct pen *pen, enum role role, const char *text, int indent)
 {
     wchar_t *wide = wide_from(text);
-    indent = MIN(indent, pen->canvas->width / 2);
+    indent = MIN(indent, pen->canvas->width * 3 / 4);
     for (const wchar_t *rest = wide; *rest;) {
         size_t length = line_length(pen, rest, indent);
         put_run(pen, role, rest, length);

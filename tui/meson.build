@@ -30,6 +30,5 @@ sekali_top = executable(
   'main.c',
   'terminal.c',
   dependencies: monitor_dep,
-  build_by_default: core_is_present,
-  install: core_is_present,
+  install: true,
 )

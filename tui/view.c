@@ -60,11 +60,13 @@ static void draw_footer(struct pen *pen, const struct monitor *monitor)
             pen_figure(pen, binding->hint_key, ROLE_PLAIN, binding->hint);
 }
 
-/* "3/200", at the right end of the pen's line. */
-static void draw_position(struct pen *pen, long position, long count)
+/* "3/200" or "1-15/46", at the right end of the pen's line. */
+static void draw_position(struct pen *pen, long first, long last, long count)
 {
-    char text[2 * SEKALI_UNIT_TEXT_SIZE];
-    if (snprintf(text, sizeof text, "%ld/%ld", position, count) <= pen_columns_left(pen))
+    char text[3 * SEKALI_UNIT_TEXT_SIZE];
+    int width = first < last ? snprintf(text, sizeof text, "%ld-%ld/%ld", first, last, count)
+                             : snprintf(text, sizeof text, "%ld/%ld", first, count);
+    if (width <= pen_columns_left(pen))
         pen_right(pen, ROLE_FAINT, text, pen_columns_left(pen));
 }
 
@@ -81,8 +83,9 @@ static void draw_tabs(struct pen *pen, const struct monitor *monitor)
             pen_format(pen, alarming ? ROLE_ALERT : ROLE_PLAIN, " %s %zu  ", titles[tab], count);
     }
     const struct list *list = &monitor->lists[monitor->tab];
+    long position = (long)list->cursor + 1;
     if (list->count > 1)
-        draw_position(pen, (long)list->cursor + 1, (long)list->count);
+        draw_position(pen, position, position, (long)list->count);
     pen_newline(pen);
 }
 
@@ -115,7 +118,7 @@ static void draw_page(struct pen *pen, struct monitor *monitor, long *scroll, st
     monitor->page_lines = MAX(room - 1, 1);
     *scroll = MAX(0, MIN(*scroll, ruler.y - room));
     if (ruler.y > room)
-        draw_position(footer, *scroll + room, ruler.y);
+        draw_position(footer, *scroll + 1, *scroll + room, ruler.y);
     pen->top = pen->y;
     pen->y -= (int)*scroll;
     page(pen, monitor);

@@ -58,7 +58,7 @@ static void draw_bar_cell(struct pen *pen, const struct graph *graph, enum role 
 
 static void draw_heading(struct pen *pen, const struct model *model, const struct graph *graph)
 {
-    static const char *const titles[] = {"per s", "share", "total", "share"};
+    static const char *const titles[] = {"now/s", "share", "total", "share"};
     pen->x = LABEL_WIDTH;
     for (size_t i = 0; i < COUNT_OF(titles); i++)
         pen_right(pen, ROLE_FAINT, titles[i], NUMBER_WIDTH);
@@ -132,16 +132,28 @@ static void draw_ram_bar(struct pen *pen, const struct sample *sample, int width
     pen_text(pen, ROLE_STRONG, "] ");
 }
 
-static void draw_ram(struct pen *pen, const struct model *model, const struct row *row)
+static void draw_ram(struct pen *pen, const struct sample *sample)
 {
     static const char longest_rest[] = "[] 1023 MiB of 1023 MiB  Entries 1.00M  Saved 59m59s";
     pen_left(pen, ROLE_LABEL, "RAM", LABEL_WIDTH);
     int bar_width = MIN(pen_columns_left(pen) - (int)sizeof longest_rest, WIDEST_RAM_BAR);
     if (bar_width >= NARROWEST_RAM_BAR)
-        draw_ram_bar(pen, &model->sample, bar_width);
-    pen_text(pen, ROLE_STRONG, format(STYLE_BYTES, (double)model->sample.size_bytes).text);
+        draw_ram_bar(pen, sample, bar_width);
+    pen_text(pen, ROLE_STRONG, format(STYLE_BYTES, (double)sample->size_bytes).text);
     pen_format(pen, ROLE_PLAIN, " of %s  ",
-               format(STYLE_BYTES, (double)model->sample.max_size_bytes).text);
+               format(STYLE_BYTES, (double)sample->max_size_bytes).text);
+}
+
+/* RAM is known for the whole store only; a namespace shows the size of its values. */
+static void draw_contents(struct pen *pen, const struct model *model, const struct row *row)
+{
+    if (row == &model->total) {
+        draw_ram(pen, &model->sample);
+    } else {
+        pen_left(pen, ROLE_LABEL, "Values", LABEL_WIDTH);
+        pen_format(pen, ROLE_STRONG, "%s  ",
+                   format(STYLE_BYTES, row_amount(row, SEKALI_VALUE_BYTES)).text);
+    }
     pen_figure(pen, "Entries", ROLE_STRONG,
                format(STYLE_COUNT, row_amount(row, SEKALI_ENTRIES)).text);
     pen_figure(pen, "Saved", ROLE_STRONG,
@@ -179,5 +191,5 @@ void view_meters(struct pen *pen, const struct model *model, const struct row *r
     for (enum series series = 0; series < SERIES_COUNT; series++)
         draw_series(pen, model, row, series, &graph);
     draw_causes(pen, row);
-    draw_ram(pen, model, row);
+    draw_contents(pen, model, row);
 }

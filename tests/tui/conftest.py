@@ -64,6 +64,7 @@ class Traffic:
     def __init__(self, sekali):
         self.sekali = sekali
         self.path = os.environ["SEKALI_TRAFFIC"]
+        sekali.env["SEKALI_MAX_SIZE"] = "8M"
 
     def __call__(self, mode, count, *names):
         command = [self.path, mode, str(count), *names]

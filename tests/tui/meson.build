@@ -1,7 +1,3 @@
-if not core_is_present
-  subdir_done()
-endif
-
 test(
   'model',
   executable(
@@ -22,7 +18,7 @@ test(
   pytest,
   args: pytest_args + files('test_screens.py', 'test_terminal.py'),
   env: test_env + {'SEKALI_TRAFFIC': monitor_traffic.full_path()},
-  depends: [sekali_command, sekali_top, monitor_traffic],
+  depends: [sekali_command, sekali_top, monitor_link, monitor_traffic],
   suite: 'tui',
   timeout: 300,
 )

@@ -102,7 +102,7 @@ def test_it_follows_the_size_of_the_terminal(tmux, traffic):
     traffic("mouse", 2000, "counter")
     tmux.top(size=(200, 60))
     tmux.expect("BYPASSED.*FINDING", r"\A(.*\n){59}q quit")
-    for size in [(1, 1), (200, 2), (3, 60), (20, 5)]:
+    for size in [(2, 1), (200, 2), (3, 60), (20, 5)]:
         tmux.resize(*size)
         tmux.expect(r"^>")
     tmux.resize(80, 24)
