@@ -36,7 +36,8 @@ def test_pip_install_from_git(tmp_path, store):
     run(*git, "commit", "--message=source")
 
     pip = [sys.executable, "-m", "pip", "--isolated", "--no-cache-dir"]
-    run(*pip, "wheel", "--no-index", "--no-build-isolation", f"git+file://{source}")
+    quickly = "--config-settings=setup-args=-Doptimization=0"
+    run(*pip, "wheel", "--no-index", "--no-build-isolation", quickly, f"git+file://{source}")
     shutil.rmtree(source)
     [wheel] = tmp_path.glob("sekali-*.whl")
     names = zipfile.ZipFile(wheel).namelist()
