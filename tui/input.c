@@ -142,7 +142,7 @@ const struct binding bindings[] = {
     {{ESCAPE, DELETE, FN(KEY_BACKSPACE)}, go_back, 0, ON_SCREENS,
      "Esc Backspace", "Go back, or clear the filter", ON_NAMESPACE | ON_HELP, "Esc", "back"},
     {{'\t'}, switch_tab, 1, ON_STORE,
-     "Tab", "Next list: namespaces, findings, computations in flight", ON_LIST, "Tab", "list"},
+     "Tab", "Next list: namespaces, findings, computations in flight", ON_LIST, "Tab", "view"},
     {{FN(KEY_BTAB)}, switch_tab, -1, ON_STORE,
      "Shift-Tab", "Previous list", NO_HINT},
     {{'j', FN(KEY_DOWN)}, move_lines, 1, ON_ALL,

@@ -83,6 +83,19 @@ static int compare_rows(const void *first, const void *second, void *context)
     return order ? order : by_name;
 }
 
+/* The busiest namespace's come first, since the overview may have room for only a few. */
+static int compare_findings(const void *first, const void *second, void *context)
+{
+    const struct model *model = &((const struct monitor *)context)->model;
+    const struct item *a = first, *b = second;
+    const struct row *row_a = model_find(model, a->name_space);
+    const struct row *row_b = model_find(model, b->name_space);
+    uint64_t x = row_a ? row_a->counters[SEKALI_LOOKUPS] : 0;
+    uint64_t y = row_b ? row_b->counters[SEKALI_LOOKUPS] : 0;
+    int order = x != y ? (x < y) - (x > y) : strcoll(a->name_space, b->name_space);
+    return order ? order : (a->subject > b->subject) - (a->subject < b->subject);
+}
+
 static int compare_flights(const void *first, const void *second, void *unused)
 {
     (void)unused;
@@ -122,6 +135,7 @@ void monitor_arrange(struct monitor *monitor)
     for (size_t i = 0; i < sample->flight_count; i++)
         offer(monitor, TAB_FLIGHTS, sample->flights[i].name_space, &sample->flights[i]);
     sort(monitor, TAB_NAMESPACES, compare_rows);
+    sort(monitor, TAB_FINDINGS, compare_findings);
     sort(monitor, TAB_FLIGHTS, compare_flights);
     place_cursors(monitor);
 }

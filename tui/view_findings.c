@@ -17,7 +17,8 @@ static void draw_finding(struct pen *pen, const struct finding *finding, enum le
                          bool selected)
 {
     pen_text(pen, ROLE_ALERT, selected ? ">!" : " !");
-    pen_fit(pen, ROLE_ALERT, finding->name_space, pen->canvas->width / 2);
+    pen_fit(pen, ROLE_ALERT, finding->name_space,
+            pen->canvas->width / (length == LENGTH_FULL ? 2 : 4));
     pen_text(pen, ROLE_ALERT, ": ");
     if (length == LENGTH_LINE) {
         pen_line(pen, ROLE_PLAIN, finding->message);

@@ -13,6 +13,7 @@ enum {
     GRAPH_X = LABEL_WIDTH + 4 * NUMBER_WIDTH + 2,
     NARROWEST_GRAPH = 12,
     TALLEST_GRAPH = 4,
+    LEADER_STEP = 4,
     LEVELS = 8,          /* of a graph, in one cell */
     LINES_BESIDES = 3,   /* the heading, the causes and the RAM */
     WIDEST_RAM_BAR = 40, /* in columns */
@@ -44,24 +45,34 @@ static double peak_rate(const struct model *model, const struct row *row, int in
 }
 
 /* One cell of a bar, `line` lines above the graph's base. The top level stays free, to keep the
- * graphs apart. Zero is a dot, any activity is a bar, and no data is blank. */
+ * graphs apart. Any activity is a bar, and zero is a dot. Where there is no data yet, a few dots
+ * lead the eye from the label. */
 static void draw_bar_cell(struct pen *pen, const struct graph *graph, enum role role, double rate,
                           int line)
 {
     const wchar_t *bars = pen->canvas->unicode ? L" ▁▂▃▄▅▆▇█" : L" __--==##";
     int levels = rate > 0 ? (int)ceil(rate / graph->peak * (graph->height * LEVELS - 1)) : 0;
-    if (rate == 0 && line == 0)
+    bool leader = isnan(rate) && graph->height > 1 && pen->x % LEADER_STEP == 0;
+    if (line == 0 && (rate == 0 || leader))
         pen_repeat(pen, ROLE_FAINT, L'.', 1);
     else
         pen_repeat(pen, role, bars[MAX(0, MIN(levels - line * LEVELS, LEVELS))], 1);
 }
 
-static void draw_heading(struct pen *pen, const struct model *model, const struct graph *graph)
+static void draw_titles(struct pen *pen)
 {
     static const char *const titles[] = {"now/s", "share", "total", "share"};
     pen->x = LABEL_WIDTH;
     for (size_t i = 0; i < COUNT_OF(titles); i++)
         pen_right(pen, ROLE_FAINT, titles[i], NUMBER_WIDTH);
+}
+
+static void draw_heading(struct pen *pen, const struct model *model, const struct graph *graph)
+{
+    /* The titles go right above the first numbers, which are at the foot of their graph. */
+    struct pen titles = *pen;
+    titles.y += graph->height - 1;
+    draw_titles(&titles);
     if (graph->width && model->intervals) {
         double span = model_span_seconds(model, (size_t)graph->width);
         char scale[4 * SEKALI_UNIT_TEXT_SIZE];

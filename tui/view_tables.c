@@ -116,8 +116,9 @@ static void draw_row(struct pen *pen, const struct model *model, const struct ro
         if (!layout->shown[id])
             continue;
         double value = column_value(id, model, row);
+        bool notable = value > 0 || (value == 0 && table_columns[id].style == STYLE_SHARE);
         pen->x++;
-        pen_right(pen, value > 0 ? ROLE_PLAIN : ROLE_FAINT,
+        pen_right(pen, notable ? ROLE_PLAIN : ROLE_FAINT,
                   format(table_columns[id].style, value).text, table_columns[id].width);
     }
     if (layout->shows_kind && row->first_finding)
