@@ -1,0 +1,14 @@
+hiredis = dependency('hiredis', required: false)
+libmemcached = dependency('libmemcached', required: false)
+if hiredis.found() and libmemcached.found()
+  executable(
+    'driver',
+    'driver.c',
+    'peer_local.c',
+    'peer_sekali.c',
+    'peer_servers.c',
+    'support.c',
+    'timing.c',
+    dependencies: [sekali_dep, hiredis, libmemcached, lmdb, libcrypto, threads, libm],
+  )
+endif
