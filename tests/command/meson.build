@@ -30,7 +30,7 @@ test(
   pytest,
   args: pytest_args + files('test_quickstart.py'),
   env: test_env,
-  depends: [sekali_command, sekali_top],
+  depends: [sekali_command, sekali_top, counter_example],
   suite: 'command',
   timeout: 300,
 )

@@ -62,7 +62,7 @@ def test_variables_and_fields(run):
 
 
 def test_no_argument_or_variable_is_written_to_the_store(run, store):
-    run.caches("-e", "TOKEN", "true", "--password=hunter2", env={"TOKEN": "s3cr3t"})
+    run.caches("--max-size=4M", "-e", "TOKEN", "true", "--key=hunter2", env={"TOKEN": "s3cr3t"})
     held = b"".join(path.read_bytes() for path in store.iterdir())
     assert b"TOKEN" in held and b"hunter2" not in held and b"s3cr3t" not in held
 

@@ -111,7 +111,7 @@ static int run_main(int argc, char **argv)
 
 const subcommand run_subcommand = {
     .name = "run",
-    .summary = "run a command once for each distinct input, and replay its result after that",
+    .summary = "run a command once for each distinct input, and replay its result",
     .operands = "[--] COMMAND [ARG...]",
     .details = "The key holds the arguments, the working directory, the program, and the content\n"
                "of each file or directory that is an argument. Declare every other input: what\n"
