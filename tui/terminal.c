@@ -84,7 +84,11 @@ static void restore(void)
 static bool can_move_cursor(void)
 {
     int error;
-    return setupterm(NULL, STDOUT_FILENO, &error) == OK && tigetstr("cup") != NULL;
+    if (setupterm(NULL, STDOUT_FILENO, &error) != OK)
+        return false;
+    bool can = tigetstr("cup") != NULL;
+    del_curterm(cur_term);
+    return can;
 }
 
 bool terminal_open(void)
