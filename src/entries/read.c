@@ -2,6 +2,7 @@
 
 #include "store/index.h"
 #include "system/clock.h"
+#include "system/copy_piece.h"
 #include "value.h"
 
 /* A reader that writers overtake this often in a row reports a miss. */
@@ -53,7 +54,7 @@ static bool copy_pieces(const struct store *store, const struct head *head, uint
                         &piece) ||
             piece.size == 0 || piece.size > head->size - filled)
             return false;
-        memcpy(value + filled, piece.data, piece.size);
+        copy_piece(value + filled, piece.data, piece.size);
         filled += piece.size;
         uint64_t blocks = (filled - summed) / CHECKSUM_BLOCK_BYTES * CHECKSUM_BLOCK_BYTES;
         sum = checksum_extend(sum, value + summed, blocks);
@@ -75,8 +76,7 @@ static sekali_result take(const struct store *store, struct query *query,
     if (!value_reserve(out, head->size))
         return SEKALI_NO_MEMORY;
 
-    if (first_size > 0)
-        memcpy(out->data, record->data + sizeof *head, first_size);
+    copy_piece(out->data, record->data + sizeof *head, first_size);
     if (first_size == head->size
             ? checksum_extend(0, out->data, first_size) == head->value_sum
             : copy_pieces(store, head, record->address, out->data, first_size)) {

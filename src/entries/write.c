@@ -7,6 +7,7 @@
 #include "store/gate.h"
 #include "store/memory.h"
 #include "system/clock.h"
+#include "system/copy_piece.h"
 
 #include <errno.h>
 
@@ -62,7 +63,7 @@ static void put_pieces(struct txn *txn, struct delivery *delivery, uint64_t end)
         void *space =
             txn_put(txn, piece_key(delivery->prefix, delivery->stamp, number), size, NEARBY);
         if (space)
-            memcpy(space, delivery->offer->data + offset - sizeof(struct head), size);
+            copy_piece(space, delivery->offer->data + offset - sizeof(struct head), size);
     }
     delivery->next_piece = end;
 }
@@ -76,7 +77,7 @@ static void put_head(struct txn *txn, const struct delivery *delivery, struct he
     if (space)
         memcpy(space, head, sizeof *head);
     if (space && size > sizeof *head)
-        memcpy(space + sizeof *head, delivery->offer->data, size - sizeof *head);
+        copy_piece(space + sizeof *head, delivery->offer->data, size - sizeof *head);
     if (head_expiry_key(head, &expiry))
         txn_put(txn, expiry, 0, FAR);
     entry_tally(txn, head, 1);
