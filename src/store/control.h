@@ -38,6 +38,7 @@ enum {
     PENDING_TALLIES = 128,
 
     BUCKET_SLOTS = 7,
+    SPILL_WORDS = 2,
     FIRST_BUCKETS = 256,
 };
 _Static_assert((int)SEKALI_COUNTER_COUNT <= COUNTER_SLOTS && (int)SPACES <= DIAGNOSIS_SPACES,
@@ -80,15 +81,15 @@ struct ledger {
     uint64_t queue_floor[2];        /* the rank last taken from each eviction queue */
     uint64_t backed_pages;          /* RAM is reserved for this many, unless `has_holes` */
     uint64_t has_holes;
-    uint64_t punched_txn;  /* pages freed up to this transaction have been given back */
-    uint64_t index_backed; /* in bytes */
-    uint64_t discarded_id; /* an earlier data file that is being given back */
+    uint64_t punched_txn;          /* pages freed up to this transaction have been given back */
+    uint64_t index_backed;         /* in bytes */
+    _Atomic uint64_t discarded_id; /* an earlier data file that is being given back */
     struct tree_key repack_hand;
-    struct tree_key upload; /* the debris record of the value being uploaded */
-    uint64_t copy_id;       /* of the data file that is being made to replace this one */
-    uint64_t copy_session;  /* of its maker, or of a resize that may come to make one */
-    uint64_t old_limit;     /* holds for the files while a resize is lowering the budget */
-    uint64_t copy_bytes;    /* what it takes of the limit */
+    struct tree_key upload;   /* the debris record of the value being uploaded */
+    _Atomic uint64_t copy_id; /* of the data file that is being made to replace this one */
+    uint64_t copy_session;    /* of its maker, or of a resize that may come to make one */
+    uint64_t old_limit;       /* holds for the files while a resize is lowering the budget */
+    uint64_t copy_bytes;      /* what it takes of the limit */
     struct tree_key copy_hand;
     uint64_t journal_start;
     uint64_t journal_end;
@@ -129,7 +130,7 @@ struct slot {
 
 struct bucket {
     alignas(2 * CACHE_LINE) struct slot slots[BUCKET_SLOTS];
-    _Atomic uint64_t spilled_hits; /* a bit for each hit entry that found no slot */
+    _Atomic uint64_t spilled_hits[SPILL_WORDS]; /* bits for hit entries that found no slot */
 };
 
 struct control {

@@ -74,12 +74,20 @@ static void fill(struct slot *slot, uint64_t label, uint64_t use)
     }
 }
 
+static void clear_spilled(struct bucket *bucket, uint64_t prefix)
+{
+    for (size_t word = 0; word < SPILL_WORDS; word++)
+        atomic_fetch_and(&bucket->spilled_hits[word], ~index_spill_bit(prefix, word));
+}
+
 struct usage index_usage(const struct store *store, uint64_t prefix, uint32_t stamp)
 {
     struct sighting seen = index_find(store, prefix);
     if (seen.slot && seen.stamp == stamp)
         return (struct usage){seen.use & USE_COUNT, seen.use & USE_EVER, seen.use & USE_LATELY};
-    bool hit = seen.bucket->spilled_hits & index_spill_bit(prefix);
+    bool hit = false;
+    for (size_t word = 0; word < SPILL_WORDS; word++)
+        hit |= (seen.bucket->spilled_hits[word] & index_spill_bit(prefix, word)) != 0;
     return (struct usage){hit, hit, hit};
 }
 
@@ -123,7 +131,7 @@ void index_take_down(const struct store *store, uint64_t prefix, enum fate fate)
             slot->label = 0;
     }
     if (!kept) {
-        atomic_fetch_and(&seen.bucket->spilled_hits, ~index_spill_bit(prefix));
+        clear_spilled(seen.bucket, prefix);
         kept = spare_slot(seen.bucket);
     }
     fill(kept, index_label(prefix, fate, 0), use);
@@ -140,7 +148,7 @@ void index_requeue(const struct store *store, uint64_t prefix, uint32_t stamp)
 {
     struct sighting seen = index_find(store, prefix);
     if (!seen.slot || seen.stamp != stamp) {
-        atomic_fetch_and(&seen.bucket->spilled_hits, ~index_spill_bit(prefix));
+        clear_spilled(seen.bucket, prefix);
         index_put_up(store, prefix, stamp, 1);
         return;
     }
@@ -152,7 +160,8 @@ static void empty(struct bucket *bucket)
 {
     for (size_t i = 0; i < BUCKET_SLOTS; i++)
         store_relaxed(&bucket->slots[i].label, 0);
-    store_relaxed(&bucket->spilled_hits, 0);
+    for (size_t word = 0; word < SPILL_WORDS; word++)
+        store_relaxed(&bucket->spilled_hits[word], 0);
 }
 
 /* Copies the slots that belong in bucket `to` of a table of `count`. */
@@ -164,7 +173,8 @@ static void copy_slots(struct bucket *buckets, uint64_t from, uint64_t to, uint6
         if (fate_of(label) != FATE_EMPTY && index_home(fingerprint_of(label), count) == to)
             fill(spare_slot(&buckets[to]), label, slot->use);
     }
-    atomic_fetch_or(&buckets[to].spilled_hits, buckets[from].spilled_hits);
+    for (size_t word = 0; word < SPILL_WORDS; word++)
+        atomic_fetch_or(&buckets[to].spilled_hits[word], buckets[from].spilled_hits[word]);
 }
 
 /* Labels outside their home are no longer kept true, and must not come back into use. */

@@ -65,7 +65,7 @@ static inline struct sighting index_find(const struct store *store, uint64_t pre
         .bucket = &store->control->buckets[index_home(prefix, index_bucket_count(store))],
         .epoch = store->control->identity.hint_epoch & EPOCH_MASK,
     };
-    __builtin_prefetch(&seen.bucket->spilled_hits);
+    __builtin_prefetch(seen.bucket->spilled_hits);
     uint64_t wanted = index_label(prefix, FATE_LIVE, 0);
     for (struct slot *slot = seen.bucket->slots; slot < seen.bucket->slots + BUCKET_SLOTS; slot++) {
         uint64_t difference = slot->label ^ wanted;
@@ -86,10 +86,11 @@ static inline uint64_t index_hint(const struct sighting *seen)
     return current ? seen->use >> (USE_BITS + EPOCH_BITS) << 1 : 0;
 }
 
-/* A bit that stands for the entry while it has no slot. */
-static inline uint64_t index_spill_bit(uint64_t prefix)
+/* While an entry has no slot, a bit in each word says that it was hit. Either is enough, since
+ * another entry may share one and clear it. */
+static inline uint64_t index_spill_bit(uint64_t prefix, size_t word)
 {
-    return UINT64_C(1) << (prefix >> 40 & 63);
+    return UINT64_C(1) << (prefix >> (40 + 6 * word) & 63);
 }
 
 /* Once an entry is hot this writes nothing, so its readers share the cache line. */
@@ -103,8 +104,12 @@ static inline void index_note_hit(const struct sighting *seen, uint64_t prefix, 
             (address >> 1 << EPOCH_BITS | seen->epoch) << USE_BITS | USE_LATELY | USE_EVER | count;
         if (use != old)
             atomic_compare_exchange_strong(&seen->slot->use, &old, use);
-    } else if (!(load_relaxed(&seen->bucket->spilled_hits) & index_spill_bit(prefix))) {
-        atomic_fetch_or(&seen->bucket->spilled_hits, index_spill_bit(prefix));
+        return;
+    }
+    for (size_t word = 0; word < SPILL_WORDS; word++) {
+        _Atomic uint64_t *bits = &seen->bucket->spilled_hits[word];
+        if (!(load_relaxed(bits) & index_spill_bit(prefix, word)))
+            atomic_fetch_or(bits, index_spill_bit(prefix, word));
     }
 }
 

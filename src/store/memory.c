@@ -50,7 +50,7 @@ uint64_t memory_txn_pages(const struct snapshot *snapshot)
 
 uint64_t memory_history_bytes(const struct store *store)
 {
-    return most(store_max_size(store) / 128, FIRST_INDEX_BYTES) / INDEX_STEP_BYTES *
+    return most(store_max_size(store) / 64, FIRST_INDEX_BYTES) / INDEX_STEP_BYTES *
            INDEX_STEP_BYTES;
 }
 

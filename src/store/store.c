@@ -265,7 +265,12 @@ uint64_t store_size(const struct store *store)
     char path[PATH_MAX];
     uint64_t size = resident_bytes(store->location->path);
     size += resident_bytes(files_control_path(store->location, path));
-    return size + resident_bytes(files_data_path(store->location, store->data_id, path));
+    const struct ledger *ledger = &store->control->ledger;
+    const uint64_t data_ids[] = {store->data_id, ledger->discarded_id, ledger->copy_id};
+    for (size_t i = 0; i < sizeof data_ids / sizeof *data_ids; i++)
+        size +=
+            data_ids[i] ? resident_bytes(files_data_path(store->location, data_ids[i], path)) : 0;
+    return size;
 }
 
 void store_sync_identity(const struct store *store)

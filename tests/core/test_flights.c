@@ -12,7 +12,7 @@ static struct {
     atomic_int running;
     atomic_int stage;
     _Atomic double started_at;
-} *shared;
+} * shared;
 
 static sekali_policy policy = SEKALI_POLICY_INIT;
 static sekali_report report = SEKALI_REPORT_INIT;
@@ -61,7 +61,9 @@ static sekali_result commit(sekali_flight *flight)
     return sekali_commit(flight, bytes_for(1, 100), 100, SEKALI_TAG_RAW);
 }
 
-enum { WAITERS = 4 };
+enum {
+    WAITERS = 4
+};
 static pid_t waiters[WAITERS];
 
 static void start_waiters(int (*body)(int))
@@ -97,7 +99,9 @@ Test(flights, one_cold_key_is_computed_once)
     cr_assert_eq(counter(SEKALI_COALESCED), 31);
 }
 
-enum { RACED_KEYS = 5000 };
+enum {
+    RACED_KEYS = 5000
+};
 
 static int fetch_every_key(int unused)
 {
@@ -208,7 +212,8 @@ Test(flights, all_waiters_go_ahead_when_the_result_is_too_large)
     all_together = WAITERS;
     sekali_flight *flight = own(1);
     start_waiters(fetch_together);
-    cr_assert_eq(sekali_commit(flight, bytes_for(1, 9 * MIB), 9 * MIB, SEKALI_TAG_RAW), SEKALI_TOO_LARGE);
+    cr_assert_eq(sekali_commit(flight, bytes_for(1, 9 * MIB), 9 * MIB, SEKALI_TAG_RAW),
+                 SEKALI_TOO_LARGE);
     finish_waiters();
     cr_assert_eq(counter(SEKALI_UNSTORED_TOO_LARGE), 1);
 }
@@ -353,7 +358,8 @@ Test(flights, verify_recomputes_its_share)
     policy.verify = 0.25;
     for (int i = 0; i < 4000; i++)
         cr_assert_eq(fetch_answer(0), 0);
-    cr_assert(shared->computations > 800 && shared->computations < 1200, "%d", shared->computations);
+    cr_assert(shared->computations > 800 && shared->computations < 1200, "%d",
+              shared->computations);
 }
 
 static int is_100_bytes(void *context, const sekali_value *found)

@@ -114,7 +114,8 @@ static void survive_a_flood(size_t hot_size, size_t flood_size)
         put(id, hot_size);
     for (int64_t id = 0; id < 2 * hot_count; id++)
         hits(id % hot_count);
-    cr_assert_eq(sekali_fetch(cache, key_for(-1), NULL, take_two_seconds, NULL, &value), SEKALI_MISS);
+    cr_assert_eq(sekali_fetch(cache, key_for(-1), NULL, take_two_seconds, NULL, &value),
+                 SEKALI_MISS);
 
     for (int64_t i = 0; i < (int64_t)(10 * limit / (flood_size + 200)); i++) {
         if (hits(hot_count + i) || put(hot_count + i, flood_size) != SEKALI_OK)
@@ -145,7 +146,10 @@ Test(limit, a_flood_of_large_values_spares_the_hot_and_the_costly)
 
 Test(limit, a_new_hot_set_displaces_an_old_one)
 {
-    enum { SET = 1200, ROUNDS = 12 };
+    enum {
+        SET = 1200,
+        ROUNDS = 12
+    };
     open_store(8 * MIB);
     for (int64_t first = 0; first <= SET; first += SET) {
         int hit_count = 0;
@@ -160,7 +164,9 @@ Test(limit, a_new_hot_set_displaces_an_old_one)
 
 Test(limit, expired_entries_go_first_and_misses_say_why)
 {
-    enum { EACH = 700 };
+    enum {
+        EACH = 700
+    };
     open_store(8 * MIB);
     for (int64_t id = 0; id < 2 * EACH; id++)
         put_with_ttl(id, 3900, id < EACH ? SEKALI_FOREVER : 100000);
