@@ -71,7 +71,7 @@ static void print_overview(void)
     for (const subcommand *const *command = subcommands; *command; command++)
         print_wrapped((*command)->summary, printf("  %-8s", (*command)->name));
     fputs("\nFor example:\n  sekali run -v -- sort orders.csv\n\n"
-          "'sekali help SUBCOMMAND' lists its options; 'sekali --version' shows the release.\n",
+          "'sekali help SUBCOMMAND' lists its options.\n",
           stdout);
 }
 

@@ -46,4 +46,3 @@ monitor_link = custom_target(
   command: ['ln', '-sfn', '../../tui/sekali-top', '@OUTPUT@'],
   build_by_default: true,
 )
-core_is_present = true

@@ -101,6 +101,8 @@ def test_manual_has_every_option_as_the_help_does():
 
 @pytest.mark.parametrize("page, phrase", [
     ("sekali.1", "--older-than DURATION also remove the entries"),
+    ("sekali-top.1", "NO_COLOR"),
+    ("sekali.3", "sekali_fetch("),
 ])
 def test_man_page_renders(page, phrase):
     path = os.path.join(os.environ["SEKALI_BUILD"], "docs", page)
