@@ -1,5 +1,5 @@
 /* Signals are let in only while the monitor waits. So none is missed, and Ctrl-Z never stops the
- * process in the middle of reading a store. Curses itself handles resizing and suspension. */
+ * process in the middle of reading a store. Curses itself handles resizing. */
 #include "terminal.h"
 
 #include "allocate.h"
@@ -38,7 +38,7 @@ static const struct {
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
 static const int screen_signals[] = {SIGTSTP, SIGCONT, SIGWINCH};
 
-static volatile sig_atomic_t ending_signal, was_continued;
+static volatile sig_atomic_t ending_signal, wants_suspension, was_continued;
 static sigset_t waiting_mask;
 static bool colored;
 
@@ -46,6 +46,8 @@ static void note_signal(int number)
 {
     if (number == SIGCONT)
         was_continued = 1;
+    else if (number == SIGTSTP)
+        wants_suspension = 1;
     else
         ending_signal = number;
 }
@@ -64,6 +66,7 @@ static void take_signals(void)
     for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
         sigaction(ending_signals[i], &action, NULL);
     sigaction(SIGCONT, &action, NULL);
+    sigaction(SIGTSTP, &action, NULL);
 }
 
 static void choose_colors(void)
@@ -95,9 +98,8 @@ bool terminal_open(void)
 {
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO) || !can_move_cursor())
         return false;
-    if (!newterm(NULL, stdout, stdin))
-        return false;
-    take_signals();
+    take_signals(); /* first, or curses would take them */
+    allocated(newterm(NULL, stdout, stdin));
     atexit(restore);
     cbreak();
     noecho();
@@ -146,18 +148,45 @@ void terminal_show(const struct canvas *canvas, bool repaint)
     refresh();
 }
 
+static bool is_in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+/* Curses' own way touches the terminal as soon as it is continued. In the background that stops it
+ * again, before it can see the signal of a `kill %1`. */
+static void suspend(void)
+{
+    endwin();
+    struct sigaction noting;
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &noting);
+    sigset_t held;
+    sigprocmask(SIG_SETMASK, &waiting_mask, &held);
+    do {
+        was_continued = 0;
+        raise(SIGTSTP);
+    } while (was_continued && !ending_signal && is_in_background());
+    sigprocmask(SIG_SETMASK, &held, NULL);
+    sigaction(SIGTSTP, &noting, NULL);
+    wants_suspension = 0;
+    was_continued = 1;
+}
+
 bool terminal_wait(double seconds)
 {
     seconds = fmax(seconds, 0);
     struct timespec timeout = {(time_t)seconds, (long)(fmod(seconds, 1) * 1e9)};
     struct pollfd keyboard = {.fd = STDIN_FILENO, .events = POLLIN};
     ppoll(&keyboard, 1, &timeout, &waiting_mask);
+    if (wants_suspension && !ending_signal)
+        suspend();
     if (ending_signal || (keyboard.revents & (POLLHUP | POLLERR | POLLNVAL)))
         return false;
     if (was_continued) {
-        /* After SIGSTOP, the shell has had the terminal without curses knowing. */
+        /* The shell has had the terminal; after SIGSTOP, without curses knowing. */
         was_continued = 0;
-        endwin();
+        restore();
         refresh();
     }
     return true;

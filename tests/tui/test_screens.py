@@ -127,14 +127,25 @@ def test_no_color(tmux, traffic, no_color):
     assert bool(re.search(r"\x1b\[(\d+;)*[34][0-8]m", tmux.screen("-e"))) == (not no_color)
 
 
-def test_ctrl_z_gives_the_shell_back_and_blocks_nobody(tmux, traffic, sekali):
-    traffic("healthy", 20, "pages")
-    tmux.start("PS1=ready$ ", "HISTFILE=/dev/null", "bash", "--norc")
+def start_in_a_shell_and_suspend(tmux):
+    tmux.start("PS1=ready$ ", "HISTFILE=/dev/null", "bash", "--norc", "-b")
     tmux.expect("ready")
     tmux.press("sekali top -i 100ms", "Enter")
     tmux.expect("q quit")
     tmux.press("C-z")
     tmux.expect("Stopped", without=["q quit"])
+
+
+def test_a_suspended_monitor_can_be_killed(tmux):
+    start_in_a_shell_and_suspend(tmux)
+    tmux.press("kill %1", "Enter")
+    tmux.expect("Terminated")
+    assert tmux.show("alternate_on") == "0"
+
+
+def test_ctrl_z_gives_the_shell_back_and_blocks_nobody(tmux, traffic, sekali):
+    traffic("healthy", 20, "pages")
+    start_in_a_shell_and_suspend(tmux)
     sekali("prune", "--all")
     traffic("healthy", 20, "meanwhile")
     assert sekali.stats("meanwhile")["hits"] == 10
