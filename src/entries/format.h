@@ -77,10 +77,12 @@ static inline struct tree_key debris_key(uint64_t prefix, uint32_t stamp)
     return (struct tree_key){region_start(REGION_DEBRIS) | stamp, prefix};
 }
 
+/* In whole words, which the processor reads straight from a copy that it has just made. */
 static inline uint32_t head_check(const struct head *head)
 {
-    return (uint32_t)XXH3_64bits((const char *)head + sizeof head->check,
-                                 sizeof *head - sizeof head->check);
+    uint32_t seed;
+    memcpy(&seed, &head->compute_seconds, sizeof seed);
+    return (uint32_t)XXH3_64bits_withSeed((const char *)head + offsetof(struct head, value_sum), sizeof *head - offsetof(struct head, value_sum), seed);
 }
 
 /* Copies a record's head; false if it is none, or not whole. */
