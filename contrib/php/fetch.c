@@ -72,7 +72,8 @@ static zend_never_inline bool decode(struct lookup *lookup)
 static int is_usable(void *context, const sekali_value *value)
 {
     struct lookup *lookup = context;
-    return value->tag == SEKALI_TAG_RAW || decode(lookup) || lookup->bailed_out || EG(exception);
+    (void)value;
+    return decode(lookup) || lookup->bailed_out || EG(exception);
 }
 
 /* Gives the key to look up. */
@@ -88,6 +89,7 @@ static zend_always_inline sekali_key *start_lookup(struct lookup *lookup, struct
     lookup->call = call;
     lookup->result = result;
     lookup->bailed_out = false;
+    call->policy.flags = SEKALI_RAW_IS_USABLE;
     call->policy.usable = is_usable;
     call->policy.context = lookup;
     return ext_key(call->name_space, call->fields);
