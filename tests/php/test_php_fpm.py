@@ -42,9 +42,10 @@ def test_slow_callbacks_delay_no_other_key(php, start_fpm):
         ("eval('function same() {}');", "Cannot redeclare"),
         ("str_repeat('x', 1 << 30);", "Allowed memory size"),
         ("set_time_limit(1); for (;;);", "Maximum execution time"),
-        ("return new Fatal();", "Allowed memory size"),
+        ("return new Fatal();", "asleep"),
         ("(new Fiber(fn() => str_repeat('x', 1 << 30)))->start();", "Allowed memory size"),
         ("Fiber::suspend(fn() => str_repeat('x', 1 << 30));", "Allowed memory size"),
+        ("(new Fiber(fn() => trigger_error('in a Fiber', E_USER_ERROR)))->start();", "in a Fiber"),
         ("Fiber::suspend(function () { unset($GLOBALS['fiber']); echo 'dropped'; });", "dropped"),
     ],
 )
@@ -52,7 +53,7 @@ def test_a_failed_callback_frees_its_key_before_shutdown(php, start_fpm, failure
     fpm = start_fpm(3)
     run = "$fiber = new Fiber($fetch); $fiber->start()();" if "suspend" in failure else "$fetch();"
     owner = fpm.start(HOLD_SHUTDOWN + f"""
-        class Fatal {{ function __sleep() {{ str_repeat('x', 1 << 30); }} }}
+        class Fatal {{ function __sleep() {{ trigger_error('asleep', E_USER_ERROR); }} }}
         $inner = function () {{ meet('first'); {failure} }};
         $fetch = fn() => $cache->fetch('n', KEY, fn() => $cache->fetch('inner', KEY, $inner));
         {run}
@@ -119,15 +120,16 @@ def test_max_execution_time_ends_a_wait(php, start_fpm):
 
 
 @pytest.mark.parametrize(
-    "value", ["str_repeat('x', 9 << 20)", "array_fill(0, 40_000, [9 => 1])", "new Hog()"]
+    "value", ["str_repeat('x', 9 << 20)", "array_fill(0, 40_000, [9 => 1])", "new Fatal()"]
 )
-def test_a_hit_past_the_memory_limit_leaves_the_worker_sound(php, start_fpm, value):
+def test_a_fatal_error_during_a_hit_leaves_the_worker_sound(php, start_fpm, value):
     fpm = start_fpm(1, ini={"memory_limit": "8M"})
-    hog = "class Hog { function __wakeup() { str_repeat('x', 1 << 30); } }"
-    php(f"{hog} same(true, $cache->put('n', KEY, {value}));")
+    fatal = "class Fatal { function __wakeup() { trigger_error('woken', E_USER_ERROR); } }"
+    php(f"{fatal} same(true, $cache->put('n', KEY, {value}));")
     report = "echo getmypid(), ' ', error_reporting(), ' ', unserialize('O:1:\"B\":0:{}')::class;"
     before = fpm(report)
-    assert "Allowed memory size" in fpm(hog + "computes(KEY);")
+    message = "woken" if "Fatal" in value else "Allowed memory size"
+    assert message in fpm(fatal + "computes(KEY);")
     assert fpm(report) == before
     assert fpm("$cache->delete('n', KEY); echo (int) computes(KEY), (int) computes(KEY);") == "10"
 
