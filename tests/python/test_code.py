@@ -133,7 +133,8 @@ def test_what_is_not_read_does_not_matter(cache, load):
 
 def test_counting_calls_does_not_spoil_the_key(load):
     module = load("""
-        import types
+        import multiprocessing, queue, types
+        progress, shared = queue.Queue(), multiprocessing.Value("i")
         count, log, table, stats = 0, [], {1: 0}, types.SimpleNamespace(calls=0)
         @memoize
         def f(x):
@@ -142,6 +143,9 @@ def test_counting_calls_does_not_spoil_the_key(load):
             log.append(x)
             table[x] += 1
             stats.calls += 1
+            progress.put(x)
+            with shared.get_lock():
+                shared.value += 1
     """)
     module.f(1)
     module.f(1)

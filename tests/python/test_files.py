@@ -16,6 +16,7 @@ CARRIERS = {
     "home": lambda name: "~/" + name,
     "list": lambda name: [1, (name,)],
     "dict": lambda name: {"inputs": {Path(name)}},
+    "records": lambda name: [{"id": "x"}] * 20 + [name, name],
     "key": lambda name: {name: 1},
     "attribute": lambda name: types.SimpleNamespace(source=name),
     "entry": lambda name: next(entry for entry in os.scandir() if entry.name == name),

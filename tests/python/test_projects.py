@@ -59,8 +59,8 @@ def test_two_scripts_that_each_define_load(project):
             def load():
                 return open(os.path.join(sys.path[0], "data")).read()
             print(load())
-        """, f"{name}/job.py")
-    assert project.run("a/job.py") + project.run("b/job.py") == ["a", "b"]
+        """, f"{name}/jo\udcffb.py")
+    assert project.run("a/jo\udcffb.py") + project.run("b/jo\udcffb.py") == ["a", "b"]
 
 
 @pytest.mark.parametrize("at_top", [True, False])

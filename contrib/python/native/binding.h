@@ -98,11 +98,13 @@ typedef struct {
     char *data;
     size_t size;
     size_t capacity;
-    PyObject *reducer; /* borrowed; takes apart what is not a plain built-in */
-    Guards *guards;    /* borrowed and optional; told of each mutable container */
-    bool probing;      /* strings are tested for naming a file */
-    PyObject *paths;   /* the last value's files, as the keys of a dict; NULL for none */
-    PyObject *digests; /* of the large objects met in this value, by address */
+    PyObject *reducer;   /* borrowed; takes apart what is not a plain built-in */
+    Guards *guards;      /* borrowed and optional; told of each mutable container */
+    bool probing;        /* strings are tested for naming a file */
+    PyObject *paths;     /* the last value's files, as the keys of a dict; NULL for none */
+    PyObject *digests;   /* of the large objects met in this value, by address */
+    PyObject *not_files; /* set of this value's strings that name no file; NULL while few */
+    size_t probes;
     struct Visit *visit;
     uint64_t labels;
     char inline_data[ENCODER_INLINE_BYTES];

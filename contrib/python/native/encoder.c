@@ -16,6 +16,8 @@
 
 #define CONDENSE_BYTES 256
 #define UNLOCKED_HASH_BYTES (64 << 10) /* hashing this much is worth releasing the GIL for */
+#define LONG_TEXT 4096 /* from this length, a str or bytes that is shared is hashed once */
+#define FEW_PROBES 16
 #define MAX_DEPTH 2000
 /* A Path that happens to be "/" must not be hashed for hours. */
 #define MAX_TREE_FILES 100000
@@ -187,15 +189,42 @@ static int probe(Encoder *encoder, PyObject *text)
     return status;
 }
 
+/* Records repeat their keys, and a lookup costs far less than a system call. */
+static int probe_once(Encoder *encoder, PyObject *text)
+{
+    if (++encoder->probes <= FEW_PROBES)
+        return probe(encoder, text);
+    if (!encoder->not_files && !(encoder->not_files = PySet_New(NULL)))
+        return -1;
+    if (PySet_Contains(encoder->not_files, text) == 1)
+        return 0;
+    size_t start = encoder->size;
+    if (probe(encoder, text) < 0)
+        return -1;
+    return encoder->size == start ? PySet_Add(encoder->not_files, text) : 0;
+}
+
 /* ---- Scalars ---- */
 
 static int encode_str(Encoder *encoder, PyObject *text)
 {
-    if (PyUnicode_READY(text) < 0 || (encoder->probing && probe(encoder, text) < 0))
+    if (PyUnicode_READY(text) < 0 || (encoder->probing && probe_once(encoder, text) < 0))
         return -1;
     size_t width = PyUnicode_KIND(text);
     return emit_data(encoder, (char)(TAG_STR + width), PyUnicode_DATA(text),
                      width * (size_t)PyUnicode_GET_LENGTH(text));
+}
+
+static int encode_text(Encoder *encoder, PyObject *text)
+{
+    if (PyUnicode_CheckExact(text))
+        return encode_str(encoder, text);
+    return emit_data(encoder, TAG_BYTES, PyBytes_AS_STRING(text), (size_t)PyBytes_GET_SIZE(text));
+}
+
+static bool is_text(PyObject *value)
+{
+    return PyUnicode_CheckExact(value) || PyBytes_CheckExact(value);
 }
 
 static int encode_int(Encoder *encoder, PyObject *value)
@@ -300,6 +329,8 @@ static int encode_parts(Encoder *encoder, PyObject *parts)
 
 static int encode_contents(Encoder *encoder, PyObject *value)
 {
+    if (is_text(value))
+        return encode_text(encoder, value);
     if (PyTuple_CheckExact(value))
         return encode_sequence(encoder, TAG_TUPLE, value);
     if (PyFrozenSet_CheckExact(value))
@@ -368,7 +399,7 @@ static int encode_visited(Encoder *encoder, PyObject *value)
     if (status == 0)
         status = visit.label ? emit(encoder, TAG_LABELLED_END, &visit.label, sizeof visit.label)
                              : emit_tag(encoder, TAG_END);
-    if (status < 0 || encoder->size - start <= CONDENSE_BYTES)
+    if (status < 0 || (encoder->size - start <= CONDENSE_BYTES && !is_text(value)))
         return status;
     if (emit_digest(encoder, start, encoder->data + start, encoder->size - start) < 0)
         return -1;
@@ -397,8 +428,8 @@ static int encode(Encoder *encoder, PyObject *value)
 {
     if (PyLong_CheckExact(value))
         return encode_int(encoder, value);
-    if (PyUnicode_CheckExact(value))
-        return encode_str(encoder, value);
+    if (is_text(value) && PyObject_Length(value) < LONG_TEXT)
+        return encode_text(encoder, value);
     if (PyFloat_CheckExact(value)) {
         double number = PyFloat_AS_DOUBLE(value);
         return emit(encoder, TAG_FLOAT, &number, sizeof number);
@@ -407,9 +438,6 @@ static int encode(Encoder *encoder, PyObject *value)
         return emit_tag(encoder, TAG_NONE);
     if (PyBool_Check(value))
         return emit_tag(encoder, value == Py_True ? TAG_TRUE : TAG_FALSE);
-    if (PyBytes_CheckExact(value))
-        return emit_data(encoder, TAG_BYTES, PyBytes_AS_STRING(value),
-                         (size_t)PyBytes_GET_SIZE(value));
     if (PyPickleBuffer_Check(value))
         return encode_buffer(encoder, value);
     return encode_composite(encoder, value);
@@ -436,9 +464,10 @@ void encoder_clear(Encoder *encoder)
 int encoder_add(Encoder *encoder, PyObject *value)
 {
     Py_CLEAR(encoder->paths);
-    encoder->labels = 0;
+    encoder->labels = encoder->probes = 0;
     int status = encode(encoder, value);
     Py_CLEAR(encoder->digests);
+    Py_CLEAR(encoder->not_files);
     return status;
 }
 

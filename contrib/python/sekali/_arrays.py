@@ -10,7 +10,7 @@ from typing import Any
 
 
 def _dtype(dtype: Any) -> object:
-    return dtype.str if dtype.names is None else repr(dtype), dict(dtype.metadata or {})
+    return repr(dtype) if dtype.kind == "V" else dtype.str, dict(dtype.metadata or {})
 
 
 def _array(array: Any) -> object:

@@ -23,7 +23,8 @@ def module_name(name: str) -> str:
 def short_name(name: str) -> str:
     """The name that people know a module by: for the main script, that of its file."""
     path = getattr(sys.modules.get(name), "__file__", None) if name in _MAIN_MODULES else None
-    return os.path.splitext(os.path.basename(str(path)))[0] if path else module_name(name)
+    short = os.path.splitext(os.path.basename(str(path)))[0] if path else module_name(name)
+    return short.encode(errors="backslashreplace").decode()
 
 
 def package_of(module: str) -> str:

@@ -76,13 +76,13 @@ def _per_class(function: Callable[[type], _T]) -> Callable[[type], _T]:
     return functools.lru_cache(maxsize=_REMEMBERED_CLASSES)(function)
 
 
-def _full_name(cls: type) -> str:
+def full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
 @_per_class
 def _ancestry(cls: type) -> frozenset[str]:
-    return frozenset(_full_name(base) for base in cls.__mro__)
+    return frozenset(full_name(base) for base in cls.__mro__)
 
 
 @_per_class
@@ -316,7 +316,7 @@ def _rule_for(cls: type) -> tuple[Rule, bool]:
         return functools.partial(_array, contents), False
     if cls.__module__ == "typing" and not issubclass(cls, type):
         return _annotation, True
-    if _full_name(cls) in _IMMUTABLE:
+    if full_name(cls) in _IMMUTABLE:
         return _pickled, True
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _named_tuple, True

@@ -14,14 +14,22 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from . import _bytecode, _libraries, _native
-from ._objects import Parts, Reducer, is_plumbing
+from ._objects import Parts, Reducer, full_name, is_plumbing
 
 _ABSENT: Any = object()
 _IMMUTABLE_TYPE_FLAG = 1 << 8
 _REMEMBERED_DEFINITIONS = 256
 
-# Calls that put something into a container and tell nothing of what it held.
-_COLLECTING = {(list, "append"), (list, "extend"), (set, "add"), (collections.deque, "append")}
+# Methods that tell nothing of what their object holds.
+_BLIND_METHODS = {
+    "builtins.list.append",
+    "builtins.list.extend",
+    "builtins.set.add",
+    "collections.deque.append",
+    "multiprocessing.queues.Queue.put",
+    "multiprocessing.sharedctypes.Synchronized.get_lock",
+    "queue.Queue.put",
+}
 
 # What Python notes or caches in a class, function or module, apart from its behaviour.
 _BOOKKEEPING = {
@@ -108,7 +116,7 @@ class Snapshot:
         """Follows `uses`, a chain of attributes, through the project's modules."""
         if self._is_ignored(owner, name):
             return
-        if uses and (type(value), uses[0]) in _COLLECTING:
+        if uses and f"{full_name(type(value))}.{uses[0]}" in _BLIND_METHODS:
             return
         if uses and isinstance(value, ModuleType) and not self._is_library(vars(value)):
             inner = self.guards.item(vars(value), uses[0], _ABSENT)
