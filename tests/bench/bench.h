@@ -16,7 +16,7 @@
 
 /* driver.c describes each. */
 extern struct settings {
-    const char *peers, *workers, *access, *store, *tree, *trace;
+    const char *peers, *workers, *access, *store, *tree, *call;
     uint64_t keys, size, largest, limit, rounds, threads, full, fields, expired, cpu;
 } settings;
 
@@ -53,6 +53,8 @@ size_t start_peers(const struct peer *chosen[MAX_PEERS]);
 extern sekali *cache;
 sekali_key *key_of(uint32_t id);
 uint64_t counter_now(sekali_counter counter);
+void fill_sekali(void);
+size_t expiring_among(size_t keys); /* of those that fill_sekali() stores */
 
 /* The key that the other peers use, with the same fields. Returns its length. */
 size_t key_text(uint32_t id, char text[KEY_TEXT_SIZE]);
@@ -96,5 +98,13 @@ double quantile(struct samples *samples, double share);
 void time_hits(void);
 void time_puts(void);
 void time_misses(void);
+void time_waking(void);
+void watch_large_put(void);
+void watch_prune(void);
+void replay_trace(void);
+void replay_together(void);
+void measure_density(void);
+void fill_store(void);
+void time_one_call(void);
 
 #endif

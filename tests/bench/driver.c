@@ -21,6 +21,14 @@ static const struct {
     {"hit", time_hits, "time hits"},
     {"put", time_puts, "time puts of new keys"},
     {"miss", time_misses, "time whole misses: look up, claim, store, release"},
+    {"wake", time_waking, "time a waiter's waking, beside flock"},
+    {"large", watch_large_put, "time small calls while one value is stored"},
+    {"prune", watch_prune, "time a prune, and small calls meanwhile"},
+    {"trace", replay_trace, "count hits on the first `keys` requests of a trace on stdin"},
+    {"once", replay_together, "count computations when four processes fetch those requests"},
+    {"density", measure_density, "sample the share of the limit that holds values under churn"},
+    {"fill", fill_store, "fill a store"},
+    {"call", time_one_call, "time one kind of call on a store that was filled"},
 };
 
 static const struct {
@@ -34,8 +42,11 @@ static const struct {
     {"access", &settings.access, NULL, "uniform", "of uniform,skewed,hot"},
     {"keys", NULL, &settings.keys, "100000", "how many are stored first"},
     {"size", NULL, &settings.size, "100", "of a value"},
+    {"largest", NULL, &settings.largest, "0", "density: sizes spread up to this"},
+    {"expired", NULL, &settings.expired, "0", "prune, fill: the percentage of entries"},
+    {"call", &settings.call, NULL, "hit", "large, prune: hit or put; call: open, hit or miss"},
     {"limit", NULL, &settings.limit, "1G", "of each cache that has one"},
-    {"rounds", NULL, &settings.rounds, "20", "turns of 50 ms for each contender"},
+    {"rounds", NULL, &settings.rounds, "20", "how long to measure"},
     {"threads", NULL, &settings.threads, "0", "1: workers are threads"},
     {"full", NULL, &settings.full, "0", "1: sekali's store is evicting before the timing starts"},
     {"fields", NULL, &settings.fields, "0", "more fields in sekali's key"},

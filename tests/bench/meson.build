@@ -4,9 +4,12 @@ if hiredis.found() and libmemcached.found()
   executable(
     'driver',
     'driver.c',
+    'growth.c',
+    'latency.c',
     'peer_local.c',
     'peer_sekali.c',
     'peer_servers.c',
+    'space.c',
     'support.c',
     'timing.c',
     dependencies: [sekali_dep, hiredis, libmemcached, lmdb, libcrypto, threads, libm],
