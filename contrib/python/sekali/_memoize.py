@@ -22,7 +22,12 @@ _ANY_SIGNATURE = inspect.signature(lambda *args, **kwargs: None)
 
 
 class Pattern(bytes):
-    """A path that is matched as a pattern."""
+    """A path that is matched as a pattern, and so is not the file of the same name."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pattern) and super().__eq__(other)
+
+    __hash__ = bytes.__hash__
 
 
 def _several(items: Any) -> tuple[Any, ...]:

@@ -172,7 +172,8 @@ class Snapshot:
         env = _environment(recipe.options.env)
         if env:
             self.guards.require(lambda: _environment(recipe.options.env) == env)
-        self._add(recipe.name, (recipe.function, recipe.options.version, recipe.options.files, env))
+        files = tuple(bytes(path) for path in recipe.options.files)
+        self._add(recipe.name, (recipe.function, recipe.options.version, files, env))
         self.guards.watch(vars(memoized))
         self._add_members(memoized.__name__, vars(memoized))
 
