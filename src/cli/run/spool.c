@@ -66,6 +66,7 @@ static bool save(spool *state)
                                           O_TMPFILE | O_RDWR, S_IRUSR | S_IWUSR);
         if (state->file < 0)
             return false;
+        fchmod(state->file, S_IRUSR | S_IWUSR); /* else it is executable, which is in its digest */
     }
     signals_ignore_failed_writes();
     size_t written = write_all(state->file, state->unsaved, state->unsaved_size);
