@@ -18,6 +18,9 @@ add_project_arguments(
 )
 
 subdir('src')
+if meson.is_subproject()
+  subdir_done()
+endif
 if get_option('wheel')
   subdir('contrib/python')
   subdir_done()

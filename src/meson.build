@@ -57,32 +57,89 @@ if host_machine.cpu_family() == 'x86_64'
   )
 endif
 
+# Never installed: the tests reach the library's insides through it.
+library_archive = static_library(
+  'sekali-internal',
+  library_sources,
+  dependencies: library_deps,
+  gnu_symbol_visibility: 'hidden',
+  link_whole: wide_checksum,
+)
+
+# Hidden symbols stay global in an archive, where they would clash with an application's. So the
+# installed libraries are made of one object, in which they are local.
+prelink_args = ['-r', '-nostdlib', '-Wl,--force-group-allocation']
+if get_option('b_lto')
+  prelink_args += cc.get_id() == 'gcc' ? ['-flto', '-flinker-output=nolto-rel'] : ['-flto']
+endif
+prelinked = custom_target(
+  input: library_archive,
+  output: 'prelinked.o',
+  command: [cc.cmd_array(), prelink_args, '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+)
+objcopy = run_command(cc.cmd_array(), '-print-prog-name=objcopy', check: true).stdout().strip()
+library_object = custom_target(
+  input: prelinked,
+  output: 'sekali.o',
+  command: [objcopy, '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+)
+
 # Signal handlers and thread destructors point into the library, so it is never unloaded.
 stay_loaded = ['-Wl,-z,nodelete']
 
 libsekali = both_libraries(
   'sekali',
-  library_sources,
+  library_object,
   dependencies: library_deps,
-  gnu_symbol_visibility: 'hidden',
-  link_whole: wide_checksum,
-  link_args: stay_loaded,
+  link_args: [stay_loaded, '-Wl,--version-script=' + meson.current_source_dir() / 'sekali.map'],
+  link_depends: 'sekali.map',
+  link_language: 'c',
   version: meson.project_version(),
   soversion: '0',
   install: not get_option('wheel'),
 )
 if not get_option('wheel')
   install_headers('sekali.h')
-  import('pkgconfig').generate(libsekali, description: 'A cache shared by processes, with no server')
+  import('pkgconfig').generate(
+    libsekali,
+    description: 'A cache shared by processes, with no server',
+    libraries_private: stay_loaded,
+  )
+endif
+
+# Outside /usr the loader may not know the library's folder, so programs look there themselves.
+find_library = []
+if get_option('prefix') != '/usr'
+  to_prefix = '$ORIGIN'
+  foreach folder : get_option('bindir').split('/')
+    to_prefix = to_prefix / '..'
+  endforeach
+  find_library = ['-Wl,-rpath,' + to_prefix / get_option('libdir')]
 endif
 
 sekali_dep = declare_dependency(
   link_with: libsekali.get_shared_lib(),
+  link_args: find_library,
   include_directories: library_include,
 )
 sekali_static_dep = declare_dependency(
-  link_with: libsekali.get_static_lib(),
+  link_with: library_archive,
   link_args: stay_loaded,
   include_directories: library_include,
 )
-meson.override_dependency('sekali', sekali_dep)
+
+# A project that includes this one sees a copy of sekali.h, and none of the headers beside it.
+if meson.is_subproject()
+  configure_file(input: 'sekali.h', output: 'sekali.h', copy: true)
+  foreach static : [false, true]
+    meson.override_dependency(
+      'sekali',
+      declare_dependency(
+        compile_args: '-I' + meson.current_build_dir(),
+        link_with: static ? libsekali.get_static_lib() : libsekali.get_shared_lib(),
+        link_args: static ? stay_loaded : [],
+      ),
+      static: static,
+    )
+  endforeach
+endif
