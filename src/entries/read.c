@@ -81,7 +81,7 @@ static sekali_result take(const struct store *store, struct query *query,
 
     copy_piece(out->data, record->data + sizeof *head, first_size);
     if (first_size == head->size
-            ? checksum_extend(0, out->data, first_size) == head->value_sum
+            ? checksum_of(out->data, first_size) == head->value_sum
             : copy_pieces(store, head, record->address, out->data, first_size)) {
         out->size = head->size;
         out->tag = (sekali_tag)head->tag;
