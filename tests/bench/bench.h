@@ -41,6 +41,9 @@ struct peer {
 
 extern const struct peer sekali_peer, lmdb_peer, file_peer, memcpy_peer, redis_peer, memcached_peer;
 
+/* What memcached holds for items. It takes a page for each class of sizes, even past its limit. */
+uint64_t memcached_bytes_taken(void);
+
 enum {
     MAX_PEERS = 6,
     KEY_TEXT_SIZE = 64

@@ -131,6 +131,24 @@ static void memcached_write(uint32_t id, struct span value)
     require(result == MEMCACHED_SUCCESS, memcached_strerror(client, result));
 }
 
+static memcached_return_t note_taken(const memcached_instance_st *server, const char *name,
+                                     size_t name_size, const char *value, size_t value_size,
+                                     void *taken)
+{
+    (void)server, (void)value_size;
+    if (!strncmp(name, "total_malloced", name_size))
+        *(uint64_t *)taken = strtoull(value, NULL, 10);
+    return MEMCACHED_SUCCESS;
+}
+
+uint64_t memcached_bytes_taken(void)
+{
+    uint64_t taken = 0;
+    require(!memcached_stat_execute(client, "slabs", note_taken, &taken) && taken,
+            "reading memcached's statistics");
+    return taken;
+}
+
 const struct peer memcached_peer = {
     "memcached",    true,           false,           memcached_start,
     memcached_join, memcached_read, memcached_write, NULL};

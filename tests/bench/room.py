@@ -27,6 +27,11 @@ def unpacked_traces(bench: Bench) -> Iterator[tuple[str, Path, int]]:
         yield label, path, count
 
 
+def hit_ratio(result: Result, limit: int) -> str:
+    excess = f" (took {size(result['taken'])})" if result["taken"] > limit else ""
+    return f"{result['hits'] / result['requests']:.3f}{excess}"
+
+
 def traces(bench: Bench) -> Iterator[Row]:
     limits = TRACE_LIMITS[1:3] if bench.quick else TRACE_LIMITS
     for label, path, count in unpacked_traces(bench):
@@ -36,9 +41,10 @@ def traces(bench: Bench) -> Iterator[Row]:
         ]
         results = bench.measure_in_pairs("trace", cases, path)
         for limit, first, second in zip(limits, results, results):
-            ratio = {each["peer"]: each["hits"] / each["requests"] for each in first + second}
-            lead = ratio["sekali"] - max(ratio["redis"], ratio["memcached"])
-            figures = [f"{ratio[peer]:.3f}" for peer in ("sekali", "redis", "memcached")]
+            ours, memcached, redis = first + second
+            rival = max(each["hits"] for each in (redis, memcached) if each["taken"] <= limit)
+            lead = (ours["hits"] - rival) / count
+            figures = [hit_ratio(each, limit) for each in (ours, redis, memcached)]
             verdict = bench.judge("no lower", lead >= 0)
             yield label, size(limit), *figures, f"{100 * lead:+.1f}", verdict
 

@@ -49,8 +49,9 @@ static void replay_on_each_peer(unsigned worker)
             else
                 (*peer)->put(*id, value_of(*id, size_of(*id)));
         }
-        printf("{\"peer\": \"%s\", \"requests\": %zu, \"hits\": %zu}\n", (*peer)->name,
-               request_count, hits);
+        printf("{\"peer\": \"%s\", \"requests\": %zu, \"hits\": %zu, \"taken\": %ju}\n",
+               (*peer)->name, request_count, hits,
+               (uintmax_t)(*peer == &memcached_peer ? memcached_bytes_taken() : 0));
     }
 }
 
