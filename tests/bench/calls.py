@@ -27,7 +27,7 @@ MORE_HITS = [
     (4, 64 * MIB, f"memcpy,{ORDINARY}", "uniform", "1"),
 ]
 # By value size, for one process that reads 100,000 keys uniformly.
-HIT_TARGETS = {
+HIT_TARGETS: dict[int, dict[str, float]] = {
     100: {"lmdb": 1.5, "file": 12, "redis": 50, "memcached": 50},
     KIB: {"file": 5, "redis": 20, "memcached": 20},
 }

@@ -92,10 +92,11 @@ static void take_turn(const struct contender *contender)
 /* Until as many entries have been evicted as are left, which is the steady state. */
 static void overfill_sekali(void)
 {
-    const struct contender writer = {.peer = &sekali_peer};
     while (counter_now(SEKALI_EVICTIONS) <= counter_now(SEKALI_ENTRIES))
-        for (int i = 0; i < PUTS_PER_CHECK; i++)
-            call_put(&writer);
+        for (int i = 0; i < PUTS_PER_CHECK; i++) {
+            uint32_t id = unused_id += worker_count;
+            sekali_peer.put(id, value_of(id, settings.size));
+        }
 }
 
 static void fill(const struct peer *peer)
