@@ -139,6 +139,22 @@ def test_a_directory_past_the_bounds(sekali, run, tmp_path):
     run.caches("--declared-only", "ls", "big")
 
 
+def test_file_lifts_the_bounds_under_any_spelling(run, store):
+    many = store.parent / "many"
+    many.mkdir()
+    for number in range(20001):
+        os.mknod(f"{many}/{number}")
+    run.bypass("echo", many)
+    run.miss("-f", f"{many}/", "echo", many)
+
+
+def test_long_hashing_shows_progress_on_a_terminal(run, tmp_path, terminal):
+    with open(tmp_path / "sparse", "wb") as file:
+        file.truncate(1 << 40)
+    run.start("true", "sparse", env={"TERM": "xterm"}, **terminal.attach())
+    assert b"hashing" in terminal.expect(b"sparse")
+
+
 def test_a_slash_as_a_separator_is_not_the_root_directory(run, tmp_path):
     (tmp_path / "data").write_text("a/b\n")
     assert run.caches("cut", "-d/", "-f2", "data").stdout == b"b\n"
