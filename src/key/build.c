@@ -47,7 +47,8 @@ static inline bool usable(const sekali_key *key)
 }
 
 /* Appends a length and a name, and leaves room for any one item after it. */
-static inline bool put_name(sekali_key *key, const char *name, uint32_t *start, uint32_t *end)
+__attribute__((always_inline)) static inline bool put_name(sekali_key *key, const char *name,
+                                                           uint32_t *start, uint32_t *end)
 {
     struct buffer *encoded = &key->encoded;
     size_t size = strlen(name);
@@ -60,7 +61,7 @@ static inline bool put_name(sekali_key *key, const char *name, uint32_t *start, 
     *start = (uint32_t)(text - encoded->data);
     *end = *start + (uint32_t)size;
     encoded->size = *end;
-    memcpy(text, name, size); // NOLINT(bugprone-not-null-terminated-result): it has a length
+    copy_short(text, name, size);
     return true;
 }
 
@@ -72,6 +73,7 @@ static bool start_field(sekali_key *key, const char *name)
         return key_fail_memory(&key->error);
     struct field *field = (struct field *)(key->fields.data + key->fields.size);
     field->start = (uint32_t)key->encoded.size;
+    field->lead = name[0] ? (unsigned char)name[0] << 8 | (unsigned char)name[1] : 0;
     if (!put_name(key, name, &field->name, &field->item))
         return false;
     key->fields.size += sizeof *field;
@@ -124,7 +126,7 @@ static void add_item(sekali_key *key, const char *name, enum item_type type, con
         end_long_item(key, payload, data, size);
     } else {
         end_item(key, payload, size);
-        memmove(payload, data, size); /* gcc would turn this memcpy() into a slow `rep movs` */
+        copy_short(payload, data, size);
     }
 }
 

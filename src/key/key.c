@@ -89,7 +89,7 @@ static void hash_shuffled(const sekali_key *key, unsigned char digest[SEKALI_DIG
     size_t start = 0, size = key->namespace_end, done = 0;
     for (uint32_t at = key->order.first;; at = fields_of(key)[at].next) {
         if (fits)
-            memcpy(gathered + done, key->encoded.data + start, size);
+            copy_short(gathered + done, key->encoded.data + start, size);
         else
             key_sha256_add(&hash, key->encoded.data + start, size);
         done += size;

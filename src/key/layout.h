@@ -38,6 +38,7 @@ struct field {
     uint32_t start;
     uint32_t name;
     uint32_t item; /* where the name ends */
+    int32_t lead;  /* the name's first two bytes, which settle most comparisons */
     uint32_t next; /* in name order */
     uint32_t left, right, level;
 };

@@ -14,6 +14,7 @@
 #include "sha256.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/fiemap.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
@@ -27,6 +28,7 @@
 
 #define SECOND_NS INT64_C(1000000000)
 #define STILL_NS (2 * SECOND_NS)
+#define DIRTY_NS (40 * SECOND_NS)         /* by default, Linux has written a page back by then */
 #define BOOT_TOLERANCE_NS (SECOND_NS / 2) /* the two clocks are not read at one instant */
 
 struct known_file {
@@ -142,6 +144,26 @@ static bool write_back(int descriptor)
 {
     struct fiemap request = {.fm_length = 1, .fm_flags = FIEMAP_FLAG_SYNC};
     return ioctl(descriptor, FS_IOC_FIEMAP, &request) == 0;
+}
+
+void memo_start_write_back(const struct memo *memo, const struct scan *scan)
+{
+    for (size_t at = 0; at < entry_count(scan); at++) {
+        const struct entry *entry = &entries_of(scan)[at];
+        if (!is_unread(entry) || !is_still(memo, entry) ||
+            entry->changed_ns < memo->started_ns - DIRTY_NS)
+            continue;
+        int descriptor = scan_open(scan, entry);
+        if (descriptor < 0)
+            return;
+        struct statfs filesystem;
+        bool worthwhile = fstatfs(descriptor, &filesystem) == 0 &&
+                          tracks_mapped_writes(&filesystem) &&
+                          sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE) == 0;
+        close(descriptor);
+        if (!worthwhile)
+            return;
+    }
 }
 
 /* A write holds the inode's lock to its end, and SEEK_DATA or, on XFS, any read takes that lock. */

@@ -20,6 +20,10 @@ void memo_start(struct memo *memo, const struct key_services *services, const ch
 /* Marks the files whose digests it knows as hashed and settled. */
 void memo_recall(struct memo *memo, struct scan *scan);
 
+/* Sends the dirty pages of all unread files to the disk together. Otherwise memo_settle() waits
+ * for the disk once for each file of a tree that was just written. */
+void memo_start_write_back(const struct memo *memo, const struct scan *scan);
+
 /* Call it just before reading a file, from any thread. True if the digest may be remembered,
  * provided that the stamp is the same after reading. */
 bool memo_settle(struct memo *memo, const struct entry *entry, int descriptor);

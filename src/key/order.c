@@ -9,16 +9,21 @@ enum {
     WALKED_FIELDS = 16
 };
 
-/* Names are short and mostly differ at once, where a loop beats a call to memcmp(). */
-static inline int compare_names(const sekali_key *key, uint32_t left, uint32_t right)
+/* Names are short, so a loop beats a call to memcmp(). */
+static int compare_whole_names(const sekali_key *key, const struct field *a, const struct field *b)
 {
-    const struct field *a = &fields_of(key)[left], *b = &fields_of(key)[right];
     const unsigned char *bytes = key->encoded.data;
     uint32_t in_a = a->name, in_b = b->name;
     for (; in_a < a->item && in_b < b->item; in_a++, in_b++)
         if (bytes[in_a] != bytes[in_b])
             return bytes[in_a] - bytes[in_b];
     return (in_a < a->item) - (in_b < b->item);
+}
+
+static inline int compare_names(const sekali_key *key, uint32_t left, uint32_t right)
+{
+    const struct field *a = &fields_of(key)[left], *b = &fields_of(key)[right];
+    return a->lead != b->lead ? a->lead - b->lead : compare_whole_names(key, a, b);
 }
 
 static uint32_t rebalance(struct field *fields, uint32_t top)

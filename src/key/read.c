@@ -8,7 +8,6 @@
 #include "sha256.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -126,9 +125,7 @@ static void hash_to_end(struct open_file *file, unsigned worker,
 /* Returns 0, an errno value or FILE_CHANGED. */
 static int hash_file(struct reading *reading, struct entry *entry, unsigned worker)
 {
-    /* It may have become a FIFO or a terminal since the scan. */
-    int descriptor = openat(reading->scan->base, scan_text(reading->scan, entry->path),
-                            O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    int descriptor = scan_open(reading->scan, entry);
     if (descriptor < 0)
         return errno == ENOENT ? FILE_CHANGED : errno;
     struct open_file file = {reading, descriptor, entry->size, 0};
@@ -144,11 +141,6 @@ static int hash_file(struct reading *reading, struct entry *entry, unsigned work
     entry->hashed = file.trouble == 0;
     entry->settled = entry->hashed && settled;
     return file.trouble;
-}
-
-static bool is_unread(const struct entry *entry)
-{
-    return is_regular(entry) && !entry->hashed;
 }
 
 static bool hash_if_small(void *context, size_t index, unsigned worker)
@@ -191,6 +183,8 @@ bool read_files(struct scan *scan, struct memo *memo, const struct key_services 
     }
     if (unread == 0)
         return true;
+    if (unread > 1)
+        memo_start_write_back(memo, scan);
 
     struct reading reading = {.scan = scan,
                               .memo = memo,
@@ -202,7 +196,7 @@ bool read_files(struct scan *scan, struct memo *memo, const struct key_services 
         parallel_run(hash_if_small, &reading, entry_count(scan), workers);
     bool complete = hash_the_rest(&reading);
     if (reading.reported)
-        reading.services->hashing(services->context, path, total_bytes, total_bytes);
+        reading.services->hashing(reading.services->context, path, total_bytes, total_bytes);
     for (size_t worker = 0; worker < PARALLEL_MAX_WORKERS; worker++)
         free(reading.buffers[worker]);
     return complete;

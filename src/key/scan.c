@@ -63,7 +63,7 @@ static bool fail_too_large(const struct scan *scan, uint64_t bound, const char *
 }
 
 /* Appends `first` and `second` as one string, with a slash between them if they need one.
- * `first` may lie in the text, so the room for two paths is reserved before taking its address. */
+ * The caller reserves the room, since `first` may lie in the text. */
 static uint32_t add_text(struct scan *scan, const char *first, const char *second)
 {
     uint32_t offset = (uint32_t)scan->text.size;
@@ -118,8 +118,8 @@ static bool classify(const struct scan *scan, struct entry *entry, const struct 
     return true;
 }
 
-/* Fills in an entry that has its path and state. `name` must not lie in the scan's text, unless the
- * entry is a root. */
+/* Fills in an entry that has its path and state. Only a root's `name` may lie in the scan's text,
+ * which a link can move. */
 static bool inspect(struct scan *scan, struct entry *entry, int directory, const char *name)
 {
     entry->kind = ENTRY_MISSING;
@@ -327,6 +327,13 @@ struct witness scan_witness(const struct scan *scan)
         }
     }
     return sum;
+}
+
+int scan_open(const struct scan *scan, const struct entry *entry)
+{
+    /* It may have become a FIFO or a terminal since the scan. */
+    return openat(scan->base, scan_text(scan, entry->path),
+                  O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 void scan_free(struct scan *scan)

@@ -58,6 +58,9 @@ struct witness stamp_of(const struct stat *status);
 /* Differs between two scans if a listed entry was touched in between. */
 struct witness scan_witness(const struct scan *scan);
 
+/* Opens a regular file for reading; as open(). */
+int scan_open(const struct scan *scan, const struct entry *entry);
+
 /* Fails the scan with the text of an errno. */
 bool scan_fail(const struct scan *scan, const char *path, int number);
 
@@ -79,6 +82,11 @@ static inline const char *scan_text(const struct scan *scan, uint32_t offset)
 static inline bool is_regular(const struct entry *entry)
 {
     return entry->kind == ENTRY_FILE || entry->kind == ENTRY_EXECUTABLE;
+}
+
+static inline bool is_unread(const struct entry *entry)
+{
+    return is_regular(entry) && !entry->hashed;
 }
 
 static inline bool same_witness(struct witness a, struct witness b)

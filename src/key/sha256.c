@@ -3,6 +3,8 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include "sha256.h"
 
+#include "buffer.h"
+
 #include <endian.h>
 #include <openssl/sha.h>
 #include <string.h>
@@ -40,7 +42,7 @@ static void hash_short(const void *data, size_t size, unsigned char digest[SEKAL
     uint64_t bits = htobe64((uint64_t)size * 8);
     memset(last, 0, BLOCK_BYTES);
     memset(blocks + BLOCK_BYTES - LENGTH_BYTES, 0, LENGTH_BYTES);
-    memcpy(blocks, data, size);
+    copy_short(blocks, data, size);
     blocks[size] = 0x80;
     memcpy(last + BLOCK_BYTES - LENGTH_BYTES, &bits, LENGTH_BYTES);
 
