@@ -20,6 +20,7 @@ if get_option('b_sanitize').contains('address')
   python_test_env += {
     'LD_PRELOAD': run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip(),
     'ASAN_OPTIONS': 'detect_leaks=0',
+    'UBSAN_OPTIONS': 'halt_on_error=1',
     'PYTHONMALLOC': 'malloc',
   }
 else
