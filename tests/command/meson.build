@@ -15,7 +15,7 @@ test(
   executable(
     'test_record',
     'test_record.c',
-    run_parts,
+    objects: sekali_command.extract_objects(run_parts),
     include_directories: run_include,
     dependencies: [criterion, cli_common_dep, sekali_static_dep],
   ),
