@@ -108,18 +108,21 @@ if not get_option('wheel')
 endif
 
 # Outside /usr the loader may not know the library's folder, so programs look there themselves.
-find_library = []
+library_rpath = []
 if get_option('prefix') != '/usr'
   to_prefix = '$ORIGIN'
   foreach folder : get_option('bindir').split('/')
     to_prefix = to_prefix / '..'
   endforeach
-  find_library = ['-Wl,-rpath,' + to_prefix / get_option('libdir')]
+  if get_option('bindir').startswith('/')
+    to_prefix = get_option('prefix')
+  endif
+  library_rpath = ['-Wl,-rpath,' + to_prefix / get_option('libdir')]
 endif
 
 sekali_dep = declare_dependency(
   link_with: libsekali.get_shared_lib(),
-  link_args: find_library,
+  link_args: library_rpath,
   include_directories: library_include,
 )
 sekali_static_dep = declare_dependency(
