@@ -4,6 +4,7 @@
  * `registry_mutex` guards the list of handles and all of a handle that is not atomic. */
 #include "handle.h"
 
+#include "store/gate.h"
 #include "store/markers.h"
 #include "store/session.h"
 #include "store/writer.h"
@@ -149,13 +150,16 @@ static sekali_result do_nothing(struct store *store, void *argument, unsigned st
     return SEKALI_OK;
 }
 
-/* The pages of a data file that was just discarded look like damage too. */
-static bool retire_if_damaged(struct store *store)
+/* Returns whether it retired the store. The pages of a data file that was just discarded look like
+ * damage too. */
+static bool recover_from_damage(struct store *store)
 {
-    if (!store->location->may_create || guarded(store, do_nothing, NULL, 0) == STORE_MOVED)
-        return false;
-    store_retire(store);
-    return true;
+    bool retires =
+        store->location->may_create && guarded(store, do_nothing, NULL, 0) != STORE_MOVED;
+    if (retires)
+        store_retire(store);
+    gates_abandon(store);
+    return retires;
 }
 
 sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
@@ -169,7 +173,7 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
         cache->visitors[stripe].count++;
         struct store *store = cache->current;
         sekali_result result = store ? guarded(store, step, argument, stripe) : cache->status;
-        bool replaced = store && result == SEKALI_DAMAGED && retire_if_damaged(store);
+        bool replaced = store && result == SEKALI_DAMAGED && recover_from_damage(store);
         cache->visitors[stripe].count--;
         if (store ? result != STORE_MOVED && result != SEKALI_DAMAGED : result != SEKALI_OK)
             return result;
@@ -181,8 +185,6 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
 
 sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument)
 {
-    int cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     sekali_result result = handle_run(cache, step, argument);
     bool is_trouble = result == SEKALI_NO_MEMORY || result == SEKALI_UNUSABLE ||
                       result == SEKALI_NO_ROOM || result == SEKALI_BUSY;
@@ -194,7 +196,6 @@ sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument
             snprintf(why, sizeof why, "cannot write: %s", sekali_describe(result));
         set_status(cache, result, why);
     }
-    pthread_setcancelstate(cancel_state, NULL);
     return result;
 }
 

@@ -14,8 +14,7 @@ typedef sekali_result handle_step(struct store *store, void *argument, unsigned 
 /* The step's result, or the trouble that keeps the handle from a store. */
 sekali_result handle_run(sekali *cache, handle_step *step, void *argument);
 
-/* For a step that takes a gate: the thread cannot be cancelled in it, and trouble becomes the
- * handle's status. */
+/* For a step that writes: trouble becomes the handle's status. */
 sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument);
 
 /* A value was stored, so earlier trouble with writing is over. */

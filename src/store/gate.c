@@ -37,12 +37,13 @@ static bool spin_for(struct gate *gate, uint32_t mine)
 
 static bool holder_is_working(const struct store *store, const struct gate *gate)
 {
-    /* The holder of the upload gate sleeps while it waits for the other. */
-    if (gate == &store->control->upload_gate && store->control->write_gate.word != 0)
-        gate = &store->control->write_gate;
+    const struct gate *write_gate = &store->control->write_gate;
     if (gate->holder_pid_space != host_this_thread()->pid_space)
         return false;
     char state = host_thread_state(gate->holder_tid);
+    /* The holder of the upload gate sleeps while it waits for the other. */
+    if (state == 'S' && gate != write_gate && write_gate->word != 0)
+        return holder_is_working(store, write_gate);
     return state == 'R' || (state == 'D' && store->on_disk);
 }
 
@@ -50,6 +51,17 @@ static bool holder_is_working(const struct store *store, const struct gate *gate
 static uint32_t stall_mark(uint32_t turn)
 {
     return ~turn;
+}
+
+/* An uploader that stopped inside the write gate must not cost a second wait there. */
+static void mark_stalled(const struct store *store, struct gate *gate, uint32_t turn)
+{
+    struct gate *write_gate = &store->control->write_gate;
+    uint32_t write_turn = write_gate->turn;
+    gate->stalled_turn = stall_mark(turn);
+    if (gate != write_gate && write_gate->word >> 1 == gate->word >> 1 &&
+        write_gate->holder_tid == gate->holder_tid)
+        write_gate->stalled_turn = stall_mark(write_turn);
 }
 
 static sekali_result wait_for(struct store *store, struct gate *gate, uint32_t mine)
@@ -79,7 +91,7 @@ static sekali_result wait_for(struct store *store, struct gate *gate, uint32_t m
             if (gate->turn != turn || gate->word == 0)
                 continue;
             if (now_ms - progress_ms >= PATIENCE_MS)
-                gate->stalled_turn = stall_mark(turn);
+                mark_stalled(store, gate, turn);
             return SEKALI_BUSY;
         }
         if (atomic_compare_exchange_strong(&gate->word, &word, word | SLEEPERS))
@@ -91,6 +103,7 @@ static sekali_result wait_for(struct store *store, struct gate *gate, uint32_t m
 
 sekali_result gate_enter(struct store *store, struct gate *gate)
 {
+    guard_defer_cancellation();
     sekali_result result = session_start(store);
     if (result != SEKALI_OK)
         return result;
@@ -108,8 +121,20 @@ sekali_result gate_enter(struct store *store, struct gate *gate)
     return STORE_MOVED;
 }
 
+static bool is_mine(const struct gate *gate)
+{
+    return load_relaxed(&gate->holder_tid) == host_this_thread()->tid;
+}
+
+void gate_confirm(const struct gate *gate)
+{
+    if (!is_mine(gate))
+        guard_escape();
+}
+
 bool gate_leave(struct gate *gate)
 {
+    gate_confirm(gate);
     store_relaxed(&gate->holder_tid, 0);
     bool sleepers = atomic_exchange(&gate->word, 0) & SLEEPERS;
     if (sleepers)
@@ -121,6 +146,23 @@ void gate_give_way(struct gate *gate)
 {
     if (gate_leave(gate))
         nanosleep(&(struct timespec){.tv_nsec = GIVE_WAY_NS}, NULL);
+}
+
+static void abandon(const struct store *store, struct gate *gate)
+{
+    if (gate->word >> 1 == store->session && is_mine(gate))
+        gate_leave(gate);
+}
+
+void gates_abandon(const struct store *store)
+{
+    struct guard guard;
+    guard_enter(&guard, store->maps);
+    if (sigsetjmp(guard.landing, 0) == 0) {
+        abandon(store, &store->control->write_gate);
+        abandon(store, &store->control->upload_gate);
+    }
+    guard_leave(&guard);
 }
 
 void gate_show_progress(struct gate *gate)

@@ -13,11 +13,17 @@
  * the gate is free. */
 sekali_result gate_enter(struct store *store, struct gate *gate);
 
+/* Gives the step up as damaged if another thread has got in, which only a damaged word allows. */
+void gate_confirm(const struct gate *gate);
+
 /* Returns whether anyone was asleep at the gate. */
 bool gate_leave(struct gate *gate);
 
 /* For long jobs: leaves, and lets those who wait go first. */
 void gate_give_way(struct gate *gate);
+
+/* After a fault: leaves the gates that this thread still holds. */
+void gates_abandon(const struct store *store);
 
 /* Tells those who wait that a long holder is getting on. */
 void gate_show_progress(struct gate *gate);

@@ -131,6 +131,21 @@ static bool is_whole(const struct identity *identity, const struct stat *control
                      (control->st_size - sizeof(struct control)) / sizeof(struct bucket));
 }
 
+/* Under a limit, the addresses that the store takes are missing for the application's memory. */
+static sekali_result map_within_limit(struct store *store, int fd, char *why)
+{
+    char size[SEKALI_UNIT_TEXT_SIZE];
+    uint64_t control_bytes = sizeof(struct control) + store->most_buckets * sizeof(struct bucket);
+    uint64_t map_size = unseal(store->sealed_map_size);
+    /* LMDB maps the data a second time. */
+    if (control_bytes + 2 * map_size <= host_address_limit() / 2)
+        return map_control(store, fd, control_bytes, why);
+    snprintf(why, SEKALI_TEXT_SIZE,
+             "a store of %s would take over half of this process's address space (ulimit -v)",
+             sekali_format_size(map_size, size));
+    return SEKALI_NO_MEMORY;
+}
+
 static sekali_result map_files(struct store *store, int fd, char *why)
 {
     struct identity identity = {0};
@@ -147,11 +162,7 @@ static sekali_result map_files(struct store *store, int fd, char *why)
     store->data_id = identity.data_id;
     store->sealed_map_size = identity.map_size;
     store->most_buckets = unseal(identity.map_size) / INDEX_SHARE_DIVISOR / sizeof(struct bucket);
-    result =
-        is_whole(&identity, &status)
-            ? map_control(store, fd,
-                          sizeof(struct control) + store->most_buckets * sizeof(struct bucket), why)
-            : SEKALI_DAMAGED;
+    result = is_whole(&identity, &status) ? map_within_limit(store, fd, why) : SEKALI_DAMAGED;
     if (result == SEKALI_OK && store->data_id)
         result = map_data(store, why);
 
@@ -172,6 +183,9 @@ static sekali_result attach_once(struct store *store, char *why)
     sekali_result result = location_prepare(location, &store->on_disk, why);
     if (result != SEKALI_OK)
         return result;
+    store->boot_id = store->on_disk ? host_boot_id() : 0;
+    if (store->on_disk && !store->boot_id)
+        return location_failure("read the kernel's boot_id, which a store on a disk needs", why);
     int fd = open(files_control_path(location, path),
                   O_RDWR | O_NOFOLLOW | O_CLOEXEC | (location->may_create ? O_CREAT : 0),
                   S_IRUSR | S_IWUSR);
@@ -182,7 +196,6 @@ static sekali_result attach_once(struct store *store, char *why)
 
     long page_size = sysconf(_SC_PAGESIZE);
     store->page_size = page_size < LARGEST_PAGE_BYTES ? (uint32_t)page_size : LARGEST_PAGE_BYTES;
-    store->boot_id = store->on_disk ? host_boot_id() : 0;
     return result;
 }
 
@@ -245,7 +258,10 @@ bool store_is_in_place(const struct store *store)
 
 void store_retire(const struct store *store)
 {
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     files_retire(store->location, store->control_file);
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
 uint64_t store_max_size(const struct store *store)
@@ -283,6 +299,7 @@ int store_open_control(const struct store *store)
 {
     char path[PATH_MAX];
     struct stat status;
+    guard_defer_cancellation();
     int fd = open(files_control_path(store->location, path), O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || (fstat(fd, &status) == 0 && file_is(&status, store->control_file)))
         return fd;

@@ -77,7 +77,8 @@ uint64_t store_size(const struct store *store);
 /* Makes a change of the identity survive a power cut. */
 void store_sync_identity(const struct store *store);
 
-/* A descriptor to close, or -1 with errno; ESTALE if the file is no longer the mapped one. */
+/* A descriptor to close, or -1 with errno; ESTALE if the file is no longer the mapped one.
+ * Needs a guard. */
 int store_open_control(const struct store *store);
 
 #endif

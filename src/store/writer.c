@@ -3,6 +3,7 @@
 #include "store/writer.h"
 
 #include "store/files.h"
+#include "store/gate.h"
 #include "system/host.h"
 
 #include <errno.h>
@@ -11,12 +12,27 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Of LMDB's meta pages and overflow pages. */
+enum {
+    META_PAGES = 2,
+    META_PAGE_SIZE_AT = 40,
+    META_LAST_PAGE_AT = 136,
+    META_TXN_AT = 144,
+    NODE_FLAGS_AT = 4,
+    OVERFLOW_PAGE_COUNT_AT = 12,
+};
+
+/* Set in the ledger's pending_txn while LMDB commits it. */
+#define COMMITTING (UINT64_C(1) << 63)
+
 struct writer {
     MDB_env *env;
     MDB_txn *txn;
     MDB_cursor *cursor;
     MDB_dbi tree;
     int fd;
+    struct tree_key last_found; /* by a seek, if `has_found`; a delete forgets it */
+    bool has_found;
     /* Still set after a fault or a fork cut LMDB off, which leaves its memory in any state. */
     bool busy;
 };
@@ -133,7 +149,10 @@ void writer_close(struct store *store)
     struct stat status;
     if (!writer)
         return;
-    if (owns_descriptor(store, &status)) {
+    bool is_owned = owns_descriptor(store, &status);
+    /* First, since another thread may fork at any moment. */
+    store->writer = NULL;
+    if (is_owned) {
         if (status.st_nlink == 0)
             files_punch(writer->fd, 0, status.st_size);
         if (writer->busy)
@@ -141,8 +160,20 @@ void writer_close(struct store *store)
         else
             mdb_env_close(writer->env);
     }
-    store->writer = NULL;
     free(writer);
+}
+
+/* LMDB takes the size of its map from whichever meta page claims to be newer, unchecked. */
+static bool meta_pages_fit(const struct store *store)
+{
+    const struct mapping *data = &store->maps[MAP_DATA];
+    for (size_t page = 0; data->start && page < META_PAGES; page++) {
+        const unsigned char *meta = data->start + page * store->page_size;
+        if ((uint32_t)read_u64(meta + META_PAGE_SIZE_AT) != store->page_size ||
+            read_u64(meta + META_LAST_PAGE_AT) >= data->size / store->page_size)
+            return false;
+    }
+    return true;
 }
 
 static sekali_result start_writer(struct store *store)
@@ -152,6 +183,8 @@ static sekali_result start_writer(struct store *store)
     /* LMDB would make a missing file, and lengthen a truncated one. */
     if (!store_is_in_place(store))
         return STORE_MOVED;
+    if (!meta_pages_fit(store))
+        return SEKALI_DAMAGED;
     struct writer *writer = calloc(1, sizeof *writer);
     if (!writer)
         return SEKALI_NO_MEMORY;
@@ -177,6 +210,22 @@ static uint64_t last_committed(const struct writer *writer)
     return info.me_last_txnid;
 }
 
+/* Through a map, LMDB writes a meta page with plain stores, and compilers do move the transaction's
+ * number ahead of the root. So a commit that was cut off is undone, however complete it looks. */
+static sekali_result undo_cut_commit(const struct store *store, uint64_t *last_txn)
+{
+    struct stat status;
+    uint64_t earlier_txn = *last_txn < META_PAGES ? 0 : *last_txn - META_PAGES;
+    uint64_t offset = *last_txn % META_PAGES * store->page_size + META_TXN_AT;
+    if (!owns_descriptor(store, &status))
+        return STORE_MOVED;
+    if (!host_allows_file_size(offset + sizeof earlier_txn) ||
+        pwrite(store->writer->fd, &earlier_txn, sizeof earlier_txn, (off_t)offset) < 0)
+        return result_of_errno(errno);
+    *last_txn = last_committed(store->writer);
+    return SEKALI_OK;
+}
+
 sekali_result writer_open(struct store *store, uint64_t *last_txn)
 {
     struct stat status;
@@ -190,6 +239,9 @@ sekali_result writer_open(struct store *store, uint64_t *last_txn)
     if (result == SEKALI_OK)
         *last_txn = last_committed(store->writer);
     guard_current->anywhere = false;
+    if (result == SEKALI_OK && store->control &&
+        load_relaxed(&store->control->ledger.pending_txn) == (*last_txn | COMMITTING))
+        result = undo_cut_commit(store, last_txn);
     return result;
 }
 
@@ -224,6 +276,7 @@ sekali_result writer_begin(struct store *store)
     if (!writer)
         return STORE_MOVED;
     set_busy(writer, true);
+    writer->has_found = false;
     int status = mdb_txn_begin(writer->env, NULL, 0, &writer->txn);
     if (status != MDB_SUCCESS) {
         set_busy(writer, false);
@@ -237,10 +290,25 @@ sekali_result writer_begin(struct store *store)
     return result_of(status);
 }
 
+/* A file that is still being copied into has no control file, and is dropped if its maker dies. */
+static int commit_visibly(const struct store *store)
+{
+    if (store->control)
+        gate_confirm(&store->control->write_gate);
+    if (!store->control || store->on_disk)
+        return mdb_txn_commit(store->writer->txn);
+    _Atomic uint64_t *pending_txn = &store->control->ledger.pending_txn;
+    uint64_t txn = load_relaxed(pending_txn);
+    store_release(pending_txn, txn | COMMITTING);
+    int status = mdb_txn_commit(store->writer->txn);
+    store_release(pending_txn, txn);
+    return status;
+}
+
 sekali_result writer_commit(struct store *store, uint64_t *last_txn)
 {
     struct writer *writer = store->writer;
-    int status = mdb_txn_commit(writer->txn);
+    int status = commit_visibly(store);
     *last_txn = last_committed(writer);
     set_busy(writer, false);
     if (status == MDB_SUCCESS && store->on_disk && fdatasync(writer->fd) != 0)
@@ -257,6 +325,19 @@ void writer_abort(struct store *store)
     set_busy(store->writer, false);
 }
 
+/* LMDB frees as many pages as an overflow page claims to span, and lists each in memory. */
+static bool is_within_one_page(const MDB_val *name, const MDB_val *data)
+{
+    uint16_t node_flags;
+    uint32_t pages = 1;
+    memcpy(&node_flags, (const char *)name->mv_data - NODE_HEADER_BYTES + NODE_FLAGS_AT,
+           sizeof node_flags);
+    if (node_flags == 1)
+        memcpy(&pages, (const char *)data->mv_data - PAGE_HEADER_BYTES + OVERFLOW_PAGE_COUNT_AT,
+               sizeof pages);
+    return node_flags <= 1 && pages == 1;
+}
+
 static int position(struct store *store, struct tree_key key, MDB_cursor_op how,
                     struct record *record)
 {
@@ -268,13 +349,18 @@ static int position(struct store *store, struct tree_key key, MDB_cursor_op how,
         return status;
     *record = (struct record){key_decode(name.mv_data), data.mv_data, data.mv_size, 0};
     bool sound = name.mv_size == KEY_BYTES && data.mv_size < store->page_size &&
-                 !key_before(record->key, key);
+                 !key_before(record->key, key) && is_within_one_page(&name, &data);
     return sound ? MDB_SUCCESS : MDB_CORRUPTED;
 }
 
 sekali_result writer_seek(struct store *store, struct tree_key key, struct record *record)
 {
-    return result_of(position(store, key, MDB_SET_RANGE, record));
+    struct writer *writer = store->writer;
+    int status = position(store, key, MDB_SET_RANGE, record);
+    writer->has_found = status == MDB_SUCCESS;
+    if (writer->has_found)
+        writer->last_found = record->key;
+    return result_of(status);
 }
 
 sekali_result writer_reserve(struct store *store, struct tree_key key, size_t size, void **space)
@@ -290,7 +376,12 @@ sekali_result writer_reserve(struct store *store, struct tree_key key, size_t si
 sekali_result writer_delete(struct store *store, struct tree_key key, size_t *size)
 {
     struct record record = {0};
-    int status = position(store, key, MDB_SET, &record);
+    struct writer *writer = store->writer;
+    int status = position(store, key, MDB_SET_KEY, &record);
+    /* In a page that is out of order, the caller would find it and fail to delete it for ever. */
+    if (status == MDB_NOTFOUND && writer->has_found && key_equal(key, writer->last_found))
+        return SEKALI_DAMAGED;
+    writer->has_found = false;
     *size = record.size;
-    return result_of(status == MDB_SUCCESS ? mdb_cursor_del(store->writer->cursor, 0) : status);
+    return result_of(status == MDB_SUCCESS ? mdb_cursor_del(writer->cursor, 0) : status);
 }

@@ -1,6 +1,5 @@
 #include "system/guard.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <unistd.h>
@@ -88,6 +87,15 @@ void guard_install(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handlers);
+}
+
+void guard_defer_cancellation(void)
+{
+    int state = PTHREAD_CANCEL_DISABLE;
+    if (!guard_current->defers_cancellation)
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    if (state == PTHREAD_CANCEL_ENABLE)
+        guard_current->defers_cancellation = true;
 }
 
 void guard_escape(void)

@@ -5,6 +5,7 @@
 #ifndef SEKALI_GUARD_H
 #define SEKALI_GUARD_H
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -22,6 +23,7 @@ struct guard {
     sigjmp_buf landing;
     const struct mapping *mappings; /* GUARDED_MAPPINGS of them */
     volatile bool anywhere;         /* damaged pages can send LMDB to any address */
+    volatile bool defers_cancellation;
     struct guard *outer;
 };
 
@@ -36,6 +38,7 @@ static inline void guard_enter(struct guard *guard, const struct mapping *mappin
 {
     guard->mappings = mappings;
     guard->anywhere = false;
+    guard->defers_cancellation = false;
     guard->outer = guard_current;
     guard_current = guard;
 }
@@ -43,7 +46,12 @@ static inline void guard_enter(struct guard *guard, const struct mapping *mappin
 static inline void guard_leave(const struct guard *guard)
 {
     guard_current = guard->outer;
+    if (guard->defers_cancellation)
+        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
 }
+
+/* Keeps the thread from being cancelled until the guard is left. A hit never pays for this. */
+void guard_defer_cancellation(void);
 
 /* Leaves the guarded code as a fault would. */
 _Noreturn void guard_escape(void);

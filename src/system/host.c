@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static _Thread_local struct thread_identity this_thread;
@@ -19,10 +21,13 @@ static _Thread_local struct thread_identity this_thread;
 /* Leaves `text` empty if the file cannot be read. */
 static size_t read_text(const char *path, char *text, size_t room)
 {
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? 0 : read(fd, text, room - 1);
     if (fd >= 0)
         close(fd);
+    pthread_setcancelstate(cancel_state, NULL);
     size = size < 0 ? 0 : size;
     text[size] = '\0';
     return (size_t)size;
@@ -31,8 +36,9 @@ static size_t read_text(const char *path, char *text, size_t room)
 uint64_t host_random(void)
 {
     uint64_t bits = 0;
-    /* Early in a boot the kernel has none to give; the time is distinct enough. */
-    if (getrandom(&bits, sizeof bits, GRND_NONBLOCK) < 0)
+    /* Early in a boot the kernel has none to give; the time is distinct enough. The C library's
+     * getrandom() is a cancellation point. */
+    if (syscall(SYS_getrandom, &bits, sizeof bits, GRND_NONBLOCK) < 0)
         bits = (uint64_t)clock_ns(CLOCK_REALTIME);
     return bits ? bits : 1;
 }
@@ -40,8 +46,9 @@ uint64_t host_random(void)
 uint64_t host_boot_id(void)
 {
     char id[64];
+    errno = ENODATA;
     size_t size = read_text("/proc/sys/kernel/random/boot_id", id, sizeof id);
-    return XXH3_64bits(id, size);
+    return size ? XXH3_64bits(id, size) : 0;
 }
 
 static uint64_t tightest_limit(const char *mount, char *group, const char *file)
@@ -83,6 +90,12 @@ uint64_t host_memory_limit(void)
         }
     }
     return tightest;
+}
+
+uint64_t host_address_limit(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
 }
 
 bool host_allows_file_size(uint64_t bytes)

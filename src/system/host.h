@@ -8,11 +8,14 @@
 /* Never zero. */
 uint64_t host_random(void);
 
-/* Differs from boot to boot. */
+/* Differs from boot to boot; 0, with errno, if it cannot be read. */
 uint64_t host_boot_id(void);
 
 /* The tightest limit of this process's cgroup and its parents, or UINT64_MAX. */
 uint64_t host_memory_limit(void);
+
+/* RLIMIT_AS, or UINT64_MAX. */
+uint64_t host_address_limit(void);
 
 /* Whether a file may reach this size without SIGXFSZ. Sets errno if not. */
 bool host_allows_file_size(uint64_t bytes);
