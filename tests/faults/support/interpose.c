@@ -1,0 +1,86 @@
+#include "support/interpose.h"
+
+#include "support/sanitizers.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+_Thread_local volatile long interpose_allocations_left;
+uint32_t interpose_filesystem;
+_Thread_local volatile unsigned interpose_syncs;
+_Thread_local volatile unsigned interpose_unsynced_writes;
+
+static long setting(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 0) : 0;
+}
+
+__attribute__((constructor)) static void read_settings(void)
+{
+    interpose_allocations_left = setting("FAULTS_ALLOCATION");
+    interpose_filesystem = (uint32_t)setting("FAULTS_FILESYSTEM");
+}
+
+int statfs(const char *path, struct statfs *filesystem)
+{
+    int status = (int)syscall(SYS_statfs, path, filesystem);
+    if (status == 0 && interpose_filesystem)
+        filesystem->f_type = interpose_filesystem;
+    return status;
+}
+
+int fdatasync(int fd)
+{
+    interpose_syncs++;
+    interpose_unsynced_writes = 0;
+    return (int)syscall(SYS_fdatasync, fd);
+}
+
+ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
+{
+    interpose_unsynced_writes++;
+    return syscall(SYS_pwrite64, fd, data, size, offset);
+}
+
+/* With large files, the header names the function above pwrite64, and LMDB calls this one. */
+__typeof__(pwrite) plain_pwrite __asm__("pwrite") __attribute__((alias("pwrite64")));
+
+#if !SANITIZED
+void *__libc_malloc(size_t size);
+void *__libc_calloc(size_t count, size_t size);
+void *__libc_realloc(void *old, size_t size);
+void *__libc_memalign(size_t alignment, size_t size);
+
+static bool fails(void)
+{
+    if (interpose_allocations_left <= 0 || --interpose_allocations_left > 0)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+void *malloc(size_t size)
+{
+    return fails() ? NULL : __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+    return fails() ? NULL : __libc_calloc(count, size);
+}
+
+void *realloc(void *old, size_t size)
+{
+    return fails() ? NULL : __libc_realloc(old, size);
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    return fails() ? NULL : __libc_memalign(alignment, size);
+}
+#endif

@@ -1,0 +1,21 @@
+/* Sanitizers bring their own allocator and signal handlers, and reserve terabytes of addresses. */
+#ifndef FAULTS_SANITIZERS_H
+#define FAULTS_SANITIZERS_H
+
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+#define THREAD_SANITIZED 1
+#else
+#define THREAD_SANITIZED 0
+#endif
+
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer) || THREAD_SANITIZED
+#define SANITIZED 1
+#else
+#define SANITIZED 0
+#endif
+
+#endif

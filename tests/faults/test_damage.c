@@ -1,0 +1,215 @@
+/* A store that is removed, truncated or overwritten, at rest and while it is open. */
+#include "store/control.h"
+#include "support/dice.h"
+#include "support/rig.h"
+
+#include <sys/stat.h>
+
+FAULT_SUITE(damage);
+
+enum {
+    VALUES = 40,
+    PAGE = 4096
+};
+
+static void cut_to(enum store_file file, off_t size)
+{
+    char path[PATH_MAX];
+    must(site_path(&site, file, path) && truncate(path, size) == 0);
+}
+
+static void empty(enum store_file file)
+{
+    cut_to(file, 0);
+}
+
+static void cut_short(enum store_file file)
+{
+    cut_to(file, 2 * PAGE + 100);
+}
+
+static void unlink_file(enum store_file file)
+{
+    char path[PATH_MAX];
+    must(site_path(&site, file, path) && unlink(path) == 0);
+}
+
+static void overwrite(enum store_file file, off_t first, off_t end, uint64_t mask)
+{
+    uint64_t dice = 1;
+    uint64_t page[PAGE / sizeof(uint64_t)];
+    int fd = site_open(&site, file);
+    for (off_t offset = first; offset < end; offset += PAGE) {
+        size_t size = end - offset < PAGE ? (size_t)(end - offset) : PAGE;
+        for (size_t i = 0; i < sizeof page / sizeof *page; i++)
+            page[i] = dice_roll(&dice) & mask;
+        must(pwrite(fd, page, size, offset) > 0);
+    }
+    close(fd);
+}
+
+static void randomize(enum store_file file)
+{
+    overwrite(file, 0, used_bytes(file), UINT64_MAX);
+}
+
+static void randomize_all_but_the_start(enum store_file file)
+{
+    overwrite(file, file == DATA_FILE ? 2 * PAGE : (off_t)sizeof(struct identity), used_bytes(file),
+              UINT64_MAX);
+}
+
+static void zero(enum store_file file)
+{
+    overwrite(file, 0, used_bytes(file), 0);
+}
+
+static void remove_directory(enum store_file file)
+{
+    (void)file;
+    site_remove_store(&site);
+}
+
+static void fill_store(sekali *handle)
+{
+    for (uint64_t number = 0; number < VALUES; number++)
+        must(put(handle, number, 1, number % 2 ? SIZE_SMALL : SIZE_PIECES) == SEKALI_OK &&
+             get(handle, number) == 1);
+    must_equal(run(1), STORED);
+}
+
+static void use_after_damage(void)
+{
+    for (uint64_t number = 0; number < VALUES; number++)
+        fetch(cache, number, SIZE_PIECES);
+}
+
+/* In turn `run`, a new handle and one that was open all along are the first to meet it. */
+static void survive(void (*harm)(enum store_file), enum store_file file)
+{
+    enum {
+        RUN,
+        NEW_HANDLE,
+        OPEN_HANDLE
+    };
+    for (int first = RUN; first <= OPEN_HANDLE; first++) {
+        fill_store(cache = open_store());
+        if (first != OPEN_HANDLE)
+            sekali_close(cache);
+        harm(file);
+        if (first == RUN)
+            run(1);
+        if (first != OPEN_HANDLE)
+            cache = open_store();
+        use_after_damage();
+        expect_recovery(cache);
+        must(site_du(&site) < 4 * MIB);
+        sekali_close(cache);
+        cache = NULL;
+        site_remove_store(&site);
+    }
+}
+
+#define DAMAGE_TESTS(harm)                                                                         \
+    Test(damage, harm##_control)                                                                   \
+    {                                                                                              \
+        survive(harm, CONTROL_FILE);                                                               \
+    }                                                                                              \
+    Test(damage, harm##_data)                                                                      \
+    {                                                                                              \
+        survive(harm, DATA_FILE);                                                                  \
+    }
+
+DAMAGE_TESTS(empty)
+DAMAGE_TESTS(cut_short)
+DAMAGE_TESTS(unlink_file)
+DAMAGE_TESTS(randomize)
+DAMAGE_TESTS(randomize_all_but_the_start)
+DAMAGE_TESTS(zero)
+
+Test(damage, remove_directory)
+{
+    survive(remove_directory, DATA_FILE);
+}
+
+Test(damage, a_removed_store_is_left_in_time_and_gives_back_its_ram)
+{
+    struct stat status;
+    fill_store(cache = open_store());
+    int old_data = site_open(&site, DATA_FILE);
+    site_remove_store(&site);
+    usleep(120000);
+    must_equal(get(cache, 1), 0);
+    must(fstat(old_data, &status) == 0);
+    must_equal(status.st_blocks, 0);
+}
+
+Test(damage, a_damaged_entry_is_dropped_and_the_others_stay)
+{
+    fill_store(cache = open_store());
+    spoil((struct sample){1, 1, SIZE_SMALL, SEKALI_FOREVER}, 60);
+    spoil((struct sample){2, 1, SIZE_PIECES, SEKALI_FOREVER}, SIZE_PIECES - 100);
+    for (uint64_t number = 0; number < VALUES; number++)
+        must_equal(get(cache, number), number != 1 && number != 2);
+    must_equal(counter(cache, SEKALI_CORRUPT), 2);
+    must_equal(counter(cache, SEKALI_ENTRIES), VALUES + 1 - 2);
+    must_equal(fetch(cache, 1, SIZE_SMALL), STORED);
+    must_equal(run(1), SERVED);
+}
+
+static void note_trouble(void *noted, sekali_result trouble, const char *message)
+{
+    *(sekali_result *)noted = strstr(message, "replaced") ? trouble : SEKALI_INVALID;
+}
+
+Test(damage, replacing_a_store_is_logged)
+{
+    static sekali_result noted;
+    sekali_options options = SEKALI_OPTIONS_INIT;
+    options.log = note_trouble;
+    options.context = &noted;
+    fill_store(cache = sekali_open(site.store, &options));
+    randomize(DATA_FILE);
+    must_equal(fetch(cache, 1, SIZE_SMALL), STORED);
+    must_equal(noted, SEKALI_DAMAGED);
+}
+
+/* Such a handle may not replace the store, so it must not keep the lock that it faulted with. */
+Test(damage, an_observer_that_meets_damage_holds_nobody_up)
+{
+    fill_store(cache = open_store());
+    sekali *observer = open_with(0, SEKALI_OPEN_EXISTING);
+    must_equal(sekali_prune(observer, NULL, NULL), SEKALI_OK);
+    must_equal(sekali_status(cache), SEKALI_OK);
+    empty(DATA_FILE);
+    must(erase(observer, 1) != SEKALI_OK);
+    struct gate gate;
+    site_peek(&site, offsetof(struct control, write_gate), &gate, sizeof gate);
+    must_equal(gate.word, 0);
+    must_equal(put(cache, 1, 2, SIZE_SMALL), SEKALI_OK);
+    expect_recovery(cache);
+    sekali_close(observer);
+}
+
+/* Readers use only the newer of LMDB's two meta pages, but LMDB reads both when it opens. */
+Test(damage, either_meta_page_at_any_field)
+{
+    enum {
+        META_BYTES = 152,
+        FIELD = 8
+    };
+    for (off_t page = 0; page < 2 * PAGE; page += PAGE) {
+        for (off_t offset = 0; offset < META_BYTES; offset += FIELD) {
+            sekali *handle = open_store();
+            for (uint64_t number = 0; number < 4; number++)
+                must_equal(put(handle, number, 1, SIZE_SMALL), SEKALI_OK);
+            sekali_close(handle);
+            overwrite(DATA_FILE, page + offset, page + META_BYTES, UINT64_C(0xFFFFFFFFFF));
+            handle = open_store();
+            must_equal(put(handle, 1, 2, SIZE_SMALL), SEKALI_OK);
+            must_equal(get(handle, 1), 2);
+            sekali_close(handle);
+            site_remove_store(&site);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+/* Seeded damage to a store with a history, so that its free pages hold older values.
+ * FAULTS_SEED and FAULTS_ROUNDS choose another or a longer run. */
+#include "support/dice.h"
+#include "support/rig.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+FAULT_SUITE(fuzz);
+
+enum {
+    KEYS = 300
+};
+
+static struct site original;
+static uint64_t versions[KEYS];
+static enum store_file target;
+static uint64_t dice;
+
+static uint64_t setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static void change(sekali *handle, uint64_t number)
+{
+    static uint64_t last_version;
+    uint64_t version = dice_below(&dice, 5) ? ++last_version : 0;
+    size_t size = number % 50 ? SIZE_SMALL : SIZE_PIECES;
+    must_equal(version ? put(handle, number, version, size) : erase(handle, number), SEKALI_OK);
+    versions[number] = version;
+}
+
+static void make_original(void)
+{
+    sekali *handle = open_with(SEKALI_SMALLEST_STORE, 0);
+    for (int i = 0; i < 4 * KEYS; i++) {
+        change(handle, dice_below(&dice, KEYS));
+        get(handle, dice_below(&dice, KEYS / 2));
+    }
+    sekali_close(handle);
+    original = site;
+    snprintf(original.store, sizeof original.store, "%s/original", site.root);
+    must(rename(site.store, original.store) == 0);
+}
+
+static int ignore_entry(void *context, const sekali_entry_info *entry)
+{
+    (void)context;
+    return strlen(entry->name_space) > SEKALI_TEXT_SIZE;
+}
+
+static int ignore_finding(void *context, const sekali_finding *finding)
+{
+    (void)context;
+    return strlen(finding->message) > SEKALI_TEXT_SIZE;
+}
+
+static int ignore_flight(void *context, const sekali_flight_info *flight)
+{
+    (void)context;
+    return strlen(flight->name_space) > SEKALI_TEXT_SIZE;
+}
+
+/* Returns how many values are lost. */
+static int read_everything(sekali *handle, uint64_t round)
+{
+    sekali_stats *stats;
+    sekali_stats_read(handle, NULL, &stats);
+    sekali_stats_free(stats);
+    must(sekali_list_entries(handle, NULL, ignore_entry, NULL) != SEKALI_INTERRUPTED);
+    must(sekali_list_findings(handle, NULL, ignore_finding, NULL) != SEKALI_INTERRUPTED);
+    must(sekali_list_flights(handle, NULL, ignore_flight, NULL) != SEKALI_INTERRUPTED);
+    int lost = 0;
+    for (uint64_t number = 0; number < KEYS; number++) {
+        uint64_t version = get(handle, number);
+        must_or(version == 0 || version == versions[number],
+                "round %" PRIu64 ": key %" PRIu64 " went back from version %" PRIu64 " to %" PRIu64,
+                round, number, versions[number], version);
+        lost += version != versions[number];
+    }
+    return lost;
+}
+
+static void fuzz(void)
+{
+    uint64_t rounds = setting("FAULTS_ROUNDS", SANITIZED ? 100 : 500);
+    uint64_t noticed = 0;
+    dice = setting("FAULTS_SEED", 1);
+    alarm(300 + rounds / 10);
+    lift_time_limit();
+    make_original();
+    for (uint64_t round = 0; round < rounds; round++) {
+        must(site_copy_store(&original, &site));
+        sekali *handle = round % 2 ? open_store() : NULL;
+        for (uint64_t blows = 1 + dice_below(&dice, 8); blows > 0; blows--)
+            site_damage(&site, target, &dice);
+        handle = handle ? handle : open_store();
+        noticed += read_everything(handle, round) > 0;
+        sekali_close(handle);
+        site_remove_store(&site);
+    }
+    must(noticed > 0 && noticed < rounds);
+}
+
+Test(fuzz, pages)
+{
+    target = DATA_FILE;
+    fuzz();
+}
+
+Test(fuzz, control)
+{
+    target = CONTROL_FILE;
+    fuzz();
+}

@@ -1,0 +1,239 @@
+/* Peers that are stopped or killed at a chosen place: holding a gate, or computing. */
+#include "handle.h"
+#include "store/gate.h"
+#include "support/rig.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+
+FAULT_SUITE(peers);
+
+enum {
+    WRITE_GATE = 1,
+    UPLOAD_GATE = 2,
+    /* Well below one wait for a stalled holder. */
+    NO_WAIT_MS = SANITIZED ? 60 : 35
+};
+static unsigned gates;
+static struct cue ready;
+static struct cue go_on;
+
+static sekali_result hold_gates(struct store *store, void *argument, unsigned stripe)
+{
+    (void)argument;
+    (void)stripe;
+    if (gates & UPLOAD_GATE)
+        must_equal(gate_enter(store, &store->control->upload_gate), SEKALI_OK);
+    if (gates & WRITE_GATE)
+        must_equal(gate_enter(store, &store->control->write_gate), SEKALI_OK);
+    cue_give(&ready);
+    cue_await(&go_on);
+    if (gates & WRITE_GATE)
+        gate_leave(&store->control->write_gate);
+    if (gates & UPLOAD_GATE)
+        gate_leave(&store->control->upload_gate);
+    gates = 0;
+    return SEKALI_OK;
+}
+
+static void be_a_holder(void)
+{
+    must_equal(handle_run_writer(open_store(), hold_gates, NULL), SEKALI_OK);
+}
+
+static void prepare(unsigned which)
+{
+    gates = which;
+    ready = cue_new();
+    go_on = cue_new();
+    must_equal(fetch(cache = open_store(), 1, SIZE_SMALL), STORED);
+    must_equal(run(1), STORED);
+}
+
+static pid_t stop_a_holder(unsigned which)
+{
+    prepare(which);
+    pid_t holder = start_child(be_a_holder);
+    cue_await(&ready);
+    must(kill(holder, SIGSTOP) == 0);
+    await_stop(holder);
+    return holder;
+}
+
+static void let_go_on(pid_t holder)
+{
+    cue_give(&go_on);
+    must(kill(holder, SIGCONT) == 0);
+    must_equal(wait_status(holder), 0);
+}
+
+static void expect_no_wait(sekali *handle, size_t size)
+{
+    int64_t began_ms = held_ms();
+    must_equal(fetch(handle, fresh_number(), size), UNCACHED);
+    int64_t spent_ms = held_ms() - began_ms;
+    must_or(spent_ms < NO_WAIT_MS, "it waited again, for %" PRId64 " ms", spent_ms);
+}
+
+Test(peers, a_stopped_writer_costs_one_wait)
+{
+    pid_t holder = stop_a_holder(WRITE_GATE);
+    must_equal(fetch(cache, 2, SIZE_SMALL), UNCACHED);
+    expect_no_wait(cache, SIZE_SMALL);
+    expect_refusal(SEKALI_BUSY, "write lock");
+    must_equal(erase(cache, 1), SEKALI_BUSY);
+    must_equal(fetch(cache, 1, SIZE_SMALL), SERVED);
+    must_equal(run(1), SERVED);
+    must(counter(cache, SEKALI_BYPASSED) > 0);
+    let_go_on(holder);
+    expect_recovery(cache);
+}
+
+Test(peers, the_wait_that_run_made_is_spared_to_others)
+{
+    pid_t holder = stop_a_holder(WRITE_GATE);
+    must_equal(run(2), UNCACHED);
+    expect_no_wait(cache, SIZE_SMALL);
+    kill_child(holder);
+    expect_recovery(cache);
+}
+
+Test(peers, a_stopped_uploader_keeps_out_only_large_values)
+{
+    pid_t holder = stop_a_holder(UPLOAD_GATE);
+    must_equal(put(cache, 1, 2, 2 * MIB), SEKALI_BUSY);
+    must_equal(get(cache, 1), 0);
+    must_equal(fetch(cache, 2, SIZE_PIECES), STORED);
+    must_equal(run(2), STORED);
+    let_go_on(holder);
+    must_equal(put(cache, 1, 3, 2 * MIB), SEKALI_OK);
+}
+
+Test(peers, a_peer_stopped_with_both_gates_costs_one_wait)
+{
+    pid_t holder = stop_a_holder(WRITE_GATE | UPLOAD_GATE);
+    must_equal(put(cache, 1, 2, MIB), SEKALI_BUSY);
+    expect_no_wait(cache, SIZE_SMALL);
+    kill_child(holder);
+    must_equal(put(cache, 1, 3, MIB), SEKALI_OK);
+}
+
+/* Two writers at once could undo each other's changes, so the first gives the store up. */
+Test(peers, a_gate_that_is_overwritten_under_its_holder)
+{
+    const uint32_t garbage = 0x12345678;
+    pid_t holder = stop_a_holder(WRITE_GATE);
+    int fd = site_open(&site, CONTROL_FILE);
+    must(pwrite(fd, &garbage, sizeof garbage, offsetof(struct control, write_gate.word)) > 0);
+    close(fd);
+    must_equal(put(cache, 2, 1, SIZE_SMALL), SEKALI_OK);
+    cue_give(&go_on);
+    let_go_on(holder);
+    must_equal(get(cache, 1), 0);
+    expect_recovery(cache);
+}
+
+/* ---- Containers, in each of which the process has the PID 1 ---- */
+
+static void (*contained)(void);
+
+static void be_the_first_process(void)
+{
+    must_equal(getpid(), 1);
+    must(site_hide_mounts() && mount("proc", "/proc", "proc", 0, NULL) == 0);
+    contained();
+}
+
+static void be_a_container(void)
+{
+    must(unshare(CLONE_NEWPID) == 0);
+    in_child(be_the_first_process);
+}
+
+static void try_namespaces(void)
+{
+    _exit(unshare(CLONE_NEWPID) != 0 || !site_hide_mounts() ||
+          mount("proc", "/proc", "proc", 0, NULL) != 0);
+}
+
+/* Killing it kills what it contains. */
+static pid_t start_container(void (*body)(void))
+{
+    if (wait_status(start_child(try_namespaces)) != 0)
+        cr_skip_test("needs the right to make PID namespaces");
+    contained = body;
+    return start_child(be_a_container);
+}
+
+static void compute_for_ever(void)
+{
+    claim(open_store(), 2);
+    cue_give(&ready);
+    cue_await(&go_on);
+}
+
+static int announce_the_wait(void *announced, const sekali_flight_info *flight, double seconds)
+{
+    (void)seconds;
+    must_equal(flight->owner_pid, getpid());
+    if (++*(int *)announced == 3)
+        cue_give(&ready);
+    return 0;
+}
+
+static void wait_and_take_over(void)
+{
+    int announced = 0;
+    sekali_value value = SEKALI_VALUE_INIT;
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    sekali_flight *flight;
+    sekali_key *key = sekali_key_new("sample");
+    sample_key(key, 2);
+    policy.wait_ms = SEKALI_FOREVER;
+    policy.waiting = announce_the_wait;
+    policy.context = &announced;
+    must_equal(sekali_begin(open_store(), key, &policy, &value, &flight), SEKALI_MISS);
+    must(announced >= 3);
+    must_equal(sekali_commit(flight, "", 0, SEKALI_TAG_RAW), SEKALI_OK);
+}
+
+Test(peers, equal_pids_wait_for_each_other_and_take_over)
+{
+    prepare(0);
+    pid_t owner = start_container(compute_for_ever);
+    cue_await(&ready);
+    pid_t doomed_waiter = start_container(wait_and_take_over);
+    cue_await(&ready);
+    kill_child(doomed_waiter);
+    pid_t waiter = start_container(wait_and_take_over);
+    cue_await(&ready);
+    must_equal(counter(cache, SEKALI_TAKEOVERS), 0);
+    kill_child(owner);
+    must_equal(wait_status(waiter), 0);
+    must_equal(counter(cache, SEKALI_TAKEOVERS), 1);
+}
+
+static void meet_a_held_gate(void)
+{
+    sekali *handle = open_store();
+    must_equal(fetch(handle, 1, SIZE_SMALL), SERVED);
+    must_equal(put(handle, 1, 2, SIZE_SMALL), SEKALI_BUSY);
+    must_equal(run(1), SERVED);
+    must_equal(run(2), UNCACHED);
+}
+
+Test(peers, equal_pids_do_not_share_a_gate)
+{
+    prepare(WRITE_GATE);
+    pid_t holder = start_container(be_a_holder);
+    cue_await(&ready);
+    must_equal(wait_status(start_container(meet_a_held_gate)), 0);
+    must_equal(put(cache, 1, 2, SIZE_SMALL), SEKALI_BUSY);
+    kill_child(holder);
+    expect_recovery(cache);
+    must_equal(get(cache, 1), 1);
+}

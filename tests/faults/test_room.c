@@ -1,0 +1,128 @@
+/* A full filesystem and a full store. */
+#include "support/rig.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+FAULT_SUITE(room);
+
+Test(room, full_before_opening)
+{
+    mount_small_tmpfs(32 * MIB);
+    must(site_fill(&site));
+    cache = open_store();
+    must_equal(fetch(cache, 1, SIZE_SMALL), UNCACHED);
+    expect_refusal(SEKALI_NO_ROOM, "No space left");
+    site_drain(&site);
+    expect_recovery(cache);
+}
+
+/* Making a store runs out at each of its steps in turn, and leaves nothing that stays invalid. */
+Test(room, full_at_each_page_of_a_new_store)
+{
+    enum {
+        PAGE = 4096
+    };
+    char ballast[PATH_MAX];
+    struct stat status;
+    mount_small_tmpfs(4 * MIB);
+    snprintf(ballast, sizeof ballast, "%s/ballast", site.root);
+    must(site_fill(&site) && stat(ballast, &status) == 0);
+    bool stored = false;
+    for (int page = 0; !stored; page++) {
+        status.st_size -= PAGE;
+        must(truncate(ballast, status.st_size) == 0);
+        sekali *handle = open_store();
+        stored = fetch(handle, 1, SIZE_PIECES) == STORED;
+        must_equal(get(handle, 1), stored);
+        sekali_close(handle);
+        if (page % 16 == 0)
+            run(fresh_number());
+    }
+    site_drain(&site);
+    expect_recovery(cache = open_store());
+}
+
+static uint64_t store_until_full(void)
+{
+    uint64_t number = 100;
+    while (fetch(cache, number, SIZE_PIECES) == STORED)
+        must(++number < 1000);
+    return number;
+}
+
+Test(room, full_after_opening)
+{
+    mount_small_tmpfs(32 * MIB);
+    cache = open_store();
+    must_equal(put(cache, 1, 1, SIZE_SMALL), SEKALI_OK);
+    must_equal(put(cache, 2, 1, SIZE_PIECES), SEKALI_OK);
+    must_equal(put(cache, 3, 1, SIZE_SMALL), SEKALI_OK);
+    must_equal(run(4), STORED);
+    must(site_fill(&site));
+    store_until_full();
+    must_equal(sekali_status(cache), SEKALI_NO_ROOM);
+    must(counter(cache, SEKALI_UNSTORED_TROUBLE) > 0);
+    must_equal(fetch(cache, 1, SIZE_SMALL), SERVED);
+    must_equal(run(4), SERVED);
+    run(5);
+
+    must_equal(put(cache, 2, 2, 2 * MIB), SEKALI_NO_ROOM);
+    must_equal(get(cache, 2), 0);
+    must_equal(erase(cache, 3), SEKALI_OK);
+    must_equal(get(cache, 3), 0);
+    site_drain(&site);
+    expect_recovery(cache);
+    must_equal(get(cache, 1), 1);
+}
+
+/* The pages that a prune gave back are the ones that LMDB writes to next. */
+Test(room, full_after_a_prune_left_holes)
+{
+    mount_small_tmpfs(32 * MIB);
+    cache = open_store();
+    for (uint64_t number = 1; number < 100; number++)
+        must_equal(put(cache, number, 1, number == 1 ? SIZE_SMALL : SIZE_PIECES), SEKALI_OK);
+    for (uint64_t number = 2; number < 100; number++)
+        must(get(cache, number) == 1 && erase(cache, number) == SEKALI_OK);
+    uint64_t size = site_du(&site);
+    must_equal(sekali_prune(cache, NULL, NULL), SEKALI_OK);
+    must(site_du(&site) < size - MIB / 2);
+    must(site_fill(&site));
+    store_until_full();
+    run(1);
+    for (uint64_t number = 1; number < 100; number++)
+        must_equal(get(cache, number), number == 1);
+    site_drain(&site);
+    expect_recovery(cache);
+    must_equal(get(cache, 1), 1);
+}
+
+/* Plain LMDB needs a new page for its 63rd reader, and refuses the 127th. */
+Test(room, readers_need_no_room)
+{
+    sekali *readers[200];
+    mount_small_tmpfs(32 * MIB);
+    must_equal(fetch(cache = open_store(), 1, SIZE_PIECES), STORED);
+    must_equal(run(1), STORED);
+    must(site_fill(&site));
+    for (size_t i = 0; i < sizeof readers / sizeof(sekali *); i++)
+        must_equal(fetch(readers[i] = open_store(), 1, SIZE_PIECES), SERVED);
+    must_equal(run(1), SERVED);
+    for (size_t i = 0; i < sizeof readers / sizeof(sekali *); i++)
+        sekali_close(readers[i]);
+}
+
+Test(room, a_full_store_still_stores_and_deletes)
+{
+    static const size_t sizes[] = {SIZE_SMALL, SIZE_PIECES, SIZE_SMALL, SIZE_UPLOADED};
+    cache = open_with(SEKALI_SMALLEST_STORE, 0);
+    for (uint64_t number = 0; number < 1000; number++) {
+        must_equal(fetch(cache, number, sizes[number % 4]), STORED);
+        must(site_du(&site) <= SEKALI_SMALLEST_STORE);
+    }
+    must(counter(cache, SEKALI_EVICTIONS) > 0);
+    must_equal(run(1), STORED);
+    for (uint64_t number = 0; number < 1000; number++)
+        must(erase(cache, number) == SEKALI_OK && get(cache, number) == 0);
+}

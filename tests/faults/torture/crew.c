@@ -1,0 +1,158 @@
+#include "torture/crew.h"
+
+#include "store/index.h"
+#include "support/dice.h"
+#include "system/clock.h"
+#include "torture/worker.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    GLANCE_US = 500
+};
+
+static void hire(struct crew *crew, unsigned worker)
+{
+    uint64_t seed = dice_roll(&crew->dice);
+    for (unsigned i = 0; i < THREADS; i++) {
+        model_vacate(crew->model, &crew->model->seats[worker][i]);
+        crew->model->seats[worker][i].call_began_ms = clock_ms(CLOCK_MONOTONIC);
+    }
+    crew->pids[worker] = 0;
+    if (crew->model->is_over)
+        return;
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        worker_run(crew->model, worker, seed);
+        _exit(0);
+    }
+    if (pid < 0)
+        model_fail(crew->model, VERDICT_BROKEN_RIG, "cannot fork");
+    else
+        crew->pids[worker] = pid;
+}
+
+void crew_start(struct crew *crew)
+{
+    for (unsigned worker = 0; worker < WORKERS; worker++)
+        hire(crew, worker);
+}
+
+/* LMDB can overwrite its process's memory when it writes over damaged pages. */
+static void judge_exit(struct crew *crew, unsigned worker, int status)
+{
+    bool was_writing = false;
+    for (unsigned i = 0; i < THREADS; i++)
+        was_writing |= crew->model->seats[worker][i].is_writing;
+    if (status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
+        return;
+    if (was_writing && crew->store_is_damaged)
+        crew->model->tallies[CRASHES_IN_WRITES]++;
+    else
+        model_fail(crew->model, VERDICT_CRASH, "a worker crashed, with wait status %#x", status);
+}
+
+static void reap(struct crew *crew, unsigned worker, int flags)
+{
+    int status;
+    if (crew->pids[worker] && waitpid(crew->pids[worker], &status, flags) > 0) {
+        judge_exit(crew, worker, status);
+        hire(crew, worker);
+    }
+}
+
+void crew_kill(struct crew *crew, unsigned worker)
+{
+    if (crew->pids[worker])
+        kill(crew->pids[worker], SIGKILL);
+    reap(crew, worker, 0);
+}
+
+static void check_workers(struct crew *crew)
+{
+    for (unsigned worker = 0; worker < WORKERS; worker++) {
+        reap(crew, worker, WNOHANG);
+        for (unsigned i = 0; i < THREADS && crew->pids[worker]; i++) {
+            const struct seat *seat = &crew->model->seats[worker][i];
+            if (clock_ms(CLOCK_MONOTONIC) - seat->call_began_ms > crew->patience_ms)
+                model_fail(crew->model, VERDICT_HANG, "process %d hangs in a %s",
+                           crew->pids[worker], seat->is_writing ? "write" : "lookup");
+        }
+    }
+}
+
+/* The files are measured one after another, so only an excess that lasts is one. */
+static void check_size(struct crew *crew)
+{
+    enum {
+        MEASUREMENTS = 3
+    };
+    uint64_t bound = 0;
+    uint64_t size = 0;
+    for (int i = 0; i < MEASUREMENTS; i++) {
+        bound = crew->model->size_bound;
+        size = site_du(&crew->model->site);
+        if (size <= bound || size <= crew->model->size_bound)
+            return;
+    }
+    model_fail(crew->model, VERDICT_OVER_LIMIT, "du gives %" PRIu64 " with a limit of %" PRIu64,
+               size, bound);
+}
+
+/* Evidence that the run reaches the paths that it is meant to test. */
+static void note_coverage(struct crew *crew)
+{
+    struct model *model = crew->model;
+    struct identity identity;
+    struct slot slot;
+    uint64_t hand;
+    site_peek(&model->site, offsetof(struct control, ledger.repack_hand), &hand, sizeof hand);
+    site_peek(&model->site,
+              sizeof(struct control) + model->clock % FIRST_BUCKETS * sizeof(struct bucket), &slot,
+              sizeof slot);
+    site_peek(&model->site, 0, &identity, sizeof identity);
+    if (identity.data_id == crew->data_id) {
+        struct sighting seen = {.use = slot.use, .epoch = identity.hint_epoch & EPOCH_MASK};
+        model->tallies[INDEX_GROWTHS] += identity.buckets > crew->buckets;
+        model->tallies[INDEX_SHRINKS] += identity.buckets < crew->buckets;
+        model->tallies[PUNCHES] += identity.hint_epoch != crew->hint_epoch;
+        model->tallies[REPACKS] += hand != crew->repack_hand;
+        model->tallies[KNOWN_ADDRESSES] += index_hint(&seen) != 0;
+    }
+    crew->data_id = identity.data_id;
+    crew->buckets = identity.buckets;
+    crew->hint_epoch = identity.hint_epoch;
+    crew->repack_hand = hand;
+}
+
+void crew_watch(struct crew *crew, uint64_t calls, int64_t most_ms)
+{
+    struct model *model = crew->model;
+    uint64_t first_call = model->tallies[CALLS];
+    int64_t began_ms = clock_ms(CLOCK_MONOTONIC);
+    do {
+        usleep(GLANCE_US);
+        check_workers(crew);
+        if (!crew->store_is_damaged) {
+            check_size(crew);
+            note_coverage(crew);
+        }
+    } while (model->verdict == VERDICT_CLEAN && model->tallies[CALLS] - first_call < calls &&
+             clock_ms(CLOCK_MONOTONIC) - began_ms < most_ms);
+}
+
+void crew_dismiss(struct crew *crew)
+{
+    crew->model->is_over = true;
+    for (unsigned worker = 0; worker < WORKERS; worker++) {
+        while (crew->pids[worker] && crew->model->verdict == VERDICT_CLEAN)
+            crew_watch(crew, 0, 0);
+        crew_kill(crew, worker);
+    }
+}

@@ -1,0 +1,223 @@
+#include "torture/worker.h"
+
+#include "support/dice.h"
+#include "system/clock.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+enum {
+    HOT_KEYS = 24,
+    WARM_KEYS = 400
+};
+
+struct user {
+    struct model *model;
+    struct seat *seat;
+    sekali *cache;
+    sekali_key *key;
+    sekali_value value;
+    uint64_t dice;
+    uint64_t number;
+    bool resizes; /* only one does, so that the limit in force is known */
+};
+
+static bool one_in(struct user *user, uint64_t chances)
+{
+    return dice_below(&user->dice, chances) == 0;
+}
+
+static void choose_key(struct user *user)
+{
+    static const uint64_t ranges[] = {HOT_KEYS, WARM_KEYS, KEYS};
+    user->number = dice_below(&user->dice, ranges[dice_below(&user->dice, 3)]);
+    sample_key(user->key, user->number);
+}
+
+static struct sample choose_sample(struct user *user)
+{
+    uint64_t most = 4 * SIZE_SMALL;
+    if (user->number < HOT_KEYS && one_in(user, 24))
+        most = 4 * SIZE_UPLOADED;
+    else if (user->number < WARM_KEYS && one_in(user, 3))
+        most = 2 * SIZE_PIECES;
+    return (struct sample){.number = user->number,
+                           .size = sizeof(struct sample) + dice_below(&user->dice, most),
+                           .ttl_ms = one_in(user, 5) ? (int64_t)dice_below(&user->dice, 80)
+                                                     : SEKALI_FOREVER};
+}
+
+static void get(struct user *user)
+{
+    struct reading reading = model_begin_reading(user->model, user->number);
+    if (sekali_get(user->cache, user->key, &user->value) == SEKALI_HIT)
+        model_check_hit(user->model, &reading, &user->value);
+}
+
+static void end_write(struct user *user, const struct write *write, sekali_result result)
+{
+    user->model->tallies[WRITES] += result == SEKALI_OK;
+    model_end_write(user->model, write,
+                    result == SEKALI_OK ? &user->model->floors[user->number] : NULL);
+    get(user);
+}
+
+static void put(struct user *user)
+{
+    struct write write = model_begin_write(user->model, user->seat);
+    struct sample sample = choose_sample(user);
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    sample.version = write.version;
+    policy.ttl_ms = sample.ttl_ms;
+    sample_write(sample, &user->value);
+    end_write(user, &write,
+              sekali_put(user->cache, user->key, user->value.data, user->value.size, &policy));
+}
+
+static void delete_key(struct user *user)
+{
+    struct write write = model_begin_write(user->model, user->seat);
+    end_write(user, &write, sekali_delete(user->cache, user->key));
+}
+
+static void compute(struct user *user, struct sample sample, sekali_flight *flight)
+{
+    sample.version = model_begin_computation(user->model);
+    if (user->number < HOT_KEYS && one_in(user, 4))
+        usleep(300);
+    if (one_in(user, 20)) {
+        sekali_abandon(flight);
+        return;
+    }
+    sample_write(sample, &user->value);
+    user->seat->is_writing = true;
+    user->model->tallies[WRITES] +=
+        sekali_commit(flight, user->value.data, user->value.size, SEKALI_TAG_RAW) == SEKALI_OK;
+    user->seat->is_writing = false;
+    model_note_stored(user->model, sample.version);
+}
+
+/* It waits for ever, so only a takeover gets it past an owner who was killed. */
+static void fetch(struct user *user)
+{
+    struct sample sample = choose_sample(user);
+    struct reading reading = model_begin_reading(user->model, user->number);
+    sekali_report report = SEKALI_REPORT_INIT;
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    sekali_flight *flight;
+    policy.ttl_ms = sample.ttl_ms;
+    policy.wait_ms = SEKALI_FOREVER;
+    policy.report = &report;
+    if (sekali_begin(user->cache, user->key, &policy, &user->value, &flight) != SEKALI_HIT) {
+        compute(user, sample, flight);
+        return;
+    }
+    user->model->tallies[COALESCED_HITS] += report.coalesced;
+    model_check_hit(user->model, &reading, &user->value);
+}
+
+static void prune(struct user *user)
+{
+    sekali_prune_options options = SEKALI_PRUNE_OPTIONS_INIT;
+    uint64_t manner = dice_below(&user->dice, 12);
+    options.flags = manner == 0 ? SEKALI_PRUNE_ALL : manner == 1 ? SEKALI_PRUNE_NEVER_HIT : 0;
+    options.older_than_ms = manner == 2 ? 20 : SEKALI_FOREVER;
+    options.to_size = manner == 3 || manner == 4 ? SMALLEST_LIMIT / 3 : UINT64_MAX;
+    struct write write = model_begin_write(user->model, user->seat);
+    bool done = sekali_prune(user->cache, &options, NULL) == SEKALI_OK;
+    model_end_write(user->model, &write, done && manner == 0 ? &user->model->floor_of_puts : NULL);
+    user->model->tallies[PRUNES] += done;
+}
+
+static void resize(struct user *user)
+{
+    struct model *model = user->model;
+    uint64_t limit = SMALLEST_LIMIT;
+    limit += one_in(user, 2) ? dice_below(&user->dice, LARGEST_LIMIT - SMALLEST_LIMIT) : 0;
+    if (limit > model->size_bound)
+        model->size_bound = limit;
+    struct write write = model_begin_write(model, user->seat);
+    bool done = sekali_resize(user->cache, limit) == SEKALI_OK;
+    model_end_write(model, &write, NULL);
+    if (done && write.removals % 2 == 0 && write.removals == model->removals)
+        model->size_bound = limit;
+    model->tallies[RESIZES] += done;
+}
+
+static int ignore_entry(void *context, const sekali_entry_info *entry)
+{
+    (void)context;
+    (void)entry;
+    return 0;
+}
+
+static int ignore_finding(void *context, const sekali_finding *finding)
+{
+    (void)context;
+    (void)finding;
+    return 0;
+}
+
+static void observe(struct user *user)
+{
+    sekali_stats *stats;
+    sekali_stats_read(user->cache, NULL, &stats);
+    sekali_stats_free(stats);
+    sekali_list_entries(user->cache, NULL, ignore_entry, NULL);
+    sekali_list_findings(user->cache, NULL, ignore_finding, NULL);
+}
+
+static void act(struct user *user)
+{
+    static void (*const usual[])(struct user *) = {get, get,   get,   put,       put,
+                                                   put, fetch, fetch, delete_key};
+    choose_key(user);
+    if (one_in(user, 5000))
+        prune(user);
+    else if (user->resizes && one_in(user, 1000))
+        resize(user);
+    else if (one_in(user, 5000))
+        observe(user);
+    else
+        usual[dice_below(&user->dice, sizeof usual / sizeof *usual)](user);
+}
+
+static void *use_store(void *argument)
+{
+    struct user *user = argument;
+    user->key = sekali_key_new("sample");
+    while (!user->model->is_over) {
+        user->seat->call_began_ms = clock_ms(CLOCK_MONOTONIC);
+        act(user);
+        user->model->tallies[CALLS]++;
+    }
+    sekali_value_free(&user->value);
+    sekali_key_free(user->key);
+    return NULL;
+}
+
+sekali *worker_open(const struct model *model)
+{
+    sekali_options options = SEKALI_OPTIONS_INIT;
+    options.max_size = SMALLEST_LIMIT;
+    return sekali_open(model->site.store, &options);
+}
+
+void worker_run(struct model *model, unsigned worker, uint64_t seed)
+{
+    struct user users[THREADS];
+    pthread_t threads[THREADS];
+    sekali *cache = worker_open(model);
+    for (unsigned i = 0; i < THREADS; i++) {
+        users[i] = (struct user){.model = model,
+                                 .seat = &model->seats[worker][i],
+                                 .cache = cache,
+                                 .dice = dice_roll(&seed),
+                                 .resizes = worker == 0 && i == 0};
+        if (pthread_create(&threads[i], NULL, use_store, &users[i]) != 0)
+            _exit(VERDICT_BROKEN_RIG);
+    }
+    for (unsigned i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    sekali_close(cache);
+}
