@@ -140,6 +140,9 @@ sekali_result entry_read(const struct store *store, struct query *query)
 {
     uint64_t prefix = prefix_of(query->digest);
     struct sighting seen = index_find(store, prefix);
+    /* A new data file starts its stamps again, and its labels say nothing of the old one. */
+    if (store->control->identity.data_id != store->data_id)
+        return STORE_MOVED;
     uint64_t hint = index_hint(&seen);
     struct record record;
     sekali_result result = SEKALI_OK;

@@ -138,7 +138,8 @@ def start_in_a_shell_and_suspend(tmux):
 
 def test_a_suspended_monitor_can_be_killed(tmux):
     start_in_a_shell_and_suspend(tmux)
-    tmux.press("kill %1", "Enter")
+    # Bash may not announce a death that comes during its own kill, until it next runs a program.
+    tmux.press("kill %1; while kill -0 %1; do sleep 0.02; jobs; done", "Enter")
     tmux.expect("Terminated")
     assert tmux.show("alternate_on") == "0"
 
