@@ -36,7 +36,7 @@ static void remember(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], co
     struct offer offer = {.digest = id,
                           .data = data,
                           .size = size,
-                          .value_sum = checksum_of( data, size),
+                          .value_sum = checksum_of(data, size),
                           .ttl_ms = SEKALI_FOREVER,
                           .compute_seconds = WORTH_SECONDS,
                           .space = SPACE_INTERNAL};

@@ -46,7 +46,7 @@ sekali_result put_offer(sekali *cache, const sekali_key *key, struct offer *offe
                         sekali_cause cause)
 {
     /* Outside the guard, so that a bad pointer of the caller's faults as the caller's. */
-    offer->value_sum = checksum_of( offer->data, offer->size);
+    offer->value_sum = checksum_of(offer->data, offer->size);
     struct put put = {key, offer, cause, SEKALI_OK};
     sekali_result result = handle_run_writer(cache, write_offer, &put);
     if (result == SEKALI_OK)

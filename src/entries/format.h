@@ -82,7 +82,8 @@ static inline uint32_t head_check(const struct head *head)
 {
     uint32_t seed;
     memcpy(&seed, &head->compute_seconds, sizeof seed);
-    return (uint32_t)XXH3_64bits_withSeed((const char *)head + offsetof(struct head, value_sum), sizeof *head - offsetof(struct head, value_sum), seed);
+    return (uint32_t)XXH3_64bits_withSeed((const char *)head + offsetof(struct head, value_sum),
+                                          sizeof *head - offsetof(struct head, value_sum), seed);
 }
 
 /* Copies a record's head; false if it is none, or not whole. */

@@ -6,7 +6,9 @@
 #include "value.h"
 
 /* A head and a small value, which would otherwise be one cache miss after another. */
-enum { PREFETCHED_LINES = 5 };
+enum {
+    PREFETCHED_LINES = 5
+};
 
 /* A reader that writers overtake this often in a row reports a miss. */
 enum {
@@ -149,7 +151,8 @@ sekali_result entry_read(const struct store *store, struct query *query)
     query->found = FOUND_CORRUPT;
     query->txn = UINT64_MAX;
     for (size_t line = 0; line < PREFETCHED_LINES; line++)
-        __builtin_prefetch((const void *)((uintptr_t)store->maps[MAP_DATA].start + hint + line * CACHE_LINE));
+        __builtin_prefetch(
+            (const void *)((uintptr_t)store->maps[MAP_DATA].start + hint + line * CACHE_LINE));
     if (hint && pages_record_at(store, hint, &record) && head_read(&record, &query->head) &&
         query->head.stamp == seen.stamp && has_digest(query))
         result = take(store, query, &record);

@@ -20,7 +20,8 @@ uint64_t checksum_extend(uint64_t sum, const void *data, size_t size);
 /* The same as checksum_extend(0, ...), without a call for a short value. */
 static inline uint64_t checksum_of(const void *data, size_t size)
 {
-    return size > 0 && size <= XXH3_MIDSIZE_MAX ? XXH3_64bits(data, size) : checksum_extend(0, data, size);
+    return size > 0 && size <= XXH3_MIDSIZE_MAX ? XXH3_64bits(data, size)
+                                                : checksum_extend(0, data, size);
 }
 
 /* XXH3, built for AVX2. */
