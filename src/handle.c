@@ -22,13 +22,13 @@ enum {
 };
 
 struct sekali {
-    _Atomic(struct store *) current;
-    _Atomic int64_t next_check_ms;
-    _Atomic sekali_result status;
     struct {
         alignas(2 * CACHE_LINE) _Atomic uint32_t count;
     } visitors[STRIPES];
-    alignas(2 * CACHE_LINE) struct store *detached;
+    _Atomic(struct store *) current;
+    _Atomic int64_t next_check_ms;
+    struct store *detached;
+    _Atomic sekali_result status;
     uint32_t stripes_to_drain;
     bool has_location;
     sekali *next;

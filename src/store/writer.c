@@ -117,7 +117,7 @@ sekali_result writer_create(const struct store *store, uint64_t data_id)
 {
     char path[PATH_MAX];
     MDB_env *env;
-    int fd;
+    int fd = -1;
     uint64_t map_size = unseal(store->sealed_map_size);
     if (!host_allows_file_size(map_size))
         return SEKALI_UNUSABLE;

@@ -208,8 +208,9 @@ sekali_result upkeep_sweep_queues(struct store *store, struct snapshot *snapshot
         found = pages_next(snapshot, &cursor, &record);
     }
     upkeep->phase.hand = record.key;
-    upkeep->phase.done =
-        (double)upkeep->phase.units / (double)(upkeep->phase.units + snapshot->records / 2 + 1);
+    /* About half of a tree's records are in the queues. */
+    double swept = (double)upkeep->phase.units;
+    upkeep->phase.done = swept / (swept + (double)snapshot->records / 2 + 1);
     sekali_result result = txn_commit(&txn);
     if (result != SEKALI_OK || found == SEKALI_DAMAGED)
         return result != SEKALI_OK ? result : found;
