@@ -64,6 +64,8 @@ static uint64_t share_pages(const struct store *store, uint64_t limit)
 {
     /* On a disk, du also counts the directory and the files' extent trees. */
     uint64_t bookkeeping = store->on_disk ? 16384 + limit / 256 : 0;
+    /* The next data file has its two meta pages before this one makes way. */
+    bookkeeping += 2 * store->page_size;
     return less_or_zero(limit, sizeof(struct control) + index_share(store) + bookkeeping) >>
            __builtin_ctz(store->page_size);
 }

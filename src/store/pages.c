@@ -254,6 +254,39 @@ sekali_result pages_seek(const struct snapshot *snapshot, struct cursor *cursor,
     return seek(snapshot, cursor, key, MAIN_TREE, record);
 }
 
+/* LMDB moves memory by these numbers unchecked. And a key out of order hides its neighbours from a
+ * delete, only for a later change to bring them back. */
+bool pages_leaf_is_sound(const struct snapshot *snapshot, struct tree_key key,
+                         struct key_range *range)
+{
+    const size_t page_size = snapshot->store->page_size;
+    struct cursor cursor;
+    sekali_result result = descend(snapshot, &cursor, key, MAIN_TREE);
+    *range = (struct key_range){key, cursor.has_fence ? cursor.fence
+                                                      : (struct tree_key){UINT64_MAX, UINT64_MAX}};
+    if (result != SEKALI_OK)
+        return result == SEKALI_MISS;
+
+    size_t upper = read_u16(cursor.leaf + offsetof(struct page_header, upper));
+    size_t filled = upper;
+    struct tree_key next = range->end;
+    for (size_t position = cursor.count; position-- > 0;) {
+        size_t offset = read_u16(cursor.leaf + PAGE_HEADER_BYTES + 2 * position);
+        if (offset < upper || offset + NODE_HEADER_BYTES + KEY_BYTES > page_size)
+            return false;
+        uint64_t header = read_u64(cursor.leaf + offset);
+        uint64_t flags = header >> 32 ^ (uint64_t)KEY_BYTES << 16;
+        size_t size = NODE_HEADER_BYTES + KEY_BYTES + (flags ? sizeof(uint64_t) : (uint32_t)header);
+        struct tree_key own = key_of(cursor.leaf + offset, MAIN_TREE);
+        if (flags > NODE_OVERFLOWS || offset + size > page_size || !key_before(own, next))
+            return false;
+        filled += size + size % 2;
+        next = own;
+    }
+    range->first = key_before(next, key) ? next : key;
+    return filled == page_size && PAGE_HEADER_BYTES + 2 * (size_t)cursor.count <= upper;
+}
+
 /* Keys must rise from step to step, or a damaged page could send a walk in circles. */
 static sekali_result rising(sekali_result result, struct tree_key previous,
                             const struct record *record)

@@ -61,6 +61,16 @@ sekali_result pages_seek(const struct snapshot *snapshot, struct cursor *cursor,
 sekali_result pages_next(const struct snapshot *snapshot, struct cursor *cursor,
                          struct record *record);
 
+/* The keys from `first` up to, but without, `end`. */
+struct key_range {
+    struct tree_key first;
+    struct tree_key end;
+};
+
+/* Whether LMDB can safely change the leaf where `key` belongs. Gives keys that share the leaf. */
+bool pages_leaf_is_sound(const struct snapshot *snapshot, struct tree_key key,
+                         struct key_range *range);
+
 /* Steps to the first record of the next leaf. */
 sekali_result pages_next_leaf(const struct snapshot *snapshot, struct cursor *cursor,
                               struct record *record);

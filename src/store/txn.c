@@ -127,7 +127,7 @@ struct txn txn_begin(struct store *store, struct snapshot *snapshot, uint64_t pa
     sekali_result result = memory_prepare(store, snapshot, pages, adds);
     if (result == SEKALI_OK)
         result = writer_begin(store);
-    return (struct txn){store, snapshot, (int64_t)(pages * store->page_size), result};
+    return (struct txn){store, snapshot, (int64_t)(pages * store->page_size), .failure = result};
 }
 
 /* Returns whether the call found and did what it should. */
@@ -173,6 +173,16 @@ static void note_for_copy(struct txn *txn, struct tree_key key)
         memcpy(space, &encoded, KEY_BYTES);
 }
 
+static bool may_change(struct txn *txn, struct tree_key key)
+{
+    struct key_range *sound = &txn->sound[key.major >> 61];
+    if (txn->failure != SEKALI_OK)
+        return false;
+    if (!key_before(key, sound->first) && key_before(key, sound->end))
+        return true;
+    return check(txn, pages_leaf_is_sound(txn->snapshot, key, sound) ? SEKALI_OK : SEKALI_DAMAGED);
+}
+
 bool txn_seek(struct txn *txn, struct tree_key key, struct record *record)
 {
     return txn->failure == SEKALI_OK && check(txn, writer_seek(txn->store, key, record));
@@ -183,16 +193,15 @@ unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum r
     void *space;
     note_for_copy(txn, key);
     charge(txn, size, reach);
-    return txn->failure == SEKALI_OK && check(txn, writer_reserve(txn->store, key, size, &space))
-               ? space
-               : NULL;
+    return may_change(txn, key) && check(txn, writer_reserve(txn->store, key, size, &space)) ? space
+                                                                                             : NULL;
 }
 
 bool txn_delete(struct txn *txn, struct tree_key key, enum reach reach)
 {
     size_t size = 0;
     note_for_copy(txn, key);
-    bool deleted = txn->failure == SEKALI_OK && check(txn, writer_delete(txn->store, key, &size));
+    bool deleted = may_change(txn, key) && check(txn, writer_delete(txn->store, key, &size));
     charge(txn, size, reach);
     return deleted;
 }

@@ -43,6 +43,7 @@ struct txn {
     struct snapshot *snapshot; /* whose pages stay intact until the commit, which renews it */
     int64_t allowance_bytes;
     sekali_result failure;
+    struct key_range sound[8]; /* the leaf last checked, for each value of a key's top three bits */
 };
 
 /* `pages` is what it may touch; see memory_prepare() for `adds`. */
