@@ -23,6 +23,7 @@ struct scene {
     int64_t span_us;   /* in which the signal comes */
     bool starts_empty; /* with no store */
     bool may_lose_values;
+    bool starts_bloated; /* with so many free pages that a prune copies it into a new file */
 };
 
 static const struct scene *scene;
@@ -124,6 +125,8 @@ static void furnish(void)
     cache = cache ? cache : open_with(SEKALI_SMALLEST_STORE, 0);
     for (int i = 0; i < 20; i++)
         must_equal(put(cache, fresh_number(), 1, i % 4 ? SIZE_SMALL : SIZE_PIECES), SEKALI_OK);
+    if (scene->starts_bloated)
+        must(put(cache, BYSTANDER, 1, 3 * MIB / 2) == SEKALI_OK);
     must_equal(put(cache, BYSTANDER, 1, SIZE_PIECES), SEKALI_OK);
     must_equal(get(cache, BYSTANDER), 1);
     must_equal(put_next(cache, SIZE_PIECES), SEKALI_OK);
@@ -207,6 +210,11 @@ Test(anywhere, computing)
 Test(anywhere, pruning)
 {
     play((struct scene){pruning, .span_us = 1000});
+}
+
+Test(anywhere, pruning_into_a_new_file)
+{
+    play((struct scene){pruning, 2500, .starts_bloated = true});
 }
 
 Test(anywhere, emptying)

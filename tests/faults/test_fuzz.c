@@ -15,7 +15,7 @@ enum {
 
 static struct site original;
 static uint64_t versions[KEYS];
-static enum store_file target;
+static uint64_t round_number;
 static uint64_t dice;
 
 static uint64_t setting(const char *name, uint64_t otherwise)
@@ -24,20 +24,20 @@ static uint64_t setting(const char *name, uint64_t otherwise)
     return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
-static void change(sekali *handle, uint64_t number)
+static bool change(sekali *handle, uint64_t number)
 {
     static uint64_t last_version;
     uint64_t version = dice_below(&dice, 5) ? ++last_version : 0;
     size_t size = number % 50 ? SIZE_SMALL : SIZE_PIECES;
-    must_equal(version ? put(handle, number, version, size) : erase(handle, number), SEKALI_OK);
     versions[number] = version;
+    return (version ? put(handle, number, version, size) : erase(handle, number)) == SEKALI_OK;
 }
 
 static void make_original(void)
 {
     sekali *handle = open_with(SEKALI_SMALLEST_STORE, 0);
     for (int i = 0; i < 4 * KEYS; i++) {
-        change(handle, dice_below(&dice, KEYS));
+        must(change(handle, dice_below(&dice, KEYS)));
         get(handle, dice_below(&dice, KEYS / 2));
     }
     sekali_close(handle);
@@ -64,8 +64,17 @@ static int ignore_flight(void *context, const sekali_flight_info *flight)
     return strlen(flight->name_space) > SEKALI_TEXT_SIZE;
 }
 
-/* Returns how many values are lost. */
-static int read_everything(sekali *handle, uint64_t round)
+/* Returns whether the value is lost. */
+static bool read_key(sekali *handle, uint64_t number)
+{
+    uint64_t version = get(handle, number);
+    must_or(version == 0 || version == versions[number],
+            "round %" PRIu64 ": key %" PRIu64 " went back from version %" PRIu64 " to %" PRIu64,
+            round_number, number, versions[number], version);
+    return version != versions[number];
+}
+
+static bool read_everything(sekali *handle)
 {
     sekali_stats *stats;
     sekali_stats_read(handle, NULL, &stats);
@@ -73,46 +82,65 @@ static int read_everything(sekali *handle, uint64_t round)
     must(sekali_list_entries(handle, NULL, ignore_entry, NULL) != SEKALI_INTERRUPTED);
     must(sekali_list_findings(handle, NULL, ignore_finding, NULL) != SEKALI_INTERRUPTED);
     must(sekali_list_flights(handle, NULL, ignore_flight, NULL) != SEKALI_INTERRUPTED);
-    int lost = 0;
-    for (uint64_t number = 0; number < KEYS; number++) {
-        uint64_t version = get(handle, number);
-        must_or(version == 0 || version == versions[number],
-                "round %" PRIu64 ": key %" PRIu64 " went back from version %" PRIu64 " to %" PRIu64,
-                round, number, versions[number], version);
-        lost += version != versions[number];
-    }
+    bool lost = false;
+    for (uint64_t number = 0; number < KEYS; number++)
+        lost |= read_key(handle, number);
     return lost;
 }
 
-static void fuzz(void)
+/* A damaged page can hide a record from a delete, and show it again after a later change. */
+static bool write_and_read(sekali *handle)
 {
-    uint64_t rounds = setting("FAULTS_ROUNDS", SANITIZED ? 100 : 500);
+    uint64_t originals[KEYS];
+    bool lost = false;
+    memcpy(originals, versions, sizeof originals);
+    for (int i = 0; i < 2 * KEYS; i++) {
+        must(change(handle, dice_below(&dice, KEYS)));
+        lost |= read_key(handle, dice_below(&dice, KEYS));
+    }
+    lost |= read_everything(handle);
+    memcpy(versions, originals, sizeof versions);
+    return lost;
+}
+
+/* `use` says whether it noticed the damage. */
+static void fuzz(enum store_file target, bool (*use)(sekali *), uint64_t usual_rounds)
+{
+    uint64_t rounds = setting("FAULTS_ROUNDS", usual_rounds / (SANITIZED ? 4 : 1));
     uint64_t noticed = 0;
     dice = setting("FAULTS_SEED", 1);
-    alarm(300 + rounds / 10);
+    alarm(180 + rounds / 10);
     lift_time_limit();
     make_original();
-    for (uint64_t round = 0; round < rounds; round++) {
+    for (round_number = 0; round_number < rounds; round_number++) {
         must(site_copy_store(&original, &site));
-        sekali *handle = round % 2 ? open_store() : NULL;
+        sekali *handle = round_number % 2 ? open_store() : NULL;
         for (uint64_t blows = 1 + dice_below(&dice, 8); blows > 0; blows--)
             site_damage(&site, target, &dice);
         handle = handle ? handle : open_store();
-        noticed += read_everything(handle, round) > 0;
+        noticed += use(handle);
         sekali_close(handle);
         site_remove_store(&site);
     }
     must(noticed > 0 && noticed < rounds);
 }
 
-Test(fuzz, pages)
+Test(fuzz, reading_damaged_pages)
 {
-    target = DATA_FILE;
-    fuzz();
+    fuzz(DATA_FILE, read_everything, 500);
 }
 
-Test(fuzz, control)
+Test(fuzz, reading_with_a_damaged_control_file)
 {
-    target = CONTROL_FILE;
-    fuzz();
+    fuzz(CONTROL_FILE, read_everything, 500);
+}
+
+Test(fuzz, writing_over_damaged_pages)
+{
+    fuzz(DATA_FILE, write_and_read, 150);
+}
+
+Test(fuzz, writing_with_a_damaged_control_file)
+{
+    fuzz(CONTROL_FILE, write_and_read, 150);
 }

@@ -112,6 +112,10 @@ static void note_coverage(struct crew *crew)
     struct identity identity;
     struct slot slot;
     uint64_t hand;
+    uint64_t copy_id;
+    site_peek(&model->site, offsetof(struct control, ledger.copy_id), &copy_id, sizeof copy_id);
+    model->tallies[COPIES] += copy_id && copy_id != crew->copy_id;
+    crew->copy_id = copy_id;
     site_peek(&model->site, offsetof(struct control, ledger.repack_hand), &hand, sizeof hand);
     site_peek(&model->site,
               sizeof(struct control) + model->clock % FIRST_BUCKETS * sizeof(struct bucket), &slot,

@@ -15,6 +15,7 @@ struct crew {
 
     /* The store as it was last seen. */
     uint64_t data_id;
+    uint64_t copy_id;
     uint64_t buckets;
     uint32_t hint_epoch;
     uint64_t repack_hand;

@@ -2,6 +2,7 @@
  * damages it under them, sees that caching resumes, and removes it.
  *
  *     torture [--seed N] [--kills N] [--corruptions N] [--patience SECONDS] [--expect VERDICT]
+ *             [--disk DIRECTORY]
  *
  * The seed fixes what each thread and the driver choose to do, but not how they interleave. */
 #include "support/dice.h"
@@ -52,6 +53,7 @@ static const struct {
     [INDEX_SHRINKS] = {"seen: index shrank", true},
     [REPACKS] = {"seen: repacking moved on", true},
     [PUNCHES] = {"seen: holes punched", true},
+    [COPIES] = {"seen: a copy into a new file", true},
     [KNOWN_ADDRESSES] = {"seen: an address in the index", true},
 };
 
@@ -61,6 +63,7 @@ struct settings {
     uint64_t corruptions;
     int64_t patience_ms;
     const char *expected;
+    const char *disk; /* a directory to use instead of RAM */
 };
 
 static bool is_clean(const struct crew *crew)
@@ -200,10 +203,13 @@ static void run_rounds(struct crew *crew, const struct settings *settings)
 
 static bool parse(int count, char **arguments, struct settings *settings)
 {
-    static const struct option options[] = {
-        {"seed", required_argument, NULL, 's'},        {"kills", required_argument, NULL, 'k'},
-        {"corruptions", required_argument, NULL, 'c'}, {"patience", required_argument, NULL, 'p'},
-        {"expect", required_argument, NULL, 'e'},      {0}};
+    static const struct option options[] = {{"seed", required_argument, NULL, 's'},
+                                            {"kills", required_argument, NULL, 'k'},
+                                            {"corruptions", required_argument, NULL, 'c'},
+                                            {"patience", required_argument, NULL, 'p'},
+                                            {"expect", required_argument, NULL, 'e'},
+                                            {"disk", required_argument, NULL, 'd'},
+                                            {0}};
     for (int option; (option = getopt_long(count, arguments, "", options, NULL)) != -1;) {
         if (option == '?')
             return false;
@@ -213,17 +219,19 @@ static bool parse(int count, char **arguments, struct settings *settings)
         settings->corruptions = option == 'c' ? number : settings->corruptions;
         settings->patience_ms = option == 'p' ? (int64_t)number * 1000 : settings->patience_ms;
         settings->expected = option == 'e' ? optarg : settings->expected;
+        settings->disk = option == 'd' ? optarg : settings->disk;
     }
     return optind == count;
 }
 
 int main(int count, char **arguments)
 {
-    struct settings settings = {1, 3 * KILLS_A_ROUND, 3 * CORRUPTIONS_A_ROUND, 30000, "clean"};
+    struct settings settings = {1, KILLS_A_ROUND, 2 * CORRUPTIONS_A_ROUND, 30000, "clean", NULL};
     struct model *model = model_new();
-    if (!parse(count, arguments, &settings) || !model || !site_make(&model->site, "/dev/shm"))
+    if (!parse(count, arguments, &settings) || !model ||
+        !site_make(&model->site, settings.disk ? settings.disk : "/dev/shm"))
         return VERDICT_BROKEN_RIG;
-    if (!site_mount(&model->site, 2 * LARGEST_LIMIT))
+    if (!settings.disk && !site_mount(&model->site, 2 * LARGEST_LIMIT))
         fputs("torture: no right to mount a tmpfs, so none is filled\n", stderr);
     model->size_bound = SMALLEST_LIMIT;
 

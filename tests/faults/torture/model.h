@@ -50,6 +50,7 @@ enum tally {
     INDEX_SHRINKS,
     REPACKS,
     PUNCHES,
+    COPIES,
     KNOWN_ADDRESSES,
     TALLY_KINDS
 };

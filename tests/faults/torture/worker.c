@@ -122,7 +122,7 @@ static void prune(struct user *user)
     uint64_t manner = dice_below(&user->dice, 12);
     options.flags = manner == 0 ? SEKALI_PRUNE_ALL : manner == 1 ? SEKALI_PRUNE_NEVER_HIT : 0;
     options.older_than_ms = manner == 2 ? 20 : SEKALI_FOREVER;
-    options.to_size = manner == 3 || manner == 4 ? SMALLEST_LIMIT / 3 : UINT64_MAX;
+    options.to_size = manner >= 3 && manner <= 5 ? SMALLEST_LIMIT / 3 : UINT64_MAX;
     struct write write = model_begin_write(user->model, user->seat);
     bool done = sekali_prune(user->cache, &options, NULL) == SEKALI_OK;
     model_end_write(user->model, &write, done && manner == 0 ? &user->model->floor_of_puts : NULL);
