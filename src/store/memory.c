@@ -1,5 +1,6 @@
 #include "store/memory.h"
 
+#include "store/copy.h"
 #include "store/files.h"
 #include "store/writer.h"
 
@@ -187,6 +188,18 @@ static uint64_t resident_pages(const struct store *store, const struct stat *sta
     return file_resident_bytes(status) / store->page_size;
 }
 
+/* If holes are not enough for a transaction, a copy that shares the limit has to go. */
+static void make_way_for(struct store *store, const struct snapshot *snapshot, uint64_t pages)
+{
+    struct stat status;
+    punch_free_pages(store, snapshot);
+    if (store->control->ledger.copy_id && writer_descriptor(store, &status) >= 0 &&
+        resident_pages(store, &status) + pages > allowed_pages(store)) {
+        copy_cancel(store);
+        drain_discarded(store);
+    }
+}
+
 /* Which pages LMDB will take is not known, so this asks the filesystem for room instead of
  * reserving it. If another program takes that room first, the fault guard steps in. */
 static sekali_result prepare_with_holes(struct store *store, const struct snapshot *snapshot,
@@ -195,6 +208,8 @@ static sekali_result prepare_with_holes(struct store *store, const struct snapsh
     struct ledger *ledger = &store->control->ledger;
     struct stat status;
     struct statfs filesystem;
+    if (ledger->discarded_id)
+        drain_discarded(store);
     int fd = writer_descriptor(store, &status);
     if (fd < 0 || fstatfs(fd, &filesystem) != 0)
         return result_of_errno(errno);
@@ -205,7 +220,7 @@ static sekali_result prepare_with_holes(struct store *store, const struct snapsh
         ledger->backed_pages = snapshot->page_count;
         ledger->has_holes = false;
     } else if (is_full || resident + pages > allowed_pages(store)) {
-        punch_free_pages(store, snapshot);
+        make_way_for(store, snapshot, pages);
     }
     return is_full ? SEKALI_NO_ROOM : SEKALI_OK;
 }
@@ -227,7 +242,7 @@ static sekali_result prepare_whole(struct store *store, const struct snapshot *s
     uint64_t allowed = allowed_pages(store);
     uint64_t backed = most(ledger->backed_pages, snapshot->page_count);
     if (backed > allowed) {
-        punch_free_pages(store, snapshot);
+        make_way_for(store, snapshot, pages);
         return SEKALI_OK;
     }
     if (backed >= least(snapshot->page_count + pages, allowed))
