@@ -1,5 +1,7 @@
 #include "store/files.h"
 
+#include "store/gate.h"
+#include "store/session.h"
 #include "system/host.h"
 
 #include <dirent.h>
@@ -78,8 +80,9 @@ bool files_drain_data(const struct location *location, uint64_t data_id)
     return remove_data(location, data_id, 4 << 20);
 }
 
-void files_sweep_data(const struct location *location, uint64_t keep_id)
+static void sweep(const struct location *location, uint64_t keep_id, bool empties)
 {
+    char path[PATH_MAX];
     DIR *directory = opendir(location->path);
     if (!directory)
         return;
@@ -88,10 +91,27 @@ void files_sweep_data(const struct location *location, uint64_t keep_id)
             continue;
         /* Removal goes by the name that this id would have, so a look-alike is safe. */
         uint64_t id = strtoull(file->d_name + strlen(NAME_PREFIX), NULL, 16);
-        if (id != keep_id && strstr(file->d_name, ".mdb"))
+        if (id == keep_id || !strstr(file->d_name, ".mdb"))
+            continue;
+        if (empties)
             files_remove_data(location, id);
+        else
+            unlink(files_data_path(location, id, path));
     }
     closedir(directory);
+}
+
+/* What a store finds before it has data of its own may have a writer that it cannot see. */
+void files_sweep_data(const struct location *location, uint64_t keep_id)
+{
+    sweep(location, keep_id, keep_id != 0);
+}
+
+static bool has_writer(int control_fd)
+{
+    struct gate gate = {0};
+    (void)!pread(control_fd, &gate, sizeof gate, offsetof(struct control, write_gate));
+    return session_holds_lock(control_fd, gate_holder(&gate));
 }
 
 void files_retire(const struct location *location, struct file_id control_file)
@@ -110,7 +130,7 @@ void files_retire(const struct location *location, struct file_id control_file)
             const uint64_t retired[] = {CONTROL_MAGIC, GENERATION_RETIRED};
             if (host_allows_file_size(sizeof retired))
                 (void)!pwrite(fd, retired, sizeof retired, 0);
-            files_sweep_data(location, 0);
+            sweep(location, 0, !has_writer(fd));
             empty_and_unlink(fd, path, sizeof(struct control));
         }
         /* Closing would not release it while a mapping or a forked child shares the descriptor. */

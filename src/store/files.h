@@ -1,4 +1,7 @@
-/* The names of a store's files, and their removal. Files with other names are never touched. */
+/* The names of a store's files, and their removal. Files with other names are never touched.
+ *
+ * A data file is never emptied under a transaction, since LMDB would then overwrite its process's
+ * memory. It is only unlinked, and its last writer empties it. */
 #ifndef SEKALI_FILES_H
 #define SEKALI_FILES_H
 

@@ -59,7 +59,7 @@ static void mark_stalled(const struct store *store, struct gate *gate, uint32_t 
     struct gate *write_gate = &store->control->write_gate;
     uint32_t write_turn = write_gate->turn;
     gate->stalled_turn = stall_mark(turn);
-    if (gate != write_gate && write_gate->word >> 1 == gate->word >> 1 &&
+    if (gate != write_gate && gate_holder(write_gate) == gate_holder(gate) &&
         write_gate->holder_tid == gate->holder_tid)
         write_gate->stalled_turn = stall_mark(write_turn);
 }
@@ -150,7 +150,7 @@ void gate_give_way(struct gate *gate)
 
 static void abandon(const struct store *store, struct gate *gate)
 {
-    if (gate->word >> 1 == store->session && is_mine(gate))
+    if (gate_holder(gate) == store->session && is_mine(gate))
         gate_leave(gate);
 }
 
@@ -172,5 +172,5 @@ void gate_show_progress(struct gate *gate)
 
 bool gate_is_held(const struct store *store, const struct gate *gate)
 {
-    return session_is_alive(store, gate->word >> 1);
+    return session_is_alive(store, gate_holder(gate));
 }

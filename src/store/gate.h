@@ -28,6 +28,12 @@ void gates_abandon(const struct store *store);
 /* Tells those who wait that a long holder is getting on. */
 void gate_show_progress(struct gate *gate);
 
+/* The holder's session, or 0. */
+static inline uint32_t gate_holder(const struct gate *gate)
+{
+    return gate->word >> 1;
+}
+
 bool gate_is_held(const struct store *store, const struct gate *gate);
 
 #endif

@@ -85,6 +85,12 @@ void session_forget(struct store *store)
     store->session_anchor = NULL;
 }
 
+bool session_holds_lock(int control_fd, uint32_t session)
+{
+    struct flock lock = lock_for(session);
+    return session != 0 && (fcntl(control_fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK);
+}
+
 bool session_is_alive(const struct store *store, uint32_t session)
 {
     if (session == 0)
@@ -94,8 +100,7 @@ bool session_is_alive(const struct store *store, uint32_t session)
     int fd = store_open_control(store);
     if (fd < 0)
         return true;
-    struct flock lock = lock_for(session);
-    bool alive = fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+    bool alive = session_holds_lock(fd, session);
     close(fd);
     return alive;
 }

@@ -24,7 +24,8 @@ void session_end(struct store *store);
 /* To be called in the child of a fork. */
 void session_forget(struct store *store);
 
-/* True also when it cannot tell. */
+/* These two are true also when they cannot tell. */
+bool session_holds_lock(int control_fd, uint32_t session);
 bool session_is_alive(const struct store *store, uint32_t session);
 
 #endif

@@ -141,6 +141,26 @@ static bool owns_descriptor(const struct store *store, struct stat *status)
     return fstat(store->writer->fd, status) == 0 && file_is(status, store->data_file);
 }
 
+/* For a data file that was unlinked. If it is still the store's, tells the others that the store is
+ * gone. Returns whether no transaction can be in the file, now or later. */
+static bool shut_out_writers(const struct store *store)
+{
+    struct guard guard;
+    volatile bool is_idle = false;
+    if (!store->control)
+        return true;
+    guard_enter(&guard, store->maps);
+    if (sigsetjmp(guard.landing, 0) == 0) {
+        struct identity *identity = &store->control->identity;
+        uint64_t generation = store->generation;
+        if (identity->data_id == store->data_id)
+            atomic_compare_exchange_strong(&identity->generation, &generation, GENERATION_RETIRED);
+        is_idle = identity->data_id != store->data_id || !gate_holder(&store->control->write_gate);
+    }
+    guard_leave(&guard);
+    return is_idle;
+}
+
 /* The environment is leaked when closing it could crash, or close a descriptor that the
  * application has since taken for a file of its own. */
 void writer_close(struct store *store)
@@ -153,7 +173,7 @@ void writer_close(struct store *store)
     /* First, since another thread may fork at any moment. */
     store->writer = NULL;
     if (is_owned) {
-        if (status.st_nlink == 0)
+        if (status.st_nlink == 0 && shut_out_writers(store))
             files_punch(writer->fd, 0, status.st_size);
         if (writer->busy)
             close(writer->fd);

@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 FAULT_SUITE(peers);
 
@@ -135,6 +136,51 @@ Test(peers, a_gate_that_is_overwritten_under_its_holder)
     let_go_on(holder);
     must_equal(get(cache, 1), 0);
     expect_recovery(cache);
+}
+
+/* LMDB would overwrite its process's memory if the pages turned to zeroes under it. */
+static void expect_old_data_to_outlast_the_holder(void (*harm)(void))
+{
+    struct stat status;
+    pid_t holder = stop_a_holder(WRITE_GATE);
+    int old_data = site_open(&site, DATA_FILE);
+    harm();
+    expect_recovery(cache);
+    must(fstat(old_data, &status) == 0 && status.st_nlink == 0 && status.st_blocks > 0);
+    let_go_on(holder);
+}
+
+static void remove_store(void)
+{
+    site_remove_store(&site);
+}
+
+static void remove_control(void)
+{
+    char path[PATH_MAX];
+    must(site_path(&site, CONTROL_FILE, path) && unlink(path) == 0);
+    must_equal(run(2), STORED);
+}
+
+static void shorten_data(void)
+{
+    char path[PATH_MAX];
+    must(site_path(&site, DATA_FILE, path) && truncate(path, MIB) == 0);
+}
+
+Test(peers, a_writer_in_a_store_that_is_removed)
+{
+    expect_old_data_to_outlast_the_holder(remove_store);
+}
+
+Test(peers, a_writer_in_a_store_that_loses_its_control_file)
+{
+    expect_old_data_to_outlast_the_holder(remove_control);
+}
+
+Test(peers, a_writer_in_a_store_that_is_replaced)
+{
+    expect_old_data_to_outlast_the_holder(shorten_data);
 }
 
 /* ---- Containers, in each of which the process has the PID 1 ---- */
