@@ -172,6 +172,10 @@ void sekali_key_reject(sekali_key *key, const char *reason);
 sekali_result sekali_key_status(const sekali_key *key);
 const char *sekali_key_status_text(const sekali_key *key);
 
+/* The first path or pattern that named nothing when the key was last used, or NULL. That is no
+ * error, but may be a typing mistake. It lives until the key is changed. */
+const char *sekali_key_missing_file(const sekali_key *key);
+
 /* The key's SHA-256. File fields are hashed afresh. */
 sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE]);
 

@@ -5,7 +5,9 @@ if not python.found()
 endif
 python_headers = python.dependency(required: get_option('python'), include_type: 'system')
 if not get_option('python').require(
-  python_headers.found() and python.language_version().version_compare('>=3.11')
+  python_headers.found()
+  and cc.has_header('Python.h', dependencies: python_headers)
+  and python.language_version().version_compare('>=3.11')
   and not meson.is_cross_build(),
   error_message: 'the module needs Python 3.11 or later with its headers, and a native build',
 ).allowed()

@@ -1,12 +1,40 @@
 /* Reports how a subcommand ended. Trouble is never silent, and never exits 0. */
 #include "outcome.h"
 
+#include <dirent.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "message.h"
 #include "options.h"
 #include "spelling.h"
+
+/* The store that a program uses is often not the default one. */
+static void name_other_stores(const char *missing)
+{
+    char users_directory[32];
+    size_t length =
+        (size_t)snprintf(users_directory, sizeof users_directory, "/dev/shm/sekali-%u/", geteuid());
+    DIR *directory = strncmp(missing, users_directory, length) ? NULL : opendir(users_directory);
+    if (!directory)
+        return;
+    for (const struct dirent *store; (store = readdir(directory));)
+        if (store->d_type == DT_DIR && store->d_name[0] != '.' &&
+            strcmp(store->d_name, missing + length) != 0)
+            say("there is a store '%s'; choose it with --store", store->d_name);
+    closedir(directory);
+}
+
+void warn_if_other_size(sekali *cache, uint64_t max_size)
+{
+    char size[SEKALI_UNIT_TEXT_SIZE];
+    uint64_t largest = max_size ? sekali_max_value_size(cache) : 0;
+    if (largest && largest != max_size / 2)
+        say("the store keeps its limit of %s; 'sekali resize' changes it",
+            sekali_format_size(2 * largest, size));
+}
 
 int report_trouble(sekali *cache, const char *action, sekali_result result)
 {
@@ -14,6 +42,8 @@ int report_trouble(sekali *cache, const char *action, sekali_result result)
     sekali_result status = sekali_status(cache);
     say("cannot %s: %s", action,
         status != SEKALI_OK ? sekali_status_text(cache, text) : sekali_describe(result));
+    if (status == SEKALI_NO_STORE)
+        name_other_stores(sekali_path(cache));
     return status == SEKALI_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }
 

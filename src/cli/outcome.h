@@ -20,4 +20,7 @@ bool warn_if_unknown(sekali *cache, const char *name_space);
 /* For allocations without which there is nothing to print: says so and exits on NULL. */
 void *allocated(void *memory) __attribute__((returns_nonnull));
 
+/* For --max-size, which only a new store obeys. */
+void warn_if_other_size(sekali *cache, uint64_t max_size);
+
 #endif

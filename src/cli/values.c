@@ -166,6 +166,7 @@ static int put_main(int argc, char **argv)
     struct stat input;
     int error = fstat(STDIN_FILENO, &input) == 0 ? 0 : errno;
     sekali *cache = open_store(&given, 0);
+    warn_if_other_size(cache, given.max_size);
     sekali_value value = SEKALI_VALUE_INIT;
 
     int status = EXIT_SUCCESS;

@@ -19,15 +19,17 @@ static void add_sized_text(struct sha256 *hash, unsigned char kind, const char *
     key_sha256_add(hash, text, size);
 }
 
-/* Part of the stored format. */
-static void digest_listing(const struct scan *scan, unsigned char digest[SEKALI_DIGEST_SIZE])
+/* Part of the stored format. Returns whether the listing has any entry. */
+static bool digest_listing(const struct scan *scan, unsigned char digest[SEKALI_DIGEST_SIZE])
 {
     struct sha256 hash;
+    bool has_any = false;
     key_sha256_start(&hash);
     for (size_t at = 0; at < entry_count(scan); at++) {
         const struct entry *entry = &entries_of(scan)[at];
         if (!entry->listed)
             continue;
+        has_any = true;
         if (entry->link)
             add_sized_text(&hash, ENTRY_LINK, scan_text(scan, entry->link));
         const char *name = scan_text(scan, entry->path) + scan->root_size;
@@ -36,6 +38,7 @@ static void digest_listing(const struct scan *scan, unsigned char digest[SEKALI_
             key_sha256_add(&hash, entry->digest, sizeof entry->digest);
     }
     key_sha256_finish(&hash, digest);
+    return has_any;
 }
 
 static bool fail_changed(sekali_key *key, const char *path)
@@ -66,8 +69,7 @@ static bool visit_input(sekali_key *key, struct input *input, const struct key_s
         memo_remember(&memo, &scan);
     }
     unsigned char digest[SEKALI_DIGEST_SIZE];
-    if (good)
-        digest_listing(&scan, digest);
+    input->is_missing = good && !digest_listing(&scan, digest);
     scan_free(&scan);
 
     if (checking)
@@ -94,6 +96,15 @@ static bool visit_inputs(sekali_key *key, const struct key_services *services, i
         good = visit_input(key, &inputs[at], services, &exclusions, checking);
     exclusions_free(&exclusions);
     return good;
+}
+
+const char *sekali_key_missing_file(const sekali_key *key)
+{
+    const struct input *inputs = key ? (const struct input *)key->inputs.data : NULL;
+    for (size_t at = 0; inputs && at < key->inputs.size / sizeof *inputs; at++)
+        if (inputs[at].is_missing)
+            return (const char *)key->paths.data + inputs[at].path;
+    return NULL;
 }
 
 static bool has_relative(const struct buffer *paths)

@@ -71,6 +71,7 @@ struct input {
     size_t path; /* in `paths` */
     uint64_t max_files, max_bytes;
     struct witness witness;
+    bool is_missing; /* at the last use */
 };
 
 struct sekali_key {

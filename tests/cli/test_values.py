@@ -103,3 +103,9 @@ def test_put_prompts_on_a_terminal(sekali, terminal):
     terminal.type(b"typed\n\x04")
     assert put.wait() == 0
     assert sekali("get", "k=v").stdout == b"typed\n"
+
+
+def test_a_limit_that_comes_too_late_is_pointed_out(sekali):
+    for _ in range(2):
+        assert sekali("put", "a=1", "--max-size", "16M").stderr == b""
+    assert b"keeps its limit of 16 MiB" in sekali("put", "a=1", "--max-size", "64M").stderr

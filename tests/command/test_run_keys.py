@@ -299,3 +299,11 @@ def test_ten_thousand_arguments(run):
 def test_wrong_usage(sekali, store, words, cause):
     assert cause in sekali("run", *words, status=125).stderr.decode()
     assert not store.exists()
+
+
+@pytest.mark.parametrize("option, typo, right", [("--file", "order.csv", "orders.csv"),
+                                                 ("--glob", "*.cvs", "*.csv")])
+def test_a_declared_input_that_matches_nothing_is_named(sekali, tmp_path, option, typo, right):
+    (tmp_path / "orders.csv").write_text("1")
+    assert f"'{typo}' matches no file" in sekali("run", option, typo, "--", "true").stderr.decode()
+    assert sekali("run", option, right, "--", "true").stderr == b""

@@ -1,5 +1,5 @@
 /* Answers one `sekali run`: replays a hit, computes a miss, or steps aside. It writes at most one
- * line of its own about the cache. */
+ * line of its own about the cache, and one about a missing input. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,6 +9,7 @@
 #include "io.h"
 #include "job.h"
 #include "message.h"
+#include "outcome.h"
 #include "signals.h"
 #include "spool.h"
 #include "stdin_watch.h"
@@ -139,6 +140,12 @@ static void tell_of_miss(const job *self, bool noteworthy)
 static int answer_miss(job *self)
 {
     computed result;
+    const char *missing = sekali_key_missing_file(self->key.key);
+    if (self->settings->verbose)
+        warn_if_other_size(self->cache, self->settings->common.max_size);
+    /* A mistyped input would make every later run a hit. */
+    if (missing)
+        say("the input '%s' matches no file", missing);
     if (!job_compute(self, &result))
         return step_aside(self);
     tell_of_miss(self, result.noteworthy);
