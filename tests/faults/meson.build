@@ -50,6 +50,7 @@ foreach suite, sources : {
   test(
     suite,
     executable('test_' + suite, sources, dependencies: faults_rig),
+    args: '--verbose',
     env: faults_env,
     depends: faults_programs,
     suite: suite,

@@ -109,7 +109,7 @@ static void fuzz(enum store_file target, bool (*use)(sekali *), uint64_t usual_r
     uint64_t rounds = setting("FAULTS_ROUNDS", usual_rounds / (SANITIZED ? 4 : 1));
     uint64_t noticed = 0;
     dice = setting("FAULTS_SEED", 1);
-    alarm(180 + rounds / 10);
+    alarm(HANG_SECONDS + rounds / 10);
     lift_time_limit();
     make_original();
     for (round_number = 0; round_number < rounds; round_number++) {

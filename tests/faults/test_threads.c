@@ -1,12 +1,11 @@
-/* Threads that share handles, exit, are cancelled, and run while another forks. */
-#include "store/control.h"
+/* Threads that share handles, exit, are cancelled, and run while another forks.
+ * Criterion cannot start under ThreadSanitizer, so this has a main() of its own. */
 #include "support/rig.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
-
-FAULT_SUITE(threads);
+#include <stdio.h>
+#include <stdlib.h>
 
 enum {
     THREADS = 4
@@ -56,10 +55,8 @@ static void use_inherited_handle(void)
     sekali_close(cache);
 }
 
-Test(threads, fork_while_others_write)
+static void fork_while_others_write(void)
 {
-    if (SANITIZED && !THREAD_SANITIZED)
-        cr_skip_test("ASan's allocator can stay locked in the child");
     cache = open_store();
     start_threads(churn);
     for (int i = 0; i < 40; i++) {
@@ -71,7 +68,7 @@ Test(threads, fork_while_others_write)
     expect_recovery(cache);
 }
 
-Test(threads, the_store_moves_under_them)
+static void the_store_moves_under_them(void)
 {
     sekali_prune_options everything = SEKALI_PRUNE_OPTIONS_INIT;
     everything.flags = SEKALI_PRUNE_ALL;
@@ -93,7 +90,7 @@ Test(threads, the_store_moves_under_them)
     expect_recovery(cache);
 }
 
-Test(threads, handles_open_and_close_beside_them)
+static void handles_open_and_close_beside_them(void)
 {
     cache = open_store();
     start_threads(churn);
@@ -112,7 +109,7 @@ static void *fetch_once(void *number)
     return NULL;
 }
 
-Test(threads, many_that_live_briefly)
+static void many_that_live_briefly(void)
 {
     enum {
         KEYS = 200
@@ -137,7 +134,7 @@ static void *compute_until_cancelled(void *waits)
     return NULL;
 }
 
-Test(threads, exit_or_cancellation_ends_a_computation)
+static void exit_or_cancellation_ends_a_computation(void)
 {
     ready = cue_new();
     cache = open_store();
@@ -165,7 +162,7 @@ static void *read_with_cancellation_pending(void *handle)
 }
 
 /* Even a get takes locks and opens files when it meets damage. */
-Test(threads, no_call_is_cancelled_halfway)
+static void no_call_is_cancelled_halfway(void)
 {
     for (uint64_t damaged_store = 0; damaged_store < 2; damaged_store++) {
         void *result;
@@ -182,4 +179,43 @@ Test(threads, no_call_is_cancelled_halfway)
         expect_recovery(handle);
         sekali_close(handle);
     }
+}
+
+#define NAMED(test)                                                                                \
+    {                                                                                              \
+#test, test                                                                                \
+    }
+static const struct {
+    const char *name;
+    void (*body)(void);
+} tests[] = {
+/* AddressSanitizer's allocator can stay locked in the child. */
+#if !SANITIZED || THREAD_SANITIZED
+    NAMED(fork_while_others_write),
+#endif
+    NAMED(the_store_moves_under_them),   NAMED(handles_open_and_close_beside_them),
+    NAMED(many_that_live_briefly),       NAMED(exit_or_cancellation_ends_a_computation),
+    NAMED(no_call_is_cancelled_halfway),
+};
+
+int main(void)
+{
+    const size_t count = sizeof tests / sizeof *tests;
+    size_t passes = 0;
+    for (size_t i = 0; i < count; i++) {
+        rig_prepare();
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(HANG_SECONDS);
+            tests[i].body();
+            sekali_close(cache);
+            exit(0);
+        }
+        bool passed = wait_status(child) == 0;
+        fprintf(stderr, "%s %s\n", passed ? "PASS" : "FAIL", tests[i].name);
+        passes += passed;
+        rig_end();
+    }
+    printf("%zu passed\n", passes);
+    return passes != count;
 }

@@ -18,7 +18,6 @@
 #include <sys/wait.h>
 
 enum {
-    HANG_SECONDS = 180,
     /* The promised 100 ms, and some for delays that the scheduler does not account for. */
     LONGEST_CALL_MS = SANITIZED ? 500 : 130,
     /* Two programs must start, and their waits for a processor are not known. */
@@ -31,13 +30,18 @@ sekali *cache;
 static pid_t test_thread;
 static bool is_timed = true;
 
+void rig_prepare(void)
+{
+    unsetenv("SEKALI_MAX_SIZE");
+    must(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
+    must(site_make(&site, "/dev/shm"));
+}
+
 void rig_start(void)
 {
     test_thread = gettid();
     alarm(HANG_SECONDS);
-    unsetenv("SEKALI_MAX_SIZE");
-    must(setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) == 0);
-    must(site_make(&site, "/dev/shm"));
+    rig_prepare();
 }
 
 void rig_end(void)

@@ -15,10 +15,12 @@
 #include <unistd.h>
 
 #define MIB (UINT64_C(1) << 20)
+#define HANG_SECONDS 180
 
 extern struct site site;
 extern sekali *cache; /* NULL until a test opens it */
 
+void rig_prepare(void); /* what rig_start() does, outside Criterion */
 void rig_start(void);
 void rig_end(void);
 #define FAULT_SUITE(name) TestSuite(name, .init = rig_start, .fini = rig_end)
