@@ -63,13 +63,16 @@ torture_parts = static_library(
   'torture/crew.c',
   'torture/driver.c',
   'torture/model.c',
-  'torture/mutants.c',
   'torture/worker.c',
   dependencies: faults_support,
 )
 
 torture = executable('sekali-torture', link_whole: torture_parts, dependencies: faults_support)
 test('torture', torture, suite: 'faults', timeout: 600)
+
+if get_option('b_sanitize') == 'thread'
+  test('torture of threads', torture, args: '--corruptions=0', suite: 'threads', timeout: 600)
+endif
 
 # name: the function that is replaced, and how the torture must then end
 foreach safeguard, mutation : {
@@ -80,6 +83,7 @@ foreach safeguard, mutation : {
     'torture without the ' + safeguard,
     executable(
       'sekali-torture-without-' + safeguard,
+      'torture/without_' + safeguard + '.c',
       link_whole: torture_parts,
       link_args: '-Wl,--wrap=' + mutation[0],
       dependencies: faults_support,

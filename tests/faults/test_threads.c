@@ -189,10 +189,7 @@ static const struct {
     const char *name;
     void (*body)(void);
 } tests[] = {
-/* AddressSanitizer's allocator can stay locked in the child. */
-#if !SANITIZED || THREAD_SANITIZED
     NAMED(fork_while_others_write),
-#endif
     NAMED(the_store_moves_under_them),   NAMED(handles_open_and_close_beside_them),
     NAMED(many_that_live_briefly),       NAMED(exit_or_cancellation_ends_a_computation),
     NAMED(no_call_is_cancelled_halfway),
@@ -201,8 +198,14 @@ static const struct {
 int main(void)
 {
     const size_t count = sizeof tests / sizeof *tests;
-    size_t passes = 0;
+    int passes = 0;
+    int failures = 0;
     for (size_t i = 0; i < count; i++) {
+        if (tests[i].body == fork_while_others_write && SANITIZED && !THREAD_SANITIZED) {
+            printf("[SKIP] %s: AddressSanitizer can stay locked in the child\n", tests[i].name);
+            fflush(stdout);
+            continue;
+        }
         rig_prepare();
         pid_t child = fork();
         if (child == 0) {
@@ -214,8 +217,9 @@ int main(void)
         bool passed = wait_status(child) == 0;
         fprintf(stderr, "%s %s\n", passed ? "PASS" : "FAIL", tests[i].name);
         passes += passed;
+        failures += !passed;
         rig_end();
     }
-    printf("%zu passed\n", passes);
-    return passes != count;
+    printf("%d passed\n", passes);
+    return failures;
 }

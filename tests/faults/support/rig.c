@@ -30,6 +30,13 @@ sekali *cache;
 static pid_t test_thread;
 static bool is_timed = true;
 
+/* An environment in which LMDB met a fault is leaked on purpose. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:liblmdb";
+}
+
 void rig_prepare(void)
 {
     unsetenv("SEKALI_MAX_SIZE");

@@ -22,7 +22,6 @@ enum {
     KILLS_A_ROUND = 100,
     CORRUPTIONS_A_ROUND = 20,
     CALLS_BETWEEN_BLOWS = 800,
-    MOST_MS_BETWEEN_BLOWS = 100,
     /* Past the library's 100 ms, by more than its clock can lag. */
     REMOVAL_NOTICE_MS = 120,
     MOST_EXTRA_ROUNDS = 20,
@@ -71,9 +70,10 @@ static bool is_clean(const struct crew *crew)
     return crew->model->verdict == VERDICT_CLEAN;
 }
 
+/* Workers that all hang must not be rescued by the next blow. */
 static void let_work(struct crew *crew)
 {
-    crew_watch(crew, dice_below(&crew->dice, CALLS_BETWEEN_BLOWS), MOST_MS_BETWEEN_BLOWS);
+    crew_watch(crew, 1 + dice_below(&crew->dice, CALLS_BETWEEN_BLOWS), INT64_MAX);
 }
 
 /* Some stops outlast the others' patience with a lock's holder. */

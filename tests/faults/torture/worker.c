@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 enum {
+    /* These expire at once and are only fetched, so no put ends a wait for their owner. */
+    COMPUTED_KEYS = 2,
     HOT_KEYS = 24,
     WARM_KEYS = 400
 };
@@ -41,10 +43,12 @@ static struct sample choose_sample(struct user *user)
         most = 4 * SIZE_UPLOADED;
     else if (user->number < WARM_KEYS && one_in(user, 3))
         most = 2 * SIZE_PIECES;
+    uint64_t longest_ttl_ms = user->number < COMPUTED_KEYS ? 3 : one_in(user, 5) ? 80 : 0;
     return (struct sample){.number = user->number,
                            .size = sizeof(struct sample) + dice_below(&user->dice, most),
-                           .ttl_ms = one_in(user, 5) ? (int64_t)dice_below(&user->dice, 80)
-                                                     : SEKALI_FOREVER};
+                           .ttl_ms = longest_ttl_ms
+                                         ? (int64_t)dice_below(&user->dice, longest_ttl_ms)
+                                         : SEKALI_FOREVER};
 }
 
 static void get(struct user *user)
@@ -178,6 +182,8 @@ static void act(struct user *user)
         resize(user);
     else if (one_in(user, 5000))
         observe(user);
+    else if (user->number < COMPUTED_KEYS)
+        fetch(user);
     else
         usual[dice_below(&user->dice, sizeof usual / sizeof *usual)](user);
 }
