@@ -9,9 +9,10 @@ enum {
     /* About as long as a batch of evictions, and less than falling asleep and waking up. */
     SPINS = 1000,
     PROBE_INTERVAL_MS = 4,
+    LONGEST_SLEEP_MS = 50,
     /* For a holder that makes no progress. */
     PATIENCE_MS = 70,
-    /* For one that is visibly at work, but short of a processor or waiting for the disk. */
+    /* For one that is visibly at work, but short of a processor or blocked in the kernel. */
     LONGEST_WAIT_MS = 3000,
     GIVE_WAY_NS = 50000,
 };
@@ -44,7 +45,7 @@ static bool holder_is_working(const struct store *store, const struct gate *gate
     /* The holder of the upload gate sleeps while it waits for the other. */
     if (state == 'S' && gate != write_gate && write_gate->word != 0)
         return holder_is_working(store, write_gate);
-    return state == 'R' || (state == 'D' && store->on_disk);
+    return state == 'R' || state == 'D';
 }
 
 /* Any turn but this one is worth waiting for. The bias keeps a zeroed gate from looking stalled. */
@@ -62,6 +63,14 @@ static void mark_stalled(const struct store *store, struct gate *gate, uint32_t 
     if (gate != write_gate && gate_holder(write_gate) == gate_holder(gate) &&
         write_gate->holder_tid == gate->holder_tid)
         write_gate->stalled_turn = stall_mark(write_turn);
+}
+
+/* Hundreds of waiters that keep probing would take the processor from the holder. */
+static int64_t sleep_ms(int64_t waited_ms, int64_t idle_ms)
+{
+    int64_t longest_ms = idle_ms < PATIENCE_MS ? PATIENCE_MS - idle_ms : LONGEST_SLEEP_MS;
+    longest_ms = longest_ms < LONGEST_SLEEP_MS ? longest_ms : LONGEST_SLEEP_MS;
+    return PROBE_INTERVAL_MS + waited_ms < longest_ms ? PROBE_INTERVAL_MS + waited_ms : longest_ms;
 }
 
 static sekali_result wait_for(struct store *store, struct gate *gate, uint32_t mine)
@@ -86,16 +95,19 @@ static sekali_result wait_for(struct store *store, struct gate *gate, uint32_t m
         }
         if (store_has_moved(store))
             return STORE_MOVED;
-        if (stalled || now_ms - began_ms >= LONGEST_WAIT_MS ||
-            (now_ms - progress_ms >= PATIENCE_MS && !holder_is_working(store, gate))) {
+        int64_t idle_ms = now_ms - progress_ms;
+        bool stalls = !stalled && idle_ms >= PATIENCE_MS &&
+                      (idle_ms >= LONGEST_WAIT_MS || !holder_is_working(store, gate));
+        if (stalled || stalls || now_ms - began_ms >= LONGEST_WAIT_MS) {
             if (gate->turn != turn || gate->word == 0)
                 continue;
-            if (now_ms - progress_ms >= PATIENCE_MS)
+            if (stalls)
                 mark_stalled(store, gate, turn);
             return SEKALI_BUSY;
         }
         if (atomic_compare_exchange_strong(&gate->word, &word, word | SLEEPERS))
-            futex_wait(&gate->word, word | SLEEPERS, PROBE_INTERVAL_MS * NS_PER_MS);
+            futex_wait(&gate->word, word | SLEEPERS,
+                       sleep_ms(now_ms - began_ms, idle_ms) * NS_PER_MS);
         if (gate->turn != turn && spin_for(gate, mine | SLEEPERS))
             return SEKALI_OK;
     }
