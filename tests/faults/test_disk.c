@@ -20,14 +20,14 @@ static void need_a_disk(void)
     move_to_disk();
     must(statfs(site.root, &filesystem) == 0);
     if (filesystem.f_type == TMPFS_MAGIC)
-        cr_skip_test("needs /var/tmp on a disk");
+        skip("needs /var/tmp on a disk");
 }
 
 static void need_reboots(void)
 {
     need_a_disk();
     if (!site_hide_mounts())
-        cr_skip_test("needs the right to mount");
+        skip("needs the right to mount");
 }
 
 static void show_boot_id(const char *id)

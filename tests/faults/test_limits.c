@@ -138,7 +138,7 @@ static void use_with_few_addresses(void)
 Test(limits, address_space)
 {
     if (SANITIZED)
-        cr_skip_test("sanitizers need unlimited addresses");
+        skip("sanitizers need unlimited addresses");
     sekali_close(open_with(1024 * MIB, 0));
     for (limit = 64 * MIB; limit < 8192 * MIB; limit += limit + 128 * MIB) {
         in_child(use_with_few_addresses);
@@ -190,7 +190,7 @@ Test(limits, each_allocation_of_the_library)
 {
     sekali_value expected = SEKALI_VALUE_INIT;
     if (SANITIZED)
-        cr_skip_test("sanitizers replace the allocator");
+        skip("sanitizers replace the allocator");
     must(sample_write((struct sample){1, 1, SIZE_PIECES, SEKALI_FOREVER}, &expected));
     long failing = 1;
     for (; live_a_life(failing, &expected); failing++) {
@@ -207,7 +207,7 @@ Test(limits, each_allocation_of_the_library)
 Test(limits, each_allocation_of_run)
 {
     if (SANITIZED)
-        cr_skip_test("sanitizers replace the allocator");
+        skip("sanitizers replace the allocator");
     int uncached = 0;
     for (int failing = 1, harmless = 0; harmless < 20; failing++) {
         char text[16];

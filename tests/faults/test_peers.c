@@ -210,7 +210,7 @@ static void try_namespaces(void)
 static pid_t start_container(void (*body)(void))
 {
     if (wait_status(start_child(try_namespaces)) != 0)
-        cr_skip_test("needs the right to make PID namespaces");
+        skip("needs the right to make PID namespaces");
     contained = body;
     return start_child(be_a_container);
 }

@@ -78,14 +78,14 @@ static void step_through(void)
         DATA_BYTES = 24 * 4096
     };
     if (SANITIZED)
-        cr_skip_test("sanitized code has too many instructions");
+        skip("sanitized code has too many instructions");
     must_equal(put(cache = open_with(SEKALI_SMALLEST_STORE, 0), BYSTANDER, OLD, SIZE_SMALL),
                SEKALI_OK);
     lift_time_limit();
     pid_t writer = start_child(be_the_writer);
     int status = wait_status(writer);
     if (status == 0)
-        cr_skip_test("needs ptrace");
+        skip("needs ptrace");
     const unsigned char *control = map(CONTROL_FILE, CONTROL_FIRST_SIZE);
     const unsigned char *data = map(DATA_FILE, DATA_BYTES);
     uint64_t last_sum = 0;

@@ -190,8 +190,10 @@ static const struct {
     void (*body)(void);
 } tests[] = {
     NAMED(fork_while_others_write),
-    NAMED(the_store_moves_under_them),   NAMED(handles_open_and_close_beside_them),
-    NAMED(many_that_live_briefly),       NAMED(exit_or_cancellation_ends_a_computation),
+    NAMED(the_store_moves_under_them),
+    NAMED(handles_open_and_close_beside_them),
+    NAMED(many_that_live_briefly),
+    NAMED(exit_or_cancellation_ends_a_computation),
     NAMED(no_call_is_cancelled_halfway),
 };
 

@@ -38,7 +38,7 @@ static void expect_untouched(const char *path)
 static void need_root(void)
 {
     if (geteuid() != 0)
-        cr_skip_test("needs root, to make files of another user");
+        skip("needs root, to make files of another user");
 }
 
 static void store_one_value(void)
@@ -118,7 +118,7 @@ Test(trust, a_symlink_planted_for_the_users_directory)
     char path[PATH_MAX];
     char text[SEKALI_TEXT_SIZE];
     if (!site_hide_mounts())
-        cr_skip_test("needs the right to mount");
+        skip("needs the right to mount");
     must(mount("tmpfs", "/dev/shm", "tmpfs", 0, "size=16m") == 0);
     snprintf(path, sizeof path, "/dev/shm/sekali-%u", geteuid());
     must(mkdir("/dev/shm/trap", 0700) == 0 && symlink("trap", path) == 0);

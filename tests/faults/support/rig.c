@@ -79,7 +79,7 @@ void rig_compare(const char *file, int line, const char *what, int64_t actual, i
 void mount_small_tmpfs(uint64_t bytes)
 {
     if (!site_mount(&site, bytes))
-        cr_skip_test("needs the right to mount");
+        skip("needs the right to mount");
 }
 
 void move_to_disk(void)

@@ -33,6 +33,13 @@ void rig_compare(const char *file, int line, const char *what, int64_t actual, i
 #define must_equal(actual, expected)                                                               \
     rig_compare(__FILE__, __LINE__, #actual, (int64_t)(actual), (int64_t)(expected))
 
+/* Criterion runs no .fini after a skip. */
+#define skip(why)                                                                                  \
+    do {                                                                                           \
+        site_remove(&site);                                                                        \
+        cr_skip_test(why);                                                                         \
+    } while (0)
+
 /* Skips the test where it is not permitted. */
 void mount_small_tmpfs(uint64_t bytes);
 
