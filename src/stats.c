@@ -153,7 +153,7 @@ enum {
 struct entry_listing {
     struct selection selection;
     uint64_t generation;
-    uint64_t next;
+    struct log_span span;
     size_t count;
     struct listed_entry entries[ENTRY_BATCH];
     bool is_named[SPACES];
@@ -164,25 +164,32 @@ static sekali_result next_entries(struct store *store, void *argument, unsigned 
 {
     (void)stripe;
     struct entry_listing *listing = argument;
+    struct snapshot snapshot;
+    sekali_result result = write_settle_if_needed(store);
+    if (result == SEKALI_OK)
+        result = snapshot_take(store, &snapshot);
+    if (result != SEKALI_OK)
+        return result;
     if (listing->generation != store->generation) {
         select_spaces(store, &listing->selection);
         memset(listing->is_named, 0, sizeof listing->is_named);
         listing->generation = store->generation;
+        listing->span = entries_so_far(&snapshot);
     }
-    uint64_t next = listing->next;
-    sekali_result result = write_settle_if_needed(store);
-    if (result == SEKALI_OK)
-        result = entries_list(store, &next, listing->entries, ENTRY_BATCH, &listing->count);
+    struct log_span span = listing->span;
+    result = entries_list(store, &span, listing->entries, ENTRY_BATCH, &listing->count);
     if (result != SEKALI_OK)
         return result;
     for (size_t i = 0; i < listing->count; i++) {
         struct head *head = &listing->entries[i].head;
+        if (!listing->entries[i].is_whole)
+            continue;
         head->ever_hit = entry_was_hit(store, head);
         if (!listing->is_named[head->space])
             listing->is_named[head->space] =
                 namespace_name(store, head->space, listing->names[head->space]);
     }
-    listing->next = next;
+    listing->span = span;
     return SEKALI_OK;
 }
 
@@ -212,12 +219,13 @@ sekali_result sekali_list_entries(sekali *cache, const char *name_space,
         return SEKALI_NO_MEMORY;
     listing->selection.name = name_space;
     sekali_result result = SEKALI_OK;
-    while (result == SEKALI_OK && region_of(listing->next) == REGION_ENTRIES) {
+    while (result == SEKALI_OK &&
+           (!listing->generation || listing->span.next < listing->span.end)) {
         result = handle_run(cache, next_entries, listing);
         for (size_t i = 0; result == SEKALI_OK && i < listing->count; i++) {
             const struct head *head = &listing->entries[i].head;
-            if (head->space < listing->selection.first || head->space >= listing->selection.end ||
-                head->space == SPACE_INTERNAL)
+            if (!listing->entries[i].is_whole || head->space < listing->selection.first ||
+                head->space >= listing->selection.end || head->space == SPACE_INTERNAL)
                 continue;
             sekali_entry_info info = describe_entry(head, listing->names[head->space]);
             result = visit(context, &info) == 0 ? SEKALI_OK : SEKALI_INTERRUPTED;

@@ -14,17 +14,13 @@ enum {
     BATCH_DIVISOR = 1024,
     /* How long one put looks for an entry that was not hit. */
     MERCY_MS = 15,
-    /* A rank ends in part of the sequence number, so equals leave in the order they came. */
-    ORDER_BITS = 16,
-    ORDER_STEP = 16,
-    RANK_BITS = REGION_SHIFT - ORDER_BITS,
 };
 
 static const double PROVING_SECONDS = 0.5;
 /* Any miss costs about this much, which also drowns the noise in short measurements. */
 static const double LEAST_COST_SECONDS = 100e-6;
 static const double WEIGHT_SCALE = 4096 / 1e-6;
-static const double HEAVIEST = 1 << 28;
+static const double HEAVIEST = 0x1p36;
 
 static uint64_t *floor_of(const struct store *store, enum region queue)
 {
@@ -33,23 +29,22 @@ static uint64_t *floor_of(const struct store *store, enum region queue)
 
 void evict_enqueue(struct txn *txn, struct head *head, unsigned uses)
 {
-    const uint64_t top_rank = (UINT64_C(1) << RANK_BITS) - 1;
+    const uint64_t top_rank = within_region(UINT64_MAX);
     enum region queue =
         uses > 0 || head->compute_seconds >= PROVING_SECONDS ? REGION_PROVEN : REGION_PROBATION;
     double weight = (uses ? uses : 1) * (LEAST_COST_SECONDS + head->compute_seconds) *
                     WEIGHT_SCALE / (double)head_footprint(head);
     uint64_t rank =
         *floor_of(txn->store, queue) + 1 + (uint64_t)(weight < HEAVIEST ? weight : HEAVIEST);
-    uint64_t order = txn->store->control->ledger.sequence / ORDER_STEP % (1 << ORDER_BITS);
-    head->queue_major =
-        region_start(queue) | (rank < top_rank ? rank : top_rank) << ORDER_BITS | order;
-    txn_put(txn, (struct tree_key){head->queue_major, prefix_of(head->digest)}, 0, FAR);
+
+    head->queue_major = region_start(queue) | (rank < top_rank ? rank : top_rank);
+    txn_put(txn, (struct tree_key){head->queue_major, head->sequence}, 0, FAR);
 }
 
 static void requeue(struct txn *txn, struct head *head, struct usage usage)
 {
     unsigned char first_piece[LARGEST_PAGE_BYTES];
-    struct tree_key key = {prefix_of(head->digest), 0};
+    struct tree_key key = piece_key(head->sequence, 0);
     struct record record;
     if (!txn_seek(txn, key, &record))
         return;
@@ -59,17 +54,18 @@ static void requeue(struct txn *txn, struct head *head, struct usage usage)
     evict_enqueue(txn, head, usage.count ? usage.count : 1);
     head->ever_hit = true;
     head->check = head_check(head);
-    memcpy(first_piece, head, sizeof *head);
+    memcpy(first_piece, head, HEAD_BYTES);
     unsigned char *space = txn_put(txn, key, record.size, FAR);
     if (space)
         memcpy(space, first_piece, record.size);
-    index_requeue(txn->store, key.major, head->stamp);
+    index_requeue(txn->store, prefix_of(head->digest), head->stamp);
 }
 
 struct round {
     struct txn txn;
     int64_t wanted_bytes;
     struct harvest *harvest;
+    uint64_t last_sequence;
 };
 
 static bool is_over(const struct round *round)
@@ -77,9 +73,13 @@ static bool is_over(const struct round *round)
     return round->wanted_bytes <= 0 || txn_is_spent(&round->txn);
 }
 
-static void reap(struct round *round, const struct head *head, enum fate fate)
+static void reap(struct round *round, const struct head *head, enum region queue)
 {
-    entry_remove(&round->txn, head, fate, FAR);
+    enum fate fate = queue == REGION_EXPIRY ? FATE_EXPIRED : FATE_EVICTED;
+    entry_remove(&round->txn, head, fate,
+                 head->sequence == round->last_sequence + 1 ? NEARBY : FAR);
+    entry_unlist(&round->txn, head, queue);
+    round->last_sequence = head->sequence;
     count(round->txn.store, head->space,
           fate == FATE_EXPIRED ? SEKALI_EXPIRATIONS : SEKALI_EVICTIONS);
     round->wanted_bytes -= (int64_t)head_footprint(head);
@@ -103,17 +103,14 @@ static void remove_expired(struct round *round)
     struct txn *txn = &round->txn;
     uint64_t now_ms = (uint64_t)clock_ms(CLOCK_REALTIME);
     struct tree_key front;
-    struct tree_key own;
+
     struct head head;
     for (enum reach reach = FAR; !is_over(round) && front_of(txn, REGION_EXPIRY, &front) &&
                                  within_region(front.major) <= now_ms;
          reach = NEARBY) {
         txn_delete(txn, front, reach);
-        if (entry_find(txn, front.minor, &head) == ENTRY_WHOLE && head_expiry_key(&head, &own) &&
-            key_equal(own, front)) {
-            reap(round, &head, FATE_EXPIRED);
-            entry_leave_eviction_queue(txn, &head, FAR);
-        }
+        if (entry_find(txn, front.minor, &head) == ENTRY_WHOLE)
+            reap(round, &head, REGION_EXPIRY);
     }
 }
 
@@ -131,7 +128,7 @@ static bool evict_least_valuable(struct round *round, bool merciless)
     struct txn *txn = &round->txn;
     struct tree_key front;
     struct head head;
-    enum region last_queue = REGION_ENTRIES;
+    enum region last_queue = REGION_NAMES;
     while (!is_over(round)) {
         if (!next_candidate(txn, &front))
             return false;
@@ -140,18 +137,16 @@ static bool evict_least_valuable(struct round *round, bool merciless)
         last_queue = queue;
         enum presence presence = entry_find(txn, front.minor, &head);
         if (presence == ENTRY_CORRUPT)
-            entry_remove_any(txn, front.minor);
-        if (presence != ENTRY_WHOLE || head.queue_major != front.major)
+            entry_remove_corrupt(txn, front.minor);
+        if (presence != ENTRY_WHOLE)
             continue;
 
-        *floor_of(txn->store, queue) = within_region(front.major) >> ORDER_BITS;
-        struct usage usage = index_usage(txn->store, front.minor, head.stamp);
-        if (usage.lately && !merciless) {
+        *floor_of(txn->store, queue) = within_region(front.major);
+        struct usage usage = index_usage(txn->store, prefix_of(head.digest), head.stamp);
+        if (usage.lately && !merciless)
             requeue(txn, &head, usage);
-        } else {
-            reap(round, &head, FATE_EVICTED);
-            entry_leave_expiry_queue(txn, &head);
-        }
+        else
+            reap(round, &head, queue);
     }
     return true;
 }
@@ -166,7 +161,7 @@ sekali_result evict_round(struct store *store, struct snapshot *snapshot, uint64
         return result;
 
     struct round round = {txn_begin(store, snapshot, memory_txn_pages(snapshot), false),
-                          (int64_t)(pages * store->page_size), harvest};
+                          (int64_t)(pages * store->page_size), harvest, 0};
     if (!debris_clear(&round.txn)) {
         remove_expired(&round);
         harvest->exhausted = !evict_least_valuable(&round, merciless);

@@ -31,7 +31,7 @@ bool head_expiry_key(const struct head *head, struct tree_key *key)
     if (lifetime == SEKALI_FOREVER)
         return false;
     *key = (struct tree_key){region_start(REGION_EXPIRY) | ((uint64_t)head->created_ms + lifetime),
-                             prefix_of(head->digest)};
+                             head->sequence};
     return true;
 }
 
@@ -43,14 +43,14 @@ static uint64_t divide_up(uint64_t dividend, uint64_t divisor)
 struct layout layout_of(const struct store *store, uint64_t value_size)
 {
     uint32_t capacity = store->page_size - PAGE_HEADER_BYTES;
-    uint64_t total = sizeof(struct head) + value_size;
+    uint64_t total = HEAD_BYTES + value_size;
     if (total <= capacity / 3 - NODE_OVERHEAD_BYTES)
         return (struct layout){total, 1, 1, (uint32_t)total, (uint32_t)total, capacity};
 
     struct layout layout = {.total = total, .page_capacity = capacity};
     uint32_t remainder = total % capacity;
-    /* Leaves are about 70% full, so a page that full loses nothing. */
-    if (remainder >= sizeof(struct head) && remainder < capacity * 7 / 10) {
+    /* Leaves are about 80% full, so a page that full loses nothing. */
+    if (remainder >= HEAD_BYTES && remainder < capacity * 8 / 10) {
         layout.small_total = remainder;
         layout.small_pieces = (uint32_t)divide_up(remainder, capacity / 6);
         layout.small_size = (uint32_t)divide_up(remainder, layout.small_pieces);

@@ -1,29 +1,36 @@
 /* How entries lie in LMDB's one tree. This is the stored format.
  *
- *   major                  minor             data
- *   ENTRIES   | prefix     0                 the head, and the value's first bytes
- *   ENTRIES   | prefix     stamp, number     a further piece of the value
- *   DEBRIS    | stamp      prefix            none: these pieces have no head, yet or any more
- *   EXPIRY    | time       prefix            none
- *   PROBATION | rank       prefix            none
- *   PROVEN    | rank       prefix            none
+ *   major                 minor      data
+ *   DEBRIS                sequence   none: these pieces have no head, yet or any more
+ *   EXPIRY    | time      sequence   none
+ *   PROBATION | rank      sequence   none
+ *   PROVEN    | rank      sequence   none
+ *   NAMES     | prefix    sequence   none
+ *   LOG       | sequence  0          the head, and the value's first bytes
+ *   LOG       | sequence  number     a further piece of the value
  *
- * The prefix is 61 bits of the digest. A record of the last three kinds that the entry's head does
- * not confirm means nothing, and is dropped when met. */
+ * Each stored value gets the next sequence number, so values are appended: their leaves are full,
+ * and a put moves no other entry. The prefix is 61 bits of the digest. A name or a place in a queue
+ * whose sequence has no head means nothing, and is dropped when met. */
 #ifndef SEKALI_FORMAT_H
 #define SEKALI_FORMAT_H
 
+#include "store/index.h"
 #include "store/pages.h"
 #include "system/checksum.h"
 
 #include <time.h>
 
+/* LMDB splits a leaf by the count of its records. So the names lie between the queues, which grow
+ * at their ends, and the large records that would crowd them out of those leaves. */
 enum region {
-    REGION_ENTRIES,
     REGION_DEBRIS,
     REGION_EXPIRY,
     REGION_PROBATION,
-    REGION_PROVEN
+    REGION_PROVEN,
+    REGION_JOURNAL, /* see copy.h */
+    REGION_NAMES,
+    REGION_LOG
 };
 enum {
     REGION_SHIFT = 61
@@ -44,8 +51,11 @@ struct head {
     uint64_t ttl_ms : 46, computed : 1, ever_hit : 1, unused : 16;
     uint64_t size : 37, stamp : 27;
     uint64_t queue_major; /* of its record in an eviction queue */
+
+    uint64_t sequence; /* not stored here, but in the record's key */
 };
-_Static_assert(sizeof(struct head) == 88, "the head has no padding");
+#define HEAD_BYTES offsetof(struct head, sequence)
+_Static_assert(HEAD_BYTES == 88, "the head has no padding");
 
 static inline uint64_t region_start(enum region region)
 {
@@ -59,7 +69,7 @@ static inline enum region region_of(uint64_t major)
 
 static inline uint64_t within_region(uint64_t major)
 {
-    return major & (region_start(REGION_DEBRIS) - 1);
+    return major & (region_start(REGION_EXPIRY) - 1);
 }
 
 static inline uint64_t prefix_of(const unsigned char *digest)
@@ -67,14 +77,19 @@ static inline uint64_t prefix_of(const unsigned char *digest)
     return within_region(read_u64(digest));
 }
 
-static inline struct tree_key piece_key(uint64_t prefix, uint32_t stamp, uint64_t number)
+static inline struct tree_key piece_key(uint64_t sequence, uint64_t number)
 {
-    return (struct tree_key){prefix, number ? (uint64_t)stamp << 32 | number : 0};
+    return (struct tree_key){region_start(REGION_LOG) | sequence, number};
 }
 
-static inline struct tree_key debris_key(uint64_t prefix, uint32_t stamp)
+static inline struct tree_key name_key(uint64_t prefix, uint64_t sequence)
 {
-    return (struct tree_key){region_start(REGION_DEBRIS) | stamp, prefix};
+    return (struct tree_key){region_start(REGION_NAMES) | prefix, sequence};
+}
+
+static inline struct tree_key debris_key(uint64_t sequence)
+{
+    return (struct tree_key){region_start(REGION_DEBRIS), sequence};
 }
 
 /* In whole words, which the processor reads straight from a copy that it has just made. */
@@ -83,18 +98,20 @@ static inline uint32_t head_check(const struct head *head)
     uint32_t seed;
     memcpy(&seed, &head->compute_seconds, sizeof seed);
     return (uint32_t)XXH3_64bits_withSeed((const char *)head + offsetof(struct head, value_sum),
-                                          sizeof *head - offsetof(struct head, value_sum), seed);
+                                          HEAD_BYTES - offsetof(struct head, value_sum), seed);
 }
 
 /* Copies a record's head; false if it is none, or not whole. */
 static inline bool head_read(const struct record *record, struct head *head)
 {
-    if (record->size < sizeof *head)
+    if (record->size < HEAD_BYTES)
         return false;
-    memcpy(head, record->data, sizeof *head);
+    memcpy(head, record->data, HEAD_BYTES);
     atomic_signal_fence(memory_order_seq_cst);
-    return head->check == head_check(head) && record->key.minor == 0 &&
-           record->key.major == prefix_of(head->digest);
+    head->sequence = within_region(record->key.major);
+    return head->check == head_check(head) &&
+           key_equal(record->key, piece_key(head->sequence, 0)) &&
+           head->stamp == (head->sequence & STAMP_MASK);
 }
 
 /* By whichever of the wall clock and the uptime says more, so setting the clock back never makes
@@ -110,7 +127,7 @@ bool head_expiry_key(const struct head *head, struct tree_key *key);
 /* About what it takes of the store. */
 static inline uint64_t head_footprint(const struct head *head)
 {
-    return sizeof *head + head->size + 2 * NODE_OVERHEAD_BYTES;
+    return HEAD_BYTES + head->size + 3 * NODE_OVERHEAD_BYTES;
 }
 
 /* How the bytes of head and value are cut into records.

@@ -55,8 +55,7 @@ static bool copy_pieces(const struct store *store, const struct head *head, uint
     uint64_t sum = 0;
     for (uint64_t number = 1; filled < head->size; number++) {
         struct record piece;
-        if (!find_piece(&snapshot, &cursor, piece_key(prefix_of(head->digest), head->stamp, number),
-                        &piece) ||
+        if (!find_piece(&snapshot, &cursor, piece_key(head->sequence, number), &piece) ||
             piece.size == 0 || piece.size > head->size - filled)
             return false;
         copy_piece(value + filled, piece.data, piece.size);
@@ -74,14 +73,14 @@ static sekali_result take(const struct store *store, struct query *query,
 {
     const struct head *head = &query->head;
     sekali_value *out = query->out;
-    size_t first_size = record->size - sizeof *head;
+    size_t first_size = record->size - HEAD_BYTES;
     query->found = first_size <= head->size ? judge(query) : FOUND_CORRUPT;
     if (query->found > FOUND_STALE || !out)
         return SEKALI_OK;
     if (!value_reserve(out, head->size))
         return SEKALI_NO_MEMORY;
 
-    copy_piece(out->data, record->data + sizeof *head, first_size);
+    copy_piece(out->data, record->data + HEAD_BYTES, first_size);
     if (first_size == head->size
             ? checksum_of(out->data, first_size) == head->value_sum
             : copy_pieces(store, head, record->address, out->data, first_size)) {
@@ -98,14 +97,34 @@ static bool has_digest(const struct query *query)
     return memcmp(query->head.digest, query->digest, SEKALI_DIGEST_SIZE) == 0;
 }
 
+sekali_result entry_peek(const struct snapshot *snapshot, uint64_t sequence, struct record *record)
+{
+    struct cursor cursor;
+    sekali_result result = pages_seek(snapshot, &cursor, piece_key(sequence, 0), record);
+    return result == SEKALI_OK && !key_equal(record->key, piece_key(sequence, 0)) ? SEKALI_MISS
+                                                                                  : result;
+}
+
+sekali_result entry_peek_name(const struct snapshot *snapshot, uint64_t prefix, uint64_t *sequence)
+{
+    struct cursor cursor;
+    struct record name;
+    sekali_result result = pages_seek(snapshot, &cursor, name_key(prefix, 0), &name);
+    if (result != SEKALI_OK)
+        return result;
+    *sequence = name.key.minor;
+    return key_equal(name.key, name_key(prefix, *sequence)) ? SEKALI_OK : SEKALI_MISS;
+}
+
 static sekali_result read_snapshot(const struct snapshot *snapshot, struct query *query,
                                    struct record *record)
 {
-    struct tree_key key = {prefix_of(query->digest), 0};
-    struct cursor cursor;
-    sekali_result result = pages_seek(snapshot, &cursor, key, record);
+    uint64_t sequence;
+    sekali_result result = entry_peek_name(snapshot, prefix_of(query->digest), &sequence);
+    if (result == SEKALI_OK)
+        result = entry_peek(snapshot, sequence, record);
     query->found = FOUND_NOTHING;
-    if (result != SEKALI_OK || !key_equal(record->key, key))
+    if (result != SEKALI_OK)
         return result == SEKALI_MISS ? SEKALI_OK : result;
     if (!head_read(record, &query->head)) {
         query->found = FOUND_CORRUPT;
@@ -163,8 +182,18 @@ sekali_result entry_read(const struct store *store, struct query *query)
     return result;
 }
 
-/* Lists for as long as one snapshot holds. SEKALI_MISS at the end of the entries. */
-static sekali_result list_snapshot(const struct snapshot *snapshot, uint64_t *next,
+/* The ledger's count may lag after a power cut. */
+struct log_span entries_so_far(const struct snapshot *snapshot)
+{
+    uint64_t last = within_region(snapshot->store->control->ledger.sequence);
+    struct tree_key key;
+    if (pages_last_key(snapshot, &key) && key.major > piece_key(last, 0).major)
+        last = within_region(key.major);
+    return (struct log_span){0, last + 1};
+}
+
+/* Lists for as long as one snapshot holds. SEKALI_MISS at the end. */
+static sekali_result list_snapshot(const struct snapshot *snapshot, struct log_span *span,
                                    struct listed_entry *entries, size_t room, size_t *count)
 {
     enum {
@@ -172,38 +201,41 @@ static sekali_result list_snapshot(const struct snapshot *snapshot, uint64_t *ne
     };
     struct cursor cursor;
     struct record record;
-    sekali_result result = pages_seek(snapshot, &cursor, (struct tree_key){*next, 0}, &record);
+    sekali_result result = pages_seek(snapshot, &cursor, piece_key(span->next, 0), &record);
     while (result == SEKALI_OK && *count < room) {
-        if (region_of(record.key.major) != REGION_ENTRIES)
+        struct listed_entry *entry = &entries[*count];
+        uint64_t sequence = within_region(record.key.major);
+        if (sequence >= span->end)
             return SEKALI_MISS;
-        bool is_entry = head_read(&record, &entries[*count].head);
+        entry->is_whole = record.key.minor == 0 && head_read(&record, &entry->head);
         if (!snapshot_holds(snapshot))
             return SEKALI_OK;
-        entries[*count].leaf = record.address / snapshot->store->page_size;
-        *count += is_entry;
-        *next = record.key.major + 1;
-        result = (uint32_t)record.key.minor < PIECES_WORTH_A_SEEK
+        entry->head.sequence = sequence;
+        entry->leaf = record.address / snapshot->store->page_size;
+        *count += record.key.minor == 0;
+        span->next = sequence + 1;
+        result = record.key.minor < PIECES_WORTH_A_SEEK
                      ? pages_next(snapshot, &cursor, &record)
-                     : pages_seek(snapshot, &cursor, (struct tree_key){*next, 0}, &record);
+                     : pages_seek(snapshot, &cursor, piece_key(span->next, 0), &record);
     }
     return result;
 }
 
-sekali_result entries_list(const struct store *store, uint64_t *next, struct listed_entry *entries,
-                           size_t room, size_t *count)
+sekali_result entries_list(const struct store *store, struct log_span *span,
+                           struct listed_entry *entries, size_t room, size_t *count)
 {
     *count = 0;
-    while (*count < room && region_of(*next) == REGION_ENTRIES) {
+    while (*count < room && span->next < span->end) {
         struct snapshot snapshot;
         sekali_result result = snapshot_take(store, &snapshot);
         if (result == SEKALI_OK)
-            result = list_snapshot(&snapshot, next, entries, room, count);
+            result = list_snapshot(&snapshot, span, entries, room, count);
         if (store_has_moved(store))
             return STORE_MOVED;
         if (result == SEKALI_DAMAGED && snapshot_holds(&snapshot))
             return result;
         if (result == SEKALI_MISS && snapshot_holds(&snapshot))
-            *next = region_start(REGION_DEBRIS);
+            span->next = span->end;
     }
     return SEKALI_OK;
 }

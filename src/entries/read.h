@@ -26,15 +26,28 @@ struct query {
 /* A fresh or stale entry is copied to `out`, whole and checked. */
 sekali_result entry_read(const struct store *store, struct query *query);
 
+/* The record of a head, and the sequence number that a prefix names. As pages_seek(). */
+sekali_result entry_peek(const struct snapshot *snapshot, uint64_t sequence, struct record *record);
+sekali_result entry_peek_name(const struct snapshot *snapshot, uint64_t prefix, uint64_t *sequence);
+
 struct listed_entry {
-    struct head head;
-    uint64_t leaf; /* equal for entries that share a page */
+    struct head head; /* only its sequence, unless it is whole */
+    uint64_t leaf;    /* equal for entries that share a page */
+    bool is_whole;
 };
 
-/* Fills `entries` from the prefix `*next` on, and moves that along: past the region at the end.
- * Entries that are there throughout are listed once. */
-sekali_result entries_list(const struct store *store, uint64_t *next, struct listed_entry *entries,
-                           size_t room, size_t *count);
+/* Sequence numbers. */
+struct log_span {
+    uint64_t next;
+    uint64_t end;
+};
+
+/* What has been stored until now. */
+struct log_span entries_so_far(const struct snapshot *snapshot);
+
+/* Fills `entries`, oldest first, and takes them off the span. */
+sekali_result entries_list(const struct store *store, struct log_span *span,
+                           struct listed_entry *entries, size_t room, size_t *count);
 
 bool entry_was_hit(const struct store *store, const struct head *head);
 

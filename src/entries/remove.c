@@ -8,10 +8,11 @@ enum {
     FEW_PIECES = 6
 };
 
-enum presence entry_find(struct txn *txn, uint64_t prefix, struct head *head)
+enum presence entry_find(struct txn *txn, uint64_t sequence, struct head *head)
 {
-    struct tree_key key = {prefix, 0};
+    struct tree_key key = piece_key(sequence, 0);
     struct record record;
+    head->sequence = sequence;
     if (!txn_seek(txn, key, &record) || !key_equal(record.key, key))
         return ENTRY_ABSENT;
     return head_read(&record, head) ? ENTRY_WHOLE : ENTRY_CORRUPT;
@@ -27,11 +28,11 @@ void entry_tally(struct txn *txn, const struct head *head, int sign)
 }
 
 /* Returns whether all are gone. */
-static bool remove_pieces(struct txn *txn, uint64_t prefix, uint32_t stamp, enum reach reach)
+static bool remove_pieces(struct txn *txn, uint64_t sequence, enum reach reach)
 {
-    struct record record = {.key = piece_key(prefix, stamp, 1)};
+    struct record record = {.key = piece_key(sequence, 1)};
     for (int removed = 0; txn_seek(txn, record.key, &record); removed++) {
-        if (record.key.major != prefix || record.key.minor >> 32 != stamp)
+        if (record.key.major != piece_key(sequence, 0).major)
             return true;
         if ((removed >= FEW_PIECES && txn_is_spent(txn)) ||
             !txn_delete(txn, record.key, removed ? NEARBY : reach))
@@ -40,60 +41,63 @@ static bool remove_pieces(struct txn *txn, uint64_t prefix, uint32_t stamp, enum
     return true;
 }
 
-static bool remove_value(struct txn *txn, uint64_t prefix, uint32_t stamp)
+static bool remove_value(struct txn *txn, uint64_t sequence)
 {
-    bool has_debris = !remove_pieces(txn, prefix, stamp, NEARBY);
+    bool has_debris = !remove_pieces(txn, sequence, NEARBY);
     if (has_debris)
-        txn_put(txn, debris_key(prefix, stamp), 0, FAR);
+        txn_put(txn, debris_key(sequence), 0, FAR);
     return has_debris;
 }
 
 bool entry_remove(struct txn *txn, const struct head *head, enum fate fate, enum reach reach)
 {
-    uint64_t prefix = prefix_of(head->digest);
-    index_take_down(txn->store, prefix, fate);
-    txn_delete(txn, piece_key(prefix, head->stamp, 0), reach);
+    index_take_down(txn->store, prefix_of(head->digest), fate);
+    txn_delete(txn, piece_key(head->sequence, 0), reach);
     entry_tally(txn, head, -1);
-    return layout_of(txn->store, head->size).pieces > 1 && remove_value(txn, prefix, head->stamp);
+    return layout_of(txn->store, head->size).pieces > 1 && remove_value(txn, head->sequence);
 }
 
-void entry_leave_expiry_queue(struct txn *txn, const struct head *head)
+/* Its head cannot say which other tallies were its own. */
+bool entry_remove_corrupt(struct txn *txn, uint64_t sequence)
 {
-    struct tree_key key;
-    if (head_expiry_key(head, &key))
-        txn_delete(txn, key, FAR);
-}
-
-void entry_leave_eviction_queue(struct txn *txn, const struct head *head, enum reach reach)
-{
-    txn_delete(txn, (struct tree_key){head->queue_major, prefix_of(head->digest)}, reach);
-}
-
-/* Its head cannot say which pieces or tallies were its own. */
-static bool remove_corrupt(struct txn *txn, uint64_t prefix)
-{
-    struct record next;
-    struct tree_key key = {prefix, 0};
-    txn_delete(txn, key, FAR);
+    txn_delete(txn, piece_key(sequence, 0), FAR);
     txn_tally(txn, TALLY_ALL_ENTRIES, -1);
-    return txn_seek(txn, key, &next) && next.key.major == prefix &&
-           remove_value(txn, prefix, (uint32_t)(next.key.minor >> 32));
+    return remove_value(txn, sequence);
 }
 
-bool entry_remove_any(struct txn *txn, uint64_t prefix)
+void entry_unlist(struct txn *txn, const struct head *head, enum region done)
 {
-    struct head head;
-    enum presence presence = entry_find(txn, prefix, &head);
-    if (presence == ENTRY_WHOLE) {
-        bool has_debris = entry_remove(txn, &head, FATE_OTHER, FAR);
-        entry_leave_eviction_queue(txn, &head, FAR);
-        entry_leave_expiry_queue(txn, &head);
-        return has_debris;
+    struct tree_key keys[] = {name_key(prefix_of(head->digest), head->sequence),
+                              {head->queue_major, head->sequence},
+                              {0}};
+    size_t count = 2 + head_expiry_key(head, &keys[2]);
+    for (size_t i = 0; i < count; i++) {
+        if (region_of(keys[i].major) != done)
+            txn_delete(txn, keys[i], FAR);
     }
-    /* Damage can hide a record from the tree while an address in the index still leads to it. */
+}
+
+bool entry_remove_named(struct txn *txn, uint64_t prefix)
+{
+    struct record name = {.key = name_key(prefix, 0)};
+    bool has_debris = false;
+
+    while (txn_seek(txn, name.key, &name) && name.key.major == name_key(prefix, 0).major &&
+           txn_delete(txn, name.key, FAR)) {
+        struct head head;
+        enum presence presence = entry_find(txn, name.key.minor, &head);
+        if (presence == ENTRY_CORRUPT)
+            has_debris |= entry_remove_corrupt(txn, head.sequence);
+        if (presence != ENTRY_WHOLE || prefix_of(head.digest) != prefix)
+            continue;
+        has_debris |= entry_remove(txn, &head, FATE_OTHER, FAR);
+        entry_unlist(txn, &head, REGION_NAMES);
+        break;
+    }
+    /* Damage can hide a name from the tree while an address in the index still leads to a value. */
     if (index_find(txn->store, prefix).slot)
         index_take_down(txn->store, prefix, FATE_OTHER);
-    return presence == ENTRY_CORRUPT && remove_corrupt(txn, prefix);
+    return has_debris;
 }
 
 static bool is_being_uploaded(const struct store *store, struct tree_key debris)
@@ -102,13 +106,16 @@ static bool is_being_uploaded(const struct store *store, struct tree_key debris)
            gate_is_held(store, &store->control->upload_gate);
 }
 
+_Static_assert(JOURNAL_START == (uint64_t)REGION_JOURNAL << REGION_SHIFT,
+               "the journal has a region");
+
 static bool clear_cancelled_journal(struct txn *txn)
 {
     struct ledger *ledger = &txn->store->control->ledger;
     struct record record = {.key = {JOURNAL_START, 0}};
     bool found = false;
     while (ledger->journal_end && !ledger->copy_id && !txn_is_spent(txn)) {
-        if (txn_seek(txn, record.key, &record))
+        if (txn_seek(txn, record.key, &record) && record.key.major == JOURNAL_START)
             found |= txn_delete(txn, record.key, found ? NEARBY : FAR);
         else if (found)
             break;
@@ -132,7 +139,7 @@ bool debris_clear(struct txn *txn)
         /* From its first lost piece on, an uploader that was taken for dead must not finish. */
         if (key_equal(key, txn->store->control->ledger.upload))
             txn->store->control->ledger.upload = (struct tree_key){0};
-        if (remove_pieces(txn, key.minor, (uint32_t)key.major, FAR))
+        if (remove_pieces(txn, key.minor, FAR))
             txn_delete(txn, key, FAR);
     }
     return found;

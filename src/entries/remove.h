@@ -12,21 +12,22 @@ enum presence {
     ENTRY_CORRUPT
 };
 
-enum presence entry_find(struct txn *txn, uint64_t prefix, struct head *head);
+/* Sets at least the head's sequence. */
+enum presence entry_find(struct txn *txn, uint64_t sequence, struct head *head);
 
 /* Counts the entry in or out of the ledger's tallies. */
 void entry_tally(struct txn *txn, const struct head *head, int sign);
 
-/* Removes the head and as many pieces as fit the transaction; the rest become debris. It leaves
- * the records in the queues. Returns whether there is debris. */
+/* These remove the head and as many pieces as fit the transaction, and return whether the rest was
+ * left as debris. The entry's name and its places in the queues stay. */
 bool entry_remove(struct txn *txn, const struct head *head, enum fate fate, enum reach reach);
+bool entry_remove_corrupt(struct txn *txn, uint64_t sequence);
 
-void entry_leave_expiry_queue(struct txn *txn, const struct head *head);
-void entry_leave_eviction_queue(struct txn *txn, const struct head *head, enum reach reach);
+/* Removes the name and the places in the queues, but for the one in `done`. */
+void entry_unlist(struct txn *txn, const struct head *head, enum region done);
 
-/* Removes whatever entry has the prefix, whole or not, from the tree and the queues. Returns
- * whether there is debris. */
-bool entry_remove_any(struct txn *txn, uint64_t prefix);
+/* Removes all of whatever entry has the prefix, whole or not. Returns whether there is debris. */
+bool entry_remove_named(struct txn *txn, uint64_t prefix);
 
 /* Removes debris until the transaction is spent. Returns whether it found any. */
 bool debris_clear(struct txn *txn);

@@ -5,8 +5,7 @@
 
 enum {
     RUN_LEAVES = 8,
-    /* Fuller leaves would soon split again. */
-    THIN_PERCENT = 62,
+    THIN_PERCENT = 70,
 };
 
 struct run {

@@ -4,6 +4,7 @@
 #include "entries/write.h"
 
 #include "entries/evict.h"
+#include "entries/read.h"
 #include "store/gate.h"
 #include "store/memory.h"
 #include "system/clock.h"
@@ -20,20 +21,20 @@ struct delivery {
     const struct offer *offer;
     struct layout layout;
     uint64_t prefix;
-    uint32_t stamp;
-    uint64_t next_piece; /* the head's piece, number 0, comes last */
+    uint64_t sequence;
+    uint64_t next_piece; /* after the head's, which an upload adds last */
     bool is_upload;
     bool leaves_debris;
 };
 
-static uint32_t new_stamp(const struct store *store)
+static uint64_t new_sequence(const struct snapshot *snapshot)
 {
-    _Atomic uint64_t *sequence = &store->control->ledger.sequence;
-    store_relaxed(sequence, load_relaxed(sequence) + 1);
-    return load_relaxed(sequence) & STAMP_MASK;
+    uint64_t sequence = entries_so_far(snapshot).end;
+    store_relaxed(&snapshot->store->control->ledger.sequence, sequence);
+    return sequence;
 }
 
-static struct head head_for(const struct offer *offer, uint32_t stamp)
+static struct head head_for(const struct offer *offer, uint64_t sequence)
 {
     int64_t ttl_ms = offer->ttl_ms > 0 ? offer->ttl_ms : 0;
     int64_t stale_seconds = offer->stale_ms > 0 ? (offer->stale_ms - 1) / 1000 + 1 : 0;
@@ -49,7 +50,8 @@ static struct head head_for(const struct offer *offer, uint32_t stamp)
         .ttl_ms = (uint64_t)ttl_ms < TTL_NONE ? (uint64_t)ttl_ms : TTL_NONE,
         .computed = offer->ticket != NULL,
         .size = offer->size,
-        .stamp = stamp,
+        .stamp = sequence & STAMP_MASK,
+        .sequence = sequence,
     };
     memcpy(head.digest, offer->digest, SEKALI_DIGEST_SIZE);
     return head;
@@ -60,24 +62,27 @@ static void put_pieces(struct txn *txn, struct delivery *delivery, uint64_t end)
     for (uint64_t number = delivery->next_piece; number < end; number++) {
         uint64_t offset = layout_offset(&delivery->layout, number);
         size_t size = layout_offset(&delivery->layout, number + 1) - offset;
-        void *space =
-            txn_put(txn, piece_key(delivery->prefix, delivery->stamp, number), size, NEARBY);
+        void *space = txn_put(txn, piece_key(delivery->sequence, number), size, LAST);
         if (space)
-            copy_piece(space, delivery->offer->data + offset - sizeof(struct head), size);
+            copy_piece(space, delivery->offer->data + offset - HEAD_BYTES, size);
     }
     delivery->next_piece = end;
 }
 
-static void put_head(struct txn *txn, const struct delivery *delivery, struct head *head)
+static void put_head(struct txn *txn, const struct delivery *delivery, struct head *head,
+                     unsigned uses)
 {
     struct tree_key expiry;
     size_t size = layout_offset(&delivery->layout, 1);
+    txn_put(txn, name_key(delivery->prefix, head->sequence), 0, FAR);
+    evict_enqueue(txn, head, uses);
     head->check = head_check(head);
-    unsigned char *space = txn_put(txn, piece_key(delivery->prefix, delivery->stamp, 0), size, FAR);
+    unsigned char *space =
+        txn_put(txn, piece_key(delivery->sequence, 0), size, delivery->is_upload ? FAR : LAST);
     if (space)
-        memcpy(space, head, sizeof *head);
-    if (space && size > sizeof *head)
-        copy_piece(space + sizeof *head, delivery->offer->data, size - sizeof *head);
+        memcpy(space, head, HEAD_BYTES);
+    if (space && size > HEAD_BYTES)
+        copy_piece(space + HEAD_BYTES, delivery->offer->data, size - HEAD_BYTES);
     if (head_expiry_key(head, &expiry))
         txn_put(txn, expiry, 0, FAR);
     entry_tally(txn, head, 1);
@@ -88,7 +93,7 @@ static sekali_result upload_batch(struct txn *txn, struct delivery *delivery, ui
     struct control *control = txn->store->control;
     if (!delivery->is_upload) {
         delivery->is_upload = true;
-        control->ledger.upload = debris_key(delivery->prefix, delivery->stamp);
+        control->ledger.upload = debris_key(delivery->sequence);
         txn_put(txn, control->ledger.upload, 0, FAR);
     }
     put_pieces(txn, delivery, delivery->next_piece + pieces);
@@ -100,19 +105,18 @@ static sekali_result finish(struct txn *txn, struct delivery *delivery)
 {
     struct store *store = txn->store;
     const struct offer *offer = delivery->offer;
-    struct head head = head_for(offer, delivery->stamp);
-    delivery->leaves_debris = entry_remove_any(txn, delivery->prefix);
+    struct head head = head_for(offer, delivery->sequence);
+    delivery->leaves_debris = entry_remove_named(txn, delivery->prefix);
     unsigned uses = index_earned_count(store, delivery->prefix);
+    put_head(txn, delivery, &head, uses);
     put_pieces(txn, delivery, delivery->layout.pieces);
-    evict_enqueue(txn, &head, uses);
-    put_head(txn, delivery, &head);
     if (delivery->is_upload)
-        txn_delete(txn, debris_key(delivery->prefix, delivery->stamp), FAR);
+        txn_delete(txn, debris_key(delivery->sequence), FAR);
     sekali_result result = txn_commit(txn);
     if (result != SEKALI_OK)
         return result;
     markers_settle(store, offer->digest, offer->ticket);
-    index_put_up(store, delivery->prefix, delivery->stamp, uses);
+    index_put_up(store, delivery->prefix, head.stamp, uses);
     index_grow(store);
     return SEKALI_OK;
 }
@@ -121,8 +125,8 @@ static bool is_superseded(const struct store *store, const struct delivery *deli
 {
     const struct ticket *ticket = delivery->offer->ticket;
     return (ticket && !marker_is_mine(store, ticket)) ||
-           (delivery->is_upload && !key_equal(store->control->ledger.upload,
-                                              debris_key(delivery->prefix, delivery->stamp)));
+           (delivery->is_upload &&
+            !key_equal(store->control->ledger.upload, debris_key(delivery->sequence)));
 }
 
 static sekali_result deliver(struct store *store, struct delivery *delivery, uint64_t batch_pieces)
@@ -141,7 +145,7 @@ static sekali_result deliver(struct store *store, struct delivery *delivery, uin
             return SEKALI_SUPERSEDED;
         }
         if (!delivery->is_upload)
-            delivery->stamp = new_stamp(store);
+            delivery->sequence = new_sequence(&snapshot);
         struct txn txn = txn_begin(store, &snapshot, pages + PATH_PAGES, true);
         result = is_last ? finish(&txn, delivery) : upload_batch(&txn, delivery, batch_pieces);
         if (is_last || result != SEKALI_OK) {
@@ -179,9 +183,8 @@ struct removal {
 static sekali_result remove_key(struct store *store, struct removal removal)
 {
     struct snapshot snapshot;
-    struct cursor cursor;
-    struct record record;
-    struct tree_key key = {prefix_of(removal.digest), 0};
+    uint64_t prefix = prefix_of(removal.digest);
+    uint64_t sequence;
     sekali_result result = write_lock(store, &snapshot);
     if (result != SEKALI_OK)
         return result;
@@ -190,15 +193,14 @@ static sekali_result remove_key(struct store *store, struct removal removal)
     bool applies = (!removal.only_if_owned || marker_is_mine(store, removal.only_if_owned)) &&
                    (!removal.only_at_txn || *removal.only_at_txn == snapshot.txn);
     /* With nothing to remove, it succeeds even where no transaction could. */
-    sekali_result sought = pages_seek(&snapshot, &cursor, key, &record);
-    bool present =
-        (sought == SEKALI_OK && key_equal(record.key, key)) || index_find(store, key.major).slot;
+    sekali_result sought = entry_peek_name(&snapshot, prefix, &sequence);
+    bool present = sought == SEKALI_OK || index_find(store, prefix).slot;
     bool leaves_debris = false;
     if (sought == SEKALI_DAMAGED) {
         result = sought;
     } else if (present && applies) {
         struct txn txn = txn_begin(store, &snapshot, PATH_PAGES, false);
-        leaves_debris = entry_remove_any(&txn, key.major);
+        leaves_debris = entry_remove_named(&txn, prefix);
         result = txn_commit(&txn);
     }
     gate_leave(&store->control->write_gate);

@@ -106,7 +106,7 @@ static sekali_result reserve(struct store *store, const struct snapshot *snapsho
 static sekali_result put(struct copy *copy, const struct record *record)
 {
     void *space;
-    sekali_result result = writer_reserve(&copy->target, record->key, record->size, &space);
+    sekali_result result = writer_reserve(&copy->target, record->key, record->size, true, &space);
     if (result == SEKALI_OK)
         memcpy(space, record->data, record->size);
     return result;
@@ -123,6 +123,8 @@ static sekali_result replay(const struct snapshot *snapshot, struct copy *copy, 
         struct cursor cursor;
         struct record record;
         size_t size;
+        if (note.key.major != JOURNAL_START)
+            return SEKALI_MISS;
         if (note.size != KEY_BYTES)
             return SEKALI_DAMAGED;
         struct tree_key key = key_decode(note.data);
@@ -146,7 +148,12 @@ static sekali_result advance(const struct snapshot *snapshot, struct copy *copy,
     struct cursor cursor;
     struct record record;
     sekali_result result = pages_seek(snapshot, &cursor, *hand, &record);
-    for (uint64_t bytes = 0; result == SEKALI_OK && record.key.major < JOURNAL_START;) {
+    for (uint64_t bytes = 0; result == SEKALI_OK;) {
+        if (record.key.major == JOURNAL_START) {
+            result =
+                pages_seek(snapshot, &cursor, (struct tree_key){JOURNAL_START + 1, 0}, &record);
+            continue;
+        }
         *hand = record.key;
         bytes += record_cost_bytes(store, record.size);
         if (bytes > pages * store->page_size)
@@ -155,7 +162,7 @@ static sekali_result advance(const struct snapshot *snapshot, struct copy *copy,
         if (result == SEKALI_OK)
             result = pages_next(snapshot, &cursor, &record);
     }
-    *hand = (struct tree_key){JOURNAL_START, 0};
+
     return result == SEKALI_OK ? SEKALI_MISS : result;
 }
 

@@ -10,8 +10,8 @@
 
 #include "store/pages.h"
 
-/* The journal's records follow all others. Each holds a key. */
-#define JOURNAL_START (UINT64_C(7) << 61)
+/* The journal's records have this major. Each holds a key. */
+#define JOURNAL_START (UINT64_C(4) << 61)
 
 /* All zeroes before copy_start(). */
 struct copy {

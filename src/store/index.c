@@ -196,11 +196,12 @@ static uint64_t parent_of(uint64_t bucket)
 static uint64_t wanted_buckets(const struct store *store)
 {
     uint64_t for_entries = entry_count(store) / GOOD_LOAD;
+    uint64_t for_history = (now(store) - store->control->ledger.first_sequence) / GOOD_LOAD;
     uint64_t wanted = FIRST_BUCKETS;
     uint64_t history = memory_history_bytes(store) / sizeof(struct bucket);
     uint64_t most = store_max_size(store) / INDEX_SHARE_DIVISOR / sizeof(struct bucket);
     while (2 * wanted <= most && 2 * wanted <= store->most_buckets &&
-           (wanted < for_entries || (wanted < now(store) / GOOD_LOAD && 2 * wanted <= history)))
+           (wanted < for_entries || (wanted < for_history && 2 * wanted <= history)))
         wanted *= 2;
     return wanted;
 }

@@ -254,6 +254,19 @@ sekali_result pages_seek(const struct snapshot *snapshot, struct cursor *cursor,
     return seek(snapshot, cursor, key, MAIN_TREE, record);
 }
 
+bool pages_last_key(const struct snapshot *snapshot, struct tree_key *key)
+{
+    struct cursor cursor;
+    struct record record;
+    if (descend(snapshot, &cursor, (struct tree_key){UINT64_MAX, 0}, MAIN_TREE) != SEKALI_OK)
+        return false;
+    cursor.position = cursor.count - 1;
+    if (read_current(snapshot->store, &cursor, MAIN_TREE, &record) != SEKALI_OK)
+        return false;
+    *key = record.key;
+    return true;
+}
+
 /* LMDB moves memory by these numbers unchecked. And a key out of order hides its neighbours from a
  * delete, only for a later change to bring them back. */
 bool pages_leaf_is_sound(const struct snapshot *snapshot, struct tree_key key,

@@ -71,6 +71,8 @@ struct key_range {
 bool pages_leaf_is_sound(const struct snapshot *snapshot, struct tree_key key,
                          struct key_range *range);
 
+bool pages_last_key(const struct snapshot *snapshot, struct tree_key *key);
+
 /* Steps to the first record of the next leaf. */
 sekali_result pages_next_leaf(const struct snapshot *snapshot, struct cursor *cursor,
                               struct record *record);

@@ -65,7 +65,7 @@ sekali_result write_start_afresh(struct store *store)
     index_clear(store);
     for (size_t row = 0; row < TALLIES; row++)
         store_relaxed(&ledger->tallies[row], 0);
-    ledger->sequence = 0;
+    ledger->first_sequence = ledger->sequence;
     ledger->queue_floor[0] = ledger->queue_floor[1] = 0;
     write_swap_data(store, data_id, 0, 0);
     return STORE_MOVED;
@@ -164,7 +164,7 @@ static void charge(struct txn *txn, size_t size, enum reach reach)
 static void note_for_copy(struct txn *txn, struct tree_key key)
 {
     struct ledger *ledger = &txn->store->control->ledger;
-    if (!ledger->copy_id || key.major >= JOURNAL_START || !key_before(key, ledger->copy_hand))
+    if (!ledger->copy_id || key.major == JOURNAL_START || !key_before(key, ledger->copy_hand))
         return;
     struct tree_key encoded = key_encode(key);
     void *space =
@@ -193,8 +193,10 @@ unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum r
     void *space;
     note_for_copy(txn, key);
     charge(txn, size, reach);
-    return may_change(txn, key) && check(txn, writer_reserve(txn->store, key, size, &space)) ? space
-                                                                                             : NULL;
+    return may_change(txn, key) &&
+                   check(txn, writer_reserve(txn->store, key, size, reach == LAST, &space))
+               ? space
+               : NULL;
 }
 
 bool txn_delete(struct txn *txn, struct tree_key key, enum reach reach)

@@ -35,7 +35,8 @@ sekali_result write_start_afresh(struct store *store);
 /* Whether a record is next to one that the transaction has changed, or needs a path of its own. */
 enum reach {
     NEARBY,
-    FAR
+    FAR,
+    LAST /* nearby, and probably the last of the tree, where leaves can be filled to the brim */
 };
 
 struct txn {

@@ -383,12 +383,17 @@ sekali_result writer_seek(struct store *store, struct tree_key key, struct recor
     return result_of(status);
 }
 
-sekali_result writer_reserve(struct store *store, struct tree_key key, size_t size, void **space)
+sekali_result writer_reserve(struct store *store, struct tree_key key, size_t size,
+                             bool may_be_last, void **space)
 {
     struct tree_key encoded = key_encode(key);
     MDB_val name = {sizeof encoded, &encoded};
     MDB_val data = {size, NULL};
-    int status = mdb_cursor_put(store->writer->cursor, &name, &data, MDB_RESERVE);
+    MDB_cursor *cursor = store->writer->cursor;
+    int status =
+        may_be_last ? mdb_cursor_put(cursor, &name, &data, MDB_RESERVE | MDB_APPEND) : MDB_KEYEXIST;
+    if (status == MDB_KEYEXIST)
+        status = mdb_cursor_put(cursor, &name, &data, MDB_RESERVE);
     *space = data.mv_data;
     return status == MDB_NOTFOUND ? SEKALI_DAMAGED : result_of(status);
 }

@@ -28,7 +28,8 @@ void writer_abort(struct store *store);
 sekali_result writer_seek(struct store *store, struct tree_key key, struct record *record);
 
 /* Adds or replaces a record, and gives the space that the caller fills. */
-sekali_result writer_reserve(struct store *store, struct tree_key key, size_t size, void **space);
+sekali_result writer_reserve(struct store *store, struct tree_key key, size_t size,
+                             bool may_be_last, void **space);
 
 /* Gives the size of the record that it removed, or SEKALI_MISS. */
 sekali_result writer_delete(struct store *store, struct tree_key key, size_t *size);

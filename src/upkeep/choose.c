@@ -1,5 +1,5 @@
-/* Entries are removed in the order of the tree, and their queue records in a second pass, so that
- * both touch each leaf once. */
+/* Entries are removed in the order of the log, and their names and places in the queues in a second
+ * pass, so that both touch each leaf once. */
 #include "upkeep/upkeep.h"
 
 #include "entries/remove.h"
@@ -26,6 +26,11 @@ static void note_removed(struct upkeep *upkeep, const struct head *head)
     }
 }
 
+static void keep(struct upkeep *upkeep, uint64_t sequence)
+{
+    upkeep->kept[sequence % KEPT_BITS / 64] |= UINT64_C(1) << sequence % 64;
+}
+
 sekali_result upkeep_survey(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
@@ -38,7 +43,21 @@ sekali_result upkeep_survey(struct store *store, void *argument, unsigned stripe
         return SEKALI_INVALID;
     upkeep->report.size_before = upkeep->report.size_after = store_size(store);
     upkeep->report.markers = markers_reap(store, is_dry(upkeep));
-    return write_settle_if_needed(store);
+    struct snapshot snapshot;
+    sekali_result result = write_settle_if_needed(store);
+    if (result == SEKALI_OK && (result = snapshot_take(store, &snapshot)) == SEKALI_OK)
+        upkeep->span = entries_so_far(&snapshot);
+    return result;
+}
+
+/* Under the gate no put is halfway, but for an upload, whose head may come after the scan. */
+sekali_result upkeep_fix_span(struct store *store, struct snapshot *snapshot, struct upkeep *upkeep)
+{
+    upkeep->generation = store->generation;
+    upkeep->span = entries_so_far(snapshot);
+    if (gate_is_held(store, &store->control->upload_gate))
+        keep(upkeep, store->control->ledger.upload.minor);
+    return SEKALI_OK;
 }
 
 sekali_result upkeep_discard_everything(struct store *store, struct snapshot *snapshot,
@@ -73,9 +92,9 @@ static enum fate fate_of(const struct store *store, const struct upkeep *upkeep,
     return chosen || options->flags & SEKALI_PRUNE_ALL ? FATE_OTHER : FATE_LIVE;
 }
 
-/* Removes the batch's first entries, and moves the hand back to any that did not fit. */
+/* Removes the batch's first entries, and moves the span back to any that did not fit. */
 static sekali_result remove_batch(struct store *store, struct upkeep *upkeep, size_t chosen,
-                                  uint64_t *next)
+                                  struct log_span *span)
 {
     struct snapshot snapshot;
     sekali_result result = write_lock(store, &snapshot);
@@ -84,16 +103,19 @@ static sekali_result remove_batch(struct store *store, struct upkeep *upkeep, si
     sekali_prune_report before = upkeep->report;
     struct txn txn = txn_begin(store, &snapshot, memory_txn_pages(&snapshot), false);
     for (size_t i = 0; i < chosen; i++) {
-        uint64_t prefix = prefix_of(upkeep->batch[i].head.digest);
+        uint64_t sequence = upkeep->batch[i].head.sequence;
         struct head head;
         if (txn_is_spent(&txn)) {
-            *next = prefix;
+            span->next = sequence;
             break;
         }
-        enum fate fate = entry_find(&txn, prefix, &head) == ENTRY_WHOLE
-                             ? fate_of(store, upkeep, &head)
-                             : FATE_LIVE;
+        enum presence presence = entry_find(&txn, sequence, &head);
+        if (presence == ENTRY_CORRUPT)
+            entry_remove_corrupt(&txn, sequence);
+        enum fate fate = presence == ENTRY_WHOLE ? fate_of(store, upkeep, &head) : FATE_EMPTY;
         if (fate == FATE_LIVE)
+            keep(upkeep, sequence);
+        if (fate == FATE_LIVE || fate == FATE_EMPTY)
             continue;
         bool same_leaf = i > 0 && upkeep->batch[i].leaf == upkeep->batch[i - 1].leaf;
         entry_remove(&txn, &head, fate, same_leaf ? NEARBY : FAR);
@@ -108,99 +130,101 @@ static sekali_result remove_batch(struct store *store, struct upkeep *upkeep, si
     return result;
 }
 
+/* Moves the entries that go to the front of the batch, and returns how many. */
+static size_t choose(const struct store *store, struct upkeep *upkeep, size_t listed)
+{
+    size_t chosen = 0;
+    for (size_t i = 0; i < listed; i++) {
+        const struct listed_entry *entry = &upkeep->batch[i];
+        const struct head *head = &entry->head;
+        upkeep->oldest = upkeep->oldest ? upkeep->oldest : head->sequence;
+        if (entry->is_whole && fate_of(store, upkeep, head) == FATE_LIVE) {
+            keep(upkeep, head->sequence);
+            upkeep->kept_entries += is_selected(upkeep, head) && head->space != SPACE_INTERNAL;
+            upkeep->kept_bytes += is_selected(upkeep, head) ? head->size : 0;
+        } else if (!is_dry(upkeep)) {
+            upkeep->batch[chosen++] = *entry;
+        } else if (entry->is_whole) {
+            note_removed(upkeep, head);
+        }
+    }
+    return chosen;
+}
+
 sekali_result upkeep_remove_chosen(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
     struct upkeep *upkeep = argument;
-    uint64_t next = upkeep->phase.hand.major;
+    struct log_span span = upkeep->span;
     /* About what one transaction can remove. */
     size_t room = 2 * memory_txn_pages(&(struct snapshot){.store = store});
     size_t listed;
-    size_t chosen = 0;
-    sekali_result result = entries_list(store, &next, upkeep->batch,
+    sekali_result result = entries_list(store, &span, upkeep->batch,
                                         room < UPKEEP_BATCH ? room : UPKEEP_BATCH, &listed);
-    for (size_t i = 0; result == SEKALI_OK && i < listed; i++) {
-        const struct head *head = &upkeep->batch[i].head;
-        if (fate_of(store, upkeep, head) == FATE_LIVE) {
-            upkeep->kept_entries += is_selected(upkeep, head) && head->space != SPACE_INTERNAL;
-            upkeep->kept_bytes += is_selected(upkeep, head) ? head->size : 0;
-        } else if (is_dry(upkeep)) {
-            note_removed(upkeep, head);
-        } else {
-            upkeep->batch[chosen++] = upkeep->batch[i];
-        }
-    }
-    if (result == SEKALI_OK && chosen > 0)
-        result = remove_batch(store, upkeep, chosen, &next);
+    size_t chosen = result == SEKALI_OK ? choose(store, upkeep, listed) : 0;
+    if (chosen > 0)
+        result = remove_batch(store, upkeep, chosen, &span);
     if (result != SEKALI_OK)
         return result;
-    upkeep->phase.hand.major = next;
-    upkeep->phase.done = (double)next / (double)region_start(REGION_DEBRIS);
-    return region_of(next) == REGION_ENTRIES ? SEKALI_MISS : SEKALI_OK;
+    upkeep->span = span;
+    upkeep->phase.done =
+        (double)(span.next - upkeep->oldest) / (double)(span.end - upkeep->oldest + 1);
+    return span.next < span.end ? SEKALI_MISS : SEKALI_OK;
 }
 
-/* As entry_find(), but leaves LMDB's cursor in the leaf that is being swept. */
-static enum presence peek(const struct snapshot *snapshot, uint64_t prefix, struct head *head)
+/* A sequence number is used once, so an unset bit is final. A set one may be another's. */
+static bool is_stored(const struct snapshot *snapshot, const struct upkeep *upkeep,
+                      uint64_t sequence)
 {
-    struct tree_key key = {prefix, 0};
-    struct cursor cursor;
     struct record record;
-    if (pages_seek(snapshot, &cursor, key, &record) != SEKALI_OK || !key_equal(record.key, key))
-        return ENTRY_ABSENT;
-    return head_read(&record, head) ? ENTRY_WHOLE : ENTRY_CORRUPT;
-}
-
-static bool is_confirmed(struct tree_key key, const struct head *head)
-{
-    struct tree_key expiry;
-    if (region_of(key.major) != REGION_EXPIRY)
-        return head->queue_major == key.major;
-    return head_expiry_key(head, &expiry) && key_equal(expiry, key);
-}
-
-static bool is_over_its_size(const struct txn *txn, const struct upkeep *upkeep,
-                             const struct head *head)
-{
-    return head->space == upkeep->space &&
-           (upkeep->options.to_size == 0 ||
-            txn_tally_now(txn, TALLY_VALUE_BYTES + head->space) > upkeep->options.to_size);
-}
-
-/* Returns whether the queue's record stays. */
-static bool sweep_record(struct txn *txn, struct upkeep *upkeep, struct tree_key key)
-{
-    bool may_evict = upkeep->options.name_space && upkeep->options.to_size != UINT64_MAX &&
-                     region_of(key.major) != REGION_EXPIRY;
-    if (!may_evict && index_find(txn->store, key.minor).slot)
+    if (sequence >= upkeep->span.end || snapshot->store->generation != upkeep->generation)
         return true;
-    struct head head;
-    enum presence presence = peek(txn->snapshot, key.minor, &head);
-    bool confirmed = presence == ENTRY_WHOLE && is_confirmed(key, &head);
-    bool evicts = confirmed && may_evict && is_over_its_size(txn, upkeep, &head);
-    if (evicts)
-        note_removed(upkeep, &head);
-    if (evicts || presence == ENTRY_CORRUPT)
-        entry_remove_any(txn, key.minor);
-    return confirmed;
+    bool kept = upkeep->kept[sequence % KEPT_BITS / 64] >> sequence % 64 & 1;
+    bool is_exact = sequence >= upkeep->oldest && upkeep->span.end - upkeep->oldest <= KEPT_BITS;
+    if (!kept || is_exact)
+        return kept;
+    return entry_peek(snapshot, sequence, &record) != SEKALI_MISS;
 }
 
-/* The queues are in the order of worth, so this pass also brings a namespace down to a size. */
-sekali_result upkeep_sweep_queues(struct store *store, struct snapshot *snapshot,
-                                  struct upkeep *upkeep)
+static bool is_over_its_size(const struct txn *txn, const struct upkeep *upkeep)
 {
+    return upkeep->options.name_space && upkeep->space < SPACES &&
+           txn_tally_now(txn, TALLY_VALUE_BYTES + upkeep->space) > upkeep->options.to_size;
+}
+
+/* The queues are in the order of worth, so the sweep also brings a namespace down to a size. */
+static void evict_if_over(struct txn *txn, struct upkeep *upkeep, struct tree_key key)
+{
+    struct head head;
+    enum region region = region_of(key.major);
+    if ((region != REGION_PROBATION && region != REGION_PROVEN) || !is_over_its_size(txn, upkeep) ||
+        entry_find(txn, key.minor, &head) != ENTRY_WHOLE || head.space != upkeep->space)
+        return;
+    note_removed(upkeep, &head);
+    entry_remove(txn, &head, FATE_EVICTED, FAR);
+    entry_unlist(txn, &head, REGION_LOG);
+}
+
+sekali_result upkeep_sweep(struct store *store, struct snapshot *snapshot, struct upkeep *upkeep)
+{
+    enum {
+        RECORDS_AT_A_TIME = 2048
+    };
     struct cursor cursor;
     struct record record;
-    if (region_of(upkeep->phase.hand.major) < REGION_EXPIRY)
-        upkeep->phase.hand = (struct tree_key){region_start(REGION_EXPIRY), 0};
     sekali_result found = pages_seek(snapshot, &cursor, upkeep->phase.hand, &record);
     struct txn txn = txn_begin(store, snapshot, memory_txn_pages(snapshot), false);
     const unsigned char *changed_leaf = NULL;
-    for (size_t i = 0; found == SEKALI_OK && i < UPKEEP_BATCH && !txn_is_spent(&txn); i++) {
-        if (region_of(record.key.major) > REGION_PROVEN) {
+    for (size_t i = 0; found == SEKALI_OK && i < RECORDS_AT_A_TIME && !txn_is_spent(&txn); i++) {
+        enum region region = region_of(record.key.major);
+        if (region == REGION_LOG) {
             found = SEKALI_MISS;
             break;
         }
-        if (!sweep_record(&txn, upkeep, record.key)) {
+        if (region == REGION_DEBRIS || region == REGION_JOURNAL ||
+            is_stored(snapshot, upkeep, record.key.minor)) {
+            evict_if_over(&txn, upkeep, record.key);
+        } else {
             txn_delete(&txn, record.key, cursor.leaf == changed_leaf ? NEARBY : FAR);
             changed_leaf = cursor.leaf;
         }
@@ -208,7 +232,7 @@ sekali_result upkeep_sweep_queues(struct store *store, struct snapshot *snapshot
         found = pages_next(snapshot, &cursor, &record);
     }
     upkeep->phase.hand = record.key;
-    /* About half of a tree's records are in the queues. */
+    /* About half of the tree's records are of the kinds that it sweeps. */
     double swept = (double)upkeep->phase.units;
     upkeep->phase.done = swept / (swept + (double)snapshot->records / 2 + 1);
     sekali_result result = txn_commit(&txn);

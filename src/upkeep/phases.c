@@ -50,10 +50,11 @@ static const struct phase emptying[] = {
 
 static const struct phase pruning[] = {
     {upkeep_survey, NULL, 0},
+    {run_locked, upkeep_fix_span, 0},
     {upkeep_remove_chosen, NULL, 0.4},
     {clear_debris, NULL, 0.4},
     {run_locked, upkeep_renew_if_empty, 0.4},
-    {run_locked, upkeep_sweep_queues, 0.7},
+    {run_locked, upkeep_sweep, 0.7},
     {clear_debris, NULL, 0.7},
     {run_locked, upkeep_repack, 0.8},
     {run_locked, upkeep_evict_excess, 0.85},

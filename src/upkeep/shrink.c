@@ -40,7 +40,7 @@ sekali_result upkeep_set_limit(struct store *store, struct snapshot *snapshot,
 sekali_result upkeep_repack(struct store *store, struct snapshot *snapshot, struct upkeep *upkeep)
 {
     sekali_result result = repack_step(store, snapshot, &upkeep->phase.hand, REPACK_SWEEP);
-    upkeep->phase.done = (double)upkeep->phase.hand.major / (double)region_start(REGION_DEBRIS);
+    upkeep->phase.done = (double)upkeep->phase.hand.major / (double)UINT64_MAX;
     return result != SEKALI_OK || key_equal(upkeep->phase.hand, (struct tree_key){0}) ? result
                                                                                       : SEKALI_MISS;
 }
@@ -84,9 +84,7 @@ sekali_result upkeep_renew_if_empty(struct store *store, struct snapshot *snapsh
     struct cursor cursor;
     struct record record;
     (void)upkeep;
-    sekali_result result = pages_seek(snapshot, &cursor, (struct tree_key){0}, &record);
-    bool empty = result == SEKALI_MISS ||
-                 (result == SEKALI_OK && region_of(record.key.major) != REGION_ENTRIES);
+    bool empty = pages_seek(snapshot, &cursor, piece_key(0, 0), &record) == SEKALI_MISS;
     if (empty && snapshot->page_count > WORTH_A_NEW_FILE_PAGES)
         return write_start_afresh(store);
     return SEKALI_OK;
@@ -118,7 +116,7 @@ static sekali_result pass_a_transaction(struct store *store, struct snapshot *sn
     enum {
         PAGES = 16
     };
-    struct tree_key scratch = debris_key(region_start(REGION_DEBRIS), 0);
+    struct tree_key scratch = debris_key(0);
     struct txn txn = txn_begin(store, snapshot, PAGES, false);
     txn_put(&txn, scratch, 0, FAR);
     txn_delete(&txn, scratch, NEARBY);

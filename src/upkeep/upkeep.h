@@ -8,7 +8,8 @@
 #include "store/copy.h"
 
 enum {
-    UPKEEP_BATCH = 512
+    UPKEEP_BATCH = 512,
+    KEPT_BITS = 1 << 24
 };
 
 struct upkeep;
@@ -27,6 +28,12 @@ struct upkeep {
     uint64_t kept_bytes;
     struct copy copy;
 
+    /* The entries that were there at the start, and a bit for the sequence of each that stays. */
+    uint64_t generation;
+    struct log_span span;
+    uint64_t oldest;
+    uint64_t kept[KEPT_BITS / 64];
+
     /* Of the current phase; they start at zero. */
     struct phase_state {
         locked_step *step;
@@ -42,8 +49,9 @@ struct upkeep {
 handle_step upkeep_survey;
 handle_step upkeep_remove_chosen;
 handle_step upkeep_estimate_shrinking;
+locked_step upkeep_fix_span;
 locked_step upkeep_discard_everything;
-locked_step upkeep_sweep_queues;
+locked_step upkeep_sweep;
 
 /* shrink.c: making the files smaller. */
 locked_step upkeep_set_limit;
