@@ -128,7 +128,9 @@ static void memcached_write(uint32_t id, struct span value)
     char key[KEY_TEXT_SIZE];
     memcached_return_t result =
         memcached_set(client, key, key_text(id, key), value.data, value.size, 0, 0);
-    require(result == MEMCACHED_SUCCESS, memcached_strerror(client, result));
+    /* At a small limit it may have no slab for a size, which then simply misses. */
+    require(result == MEMCACHED_SUCCESS || result == MEMCACHED_SERVER_MEMORY_ALLOCATION_FAILURE,
+            memcached_strerror(client, result));
 }
 
 static memcached_return_t note_taken(const memcached_instance_st *server, const char *name,
