@@ -152,6 +152,7 @@ enum {
 
 struct entry_listing {
     struct selection selection;
+    bool has_begun;
     uint64_t generation;
     struct log_span span;
     size_t count;
@@ -170,7 +171,8 @@ static sekali_result next_entries(struct store *store, void *argument, unsigned 
         result = snapshot_take(store, &snapshot);
     if (result != SEKALI_OK)
         return result;
-    if (listing->generation != store->generation) {
+    if (!listing->has_begun || listing->generation != store->generation) {
+        listing->has_begun = true;
         select_spaces(store, &listing->selection);
         memset(listing->is_named, 0, sizeof listing->is_named);
         listing->generation = store->generation;
@@ -219,8 +221,7 @@ sekali_result sekali_list_entries(sekali *cache, const char *name_space,
         return SEKALI_NO_MEMORY;
     listing->selection.name = name_space;
     sekali_result result = SEKALI_OK;
-    while (result == SEKALI_OK &&
-           (!listing->generation || listing->span.next < listing->span.end)) {
+    while (result == SEKALI_OK && (!listing->has_begun || listing->span.next < listing->span.end)) {
         result = handle_run(cache, next_entries, listing);
         for (size_t i = 0; result == SEKALI_OK && i < listing->count; i++) {
             const struct head *head = &listing->entries[i].head;
