@@ -213,3 +213,29 @@ Test(damage, either_meta_page_at_any_field)
         }
     }
 }
+
+/* LMDB would list every page of such a span as free, in memory, before it noticed. */
+Test(damage, an_overflow_page_that_claims_millions_more)
+{
+    struct {
+        uint64_t number;
+        uint16_t padding, flags;
+        uint32_t span;
+    } header;
+    enum {
+        OVERFLOW = 4
+    };
+    int damaged = 0;
+    fill_store(cache = open_store());
+    int fd = site_open(&site, DATA_FILE);
+    for (off_t offset = 0; offset < used_bytes(DATA_FILE); offset += PAGE) {
+        must(pread(fd, &header, sizeof header, offset) == sizeof header);
+        header.span = 50000000;
+        if (header.flags == OVERFLOW)
+            damaged += pwrite(fd, &header, sizeof header, offset) > 0;
+    }
+    must(damaged > 0 && close(fd) == 0);
+    must_equal(erase(cache, 2), SEKALI_OK);
+    must_equal(get(cache, 2), 0);
+    expect_recovery(cache);
+}
