@@ -76,11 +76,12 @@ struct pending_tally {
 };
 
 struct ledger {
-    _Atomic uint64_t published_txn; /* the snapshot that readers use */
-    _Atomic uint64_t sequence;      /* counts stored values */
-    uint64_t first_sequence;        /* when the store was last empty */
-    uint64_t queue_floor[2];        /* the rank last taken from each eviction queue */
-    uint64_t backed_pages;          /* RAM is reserved for this many, unless `has_holes` */
+    _Atomic uint64_t published_txn;  /* the snapshot that readers use */
+    _Atomic uint64_t writer_session; /* of whoever is in a transaction, should the gate fail */
+    _Atomic uint64_t sequence;       /* counts stored values */
+    uint64_t first_sequence;         /* when the store was last empty */
+    uint64_t queue_floor[2];         /* the rank last taken from each eviction queue */
+    uint64_t backed_pages;           /* RAM is reserved for this many, unless `has_holes` */
     uint64_t has_holes;
     uint64_t punched_txn;          /* pages freed up to this transaction have been given back */
     uint64_t index_backed;         /* in bytes */

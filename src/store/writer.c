@@ -4,6 +4,7 @@
 
 #include "store/files.h"
 #include "store/gate.h"
+#include "store/session.h"
 #include "system/host.h"
 
 #include <errno.h>
@@ -290,16 +291,35 @@ static void set_busy(struct writer *writer, bool busy)
     guard_current->anywhere = busy;
 }
 
+/* Damage to the gate can let in a second writer, and the two would share free pages. */
+static bool begin_alone(const struct store *store)
+{
+    if (!store->control)
+        return true;
+    uint64_t other = atomic_exchange(&store->control->ledger.writer_session, store->session);
+    gate_confirm(&store->control->write_gate);
+    return !session_is_alive(store, (uint32_t)other);
+}
+
+static void end_transaction(const struct store *store)
+{
+    set_busy(store->writer, false);
+    if (store->control)
+        store_release(&store->control->ledger.writer_session, 0);
+}
+
 sekali_result writer_begin(struct store *store)
 {
     struct writer *writer = store->writer;
     if (!writer)
         return STORE_MOVED;
+    if (!begin_alone(store))
+        return SEKALI_DAMAGED;
     set_busy(writer, true);
     writer->has_found = false;
     int status = mdb_txn_begin(writer->env, NULL, 0, &writer->txn);
     if (status != MDB_SUCCESS) {
-        set_busy(writer, false);
+        end_transaction(store);
         return result_of(status);
     }
     mdb_dbi_open(writer->txn, NULL, 0, &writer->tree);
@@ -330,7 +350,7 @@ sekali_result writer_commit(struct store *store, uint64_t *last_txn)
     struct writer *writer = store->writer;
     int status = commit_visibly(store);
     *last_txn = last_committed(writer);
-    set_busy(writer, false);
+    end_transaction(store);
     if (status == MDB_SUCCESS && store->on_disk && fdatasync(writer->fd) != 0)
         status = errno;
     /* After a failed write LMDB refuses all others; a fresh environment does not. */
@@ -342,7 +362,7 @@ sekali_result writer_commit(struct store *store, uint64_t *last_txn)
 void writer_abort(struct store *store)
 {
     mdb_txn_abort(store->writer->txn);
-    set_busy(store->writer, false);
+    end_transaction(store);
 }
 
 /* LMDB frees as many pages as an overflow page claims to span, and lists each in memory. */
