@@ -79,7 +79,7 @@ sekali_result copy_start(struct store *store, struct copy *copy)
         .location = store->location,
     };
 
-    copy->replayed = ledger->journal_end;
+    copy->replayed = journal_key(ledger->published_txn + 1, 0).minor;
     return SEKALI_OK;
 }
 
@@ -144,7 +144,7 @@ static sekali_result replay(const struct snapshot *snapshot, struct copy *copy, 
 static sekali_result advance(const struct snapshot *snapshot, struct copy *copy, uint64_t pages)
 {
     const struct store *store = snapshot->store;
-    struct tree_key *hand = &store->control->ledger.copy_hand;
+    struct tree_key *hand = &copy->hand;
     struct cursor cursor;
     struct record record;
     sekali_result result = pages_seek(snapshot, &cursor, *hand, &record);
@@ -195,10 +195,14 @@ sekali_result copy_step(struct store *store, const struct snapshot *snapshot, st
         return SEKALI_SUPERSEDED;
     uint64_t last_txn = 0;
     int64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + STEP_NS;
-    sekali_result result =
-        store->sealed_map_size == copy->target.sealed_map_size ? SEKALI_MISS : SEKALI_SUPERSEDED;
+    struct tree_key *shown_hand = &store->control->ledger.copy_hand;
+    /* Writers who saw a damaged hand have not noted all of their changes. */
+    bool is_intact = store->sealed_map_size == copy->target.sealed_map_size &&
+                     key_equal(*shown_hand, copy->hand);
+    sekali_result result = is_intact ? SEKALI_MISS : SEKALI_SUPERSEDED;
     while (result == SEKALI_MISS && clock_ns(CLOCK_MONOTONIC) < deadline_ns)
         result = copy_more(store, snapshot, copy, &last_txn);
+    *shown_hand = copy->hand;
     if (result == SEKALI_OK)
         write_swap_data(store, copy->target.data_id, last_txn, copy->backed_pages);
     else if (result != SEKALI_MISS)

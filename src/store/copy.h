@@ -13,11 +13,17 @@
 /* The journal's records have this major. Each holds a key. */
 #define JOURNAL_START (UINT64_C(4) << 61)
 
+/* Notes are in the order of transactions, which no damage to the ledger can disturb. */
+static inline struct tree_key journal_key(uint64_t txn, uint32_t note)
+{
+    return (struct tree_key){JOURNAL_START, txn << 24 | note};
+}
+
 /* All zeroes before copy_start(). */
 struct copy {
     struct store target;
     uint64_t backed_pages;
-
+    struct tree_key hand; /* the ledger shows it to writers */
     uint64_t replayed;
 };
 

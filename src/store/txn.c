@@ -167,8 +167,9 @@ static void note_for_copy(struct txn *txn, struct tree_key key)
     if (!ledger->copy_id || key.major == JOURNAL_START || !key_before(key, ledger->copy_hand))
         return;
     struct tree_key encoded = key_encode(key);
+    ledger->journal_end++;
     void *space =
-        txn_put(txn, (struct tree_key){JOURNAL_START, ledger->journal_end++}, KEY_BYTES, NEARBY);
+        txn_put(txn, journal_key(txn->snapshot->txn + 1, txn->notes++), KEY_BYTES, NEARBY);
     if (space)
         memcpy(space, &encoded, KEY_BYTES);
 }

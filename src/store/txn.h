@@ -44,6 +44,7 @@ struct txn {
     struct snapshot *snapshot; /* whose pages stay intact until the commit, which renews it */
     int64_t allowance_bytes;
     sekali_result failure;
+    uint32_t notes;            /* in the journal of a copy */
     struct key_range sound[8]; /* the leaf last checked, for each value of a key's top three bits */
 };
 
