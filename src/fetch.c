@@ -28,7 +28,8 @@ struct fetch {
     bool goes_ahead; /* computes even if another does */
     bool timed_out;
     bool has_looked;
-    uint32_t first_stamp; /* of the expired entry that was there when the call began */
+    uint32_t first_stamp;      /* of the expired entry that was there when the call began */
+    uint64_t first_generation; /* of the store that said so; 0 if none has */
     int failures;
     int64_t slice_ns;
     enum landing landing;
@@ -45,8 +46,13 @@ static sekali_result look(struct store *store, void *argument, unsigned stripe)
     if (result != SEKALI_OK || query->found == FOUND_FRESH)
         return result;
     uint32_t stamp = query->found <= FOUND_EXPIRED ? query->head.stamp : NO_STAMP;
-    if (!fetch->has_looked)
+    /* A read that failed, or was of another store, does not show what was there before. */
+    if (fetch->first_generation != store->generation) {
+        bool failed = query->found == FOUND_CORRUPT ||
+                      (query->found == FOUND_NOTHING && query->txn == UINT64_MAX);
         fetch->first_stamp = stamp;
+        fetch->first_generation = failed ? 0 : store->generation;
+    }
     fetch->has_looked = true;
     if (stamp == NO_STAMP || stamp == fetch->first_stamp || !query->head.computed)
         return SEKALI_OK;
@@ -243,6 +249,7 @@ sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *
     lookup->cause = forced ? SEKALI_CAUSE_OTHER : SEKALI_CAUSE_NONE;
     fetch.goes_ahead = forced || lookup->policy->wait_ms <= 0;
     fetch.has_looked = fetch.timed_out = false;
+    fetch.first_generation = 0;
     fetch.failures = 0;
     fetch.landing = LANDING_NOT_YET;
 

@@ -21,7 +21,7 @@
 enum {
     KILLS_A_ROUND = 100,
     CORRUPTIONS_A_ROUND = 20,
-    CALLS_BETWEEN_BLOWS = 800,
+    CALLS_BETWEEN_BLOWS = 600,
     /* Past the library's 100 ms, by more than its clock can lag. */
     REMOVAL_NOTICE_MS = 120,
     MOST_EXTRA_ROUNDS = 20,
