@@ -239,3 +239,26 @@ Test(damage, an_overflow_page_that_claims_millions_more)
     must_equal(get(cache, 2), 0);
     expect_recovery(cache);
 }
+
+static void compute_what_expires_at_once(sekali *handle)
+{
+    sekali_value value = SEKALI_VALUE_INIT;
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    sekali_flight *flight;
+    sekali_key *key = sekali_key_new("brief");
+    policy.ttl_ms = 0;
+    must_equal(sekali_begin(handle, key, &policy, &value, &flight), SEKALI_MISS);
+    must_equal(sekali_commit(flight, "old", 3, SEKALI_TAG_RAW), SEKALI_OK);
+    sekali_key_free(key);
+}
+
+/* The call looks in the old store first, and finds the new one when it comes to claim the key. */
+Test(damage, an_expired_value_in_the_next_store_is_not_served)
+{
+    must_equal(sekali_status(cache = open_store()), SEKALI_OK);
+    site_remove_store(&site);
+    sekali *young = open_store();
+    compute_what_expires_at_once(young);
+    sekali_close(young);
+    compute_what_expires_at_once(cache);
+}
