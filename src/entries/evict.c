@@ -6,6 +6,8 @@
 #include "store/memory.h"
 #include "system/clock.h"
 
+#include <math.h>
+
 enum {
     PROBATION_DIVISOR = 10,
     /* Eviction starts this share of the budget early, so that most puts wait for one round. */
@@ -32,7 +34,8 @@ void evict_enqueue(struct txn *txn, struct head *head, unsigned uses)
     const uint64_t top_rank = within_region(UINT64_MAX);
     enum region queue =
         uses > 0 || head->compute_seconds >= PROVING_SECONDS ? REGION_PROVEN : REGION_PROBATION;
-    double weight = (uses ? uses : 1) * (LEAST_COST_SECONDS + head->compute_seconds) *
+    /* The root keeps a past favourite from outstaying what is in use now. */
+    double weight = sqrt(uses ? uses : 1) * (LEAST_COST_SECONDS + head->compute_seconds) *
                     WEIGHT_SCALE / (double)head_footprint(head);
     uint64_t rank =
         *floor_of(txn->store, queue) + 1 + (uint64_t)(weight < HEAVIEST ? weight : HEAVIEST);

@@ -4,9 +4,10 @@
  * from it alone, so keys that never repeat only push out each other. An entry is proven by a hit,
  * by coming back soon after its eviction, or by having taken long to compute.
  *
- * Within a queue the rank is Greedy-Dual-Size-Frequency: uses times compute time over size, above
- * a floor that rises with each eviction and so ages everything else. Hits write only to the index;
- * an entry that reaches the front and was hit meanwhile is ranked anew instead of evicted. */
+ * Within a queue the rank is Greedy-Dual-Size-Frequency: compute time over size, weighted by uses,
+ * above a floor that rises with each eviction and so ages everything else. Hits write only to the
+ * index; an entry that reaches the front and was hit meanwhile is ranked anew instead of evicted.
+ */
 #ifndef SEKALI_EVICT_H
 #define SEKALI_EVICT_H
 

@@ -1,11 +1,14 @@
 #include "entries/repack.h"
 
+#include "entries/format.h"
 #include "store/memory.h"
 #include "store/txn.h"
 
 enum {
     RUN_LEAVES = 8,
-    THIN_PERCENT = 70,
+    THIN_LOG_PERCENT = 70,
+    /* Records are added all over the other regions, so fuller leaves would soon split again. */
+    THIN_PERCENT = 55,
 };
 
 struct run {
@@ -34,7 +37,8 @@ static sekali_result measure(const struct snapshot *snapshot, struct tree_key *h
 
 static bool is_thin(const struct store *store, const struct run *run)
 {
-    if (run->leaves < 2 || run->bytes * 100 > run->leaves * store->page_size * THIN_PERCENT)
+    unsigned percent = region_of(run->first.major) == REGION_LOG ? THIN_LOG_PERCENT : THIN_PERCENT;
+    if (run->leaves < 2 || run->bytes * 100 > run->leaves * store->page_size * percent)
         return false;
     /* A leaf that is filled in order ends one record short of full. */
     uint64_t record_bytes = run->bytes / run->records + 1;
