@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -236,6 +237,8 @@ Test(process, five_hundred_at_once)
     };
     pid_t children[CROWD];
     lift_time_limit();
+    /* Under Meson's MALLOC_PERTURB_, each would fill LMDB's megabytes of buffers in the gate. */
+    mallopt(M_PERTURB, 0);
     go_on = cue_new();
     for (size_t i = 0; i < CROWD; i++)
         children[i] = start_child(join_the_crowd);
