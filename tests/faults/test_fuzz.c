@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 FAULT_SUITE(fuzz);
 
@@ -88,19 +89,37 @@ static bool read_everything(sekali *handle)
     return lost;
 }
 
+static sekali *writers_handle;
+static volatile struct {
+    bool is_writing;
+    bool has_lost;
+} * writer;
+
 /* A damaged page can hide a record from a delete, and show it again after a later change. */
+static void be_the_writer(void)
+{
+    for (int i = 0; i < 2 * KEYS; i++) {
+        writer->is_writing = true;
+        bool changed = change(writers_handle, dice_below(&dice, KEYS));
+        writer->is_writing = false;
+        must(changed);
+        writer->has_lost |= read_key(writers_handle, dice_below(&dice, KEYS));
+    }
+    writer->has_lost |= read_everything(writers_handle);
+}
+
+/* In a child, since a crash inside a write over damage is outside the promise. It must be rare. */
 static bool write_and_read(sekali *handle)
 {
-    uint64_t originals[KEYS];
-    bool lost = false;
-    memcpy(originals, versions, sizeof originals);
-    for (int i = 0; i < 2 * KEYS; i++) {
-        must(change(handle, dice_below(&dice, KEYS)));
-        lost |= read_key(handle, dice_below(&dice, KEYS));
-    }
-    lost |= read_everything(handle);
-    memcpy(versions, originals, sizeof versions);
-    return lost;
+    static uint64_t crashes;
+    if (!writer)
+        writer =
+            mmap(NULL, sizeof *writer, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    writer->is_writing = writer->has_lost = false;
+    writers_handle = handle;
+    if (wait_status(start_child(be_the_writer)) != 0)
+        must(writer->is_writing && ++crashes <= 3 + round_number / 20);
+    return writer->has_lost;
 }
 
 /* `use` says whether it noticed the damage. */
