@@ -99,8 +99,14 @@ static volatile struct {
 static void be_the_writer(void)
 {
     for (int i = 0; i < 2 * KEYS; i++) {
+        enum {
+            ATTEMPTS = 20 /* a write may report trouble, but not for long */
+        };
+        uint64_t number = dice_below(&dice, KEYS);
+        bool changed = false;
         writer->is_writing = true;
-        bool changed = change(writers_handle, dice_below(&dice, KEYS));
+        for (int attempt = 0; attempt < ATTEMPTS && !changed; attempt++)
+            changed = change(writers_handle, number);
         writer->is_writing = false;
         must(changed);
         writer->has_lost |= read_key(writers_handle, dice_below(&dice, KEYS));
