@@ -14,8 +14,8 @@ enum {
     HEADROOM_DIVISOR = 128,
     /* A round frees this share beyond the need, to spread its cost over several puts. */
     BATCH_DIVISOR = 1024,
-    /* How long one put looks for an entry that was not hit. */
-    MERCY_MS = 15,
+    /* How many second chances one put grants: about 20 ms of work. */
+    MOST_REQUEUED = 4000,
 };
 
 static const double PROVING_SECONDS = 0.5;
@@ -126,7 +126,7 @@ static bool next_candidate(struct txn *txn, struct tree_key *key)
 }
 
 /* Returns false if the queues are empty. */
-static bool evict_least_valuable(struct round *round, bool merciless)
+static bool evict_least_valuable(struct round *round)
 {
     struct txn *txn = &round->txn;
     struct tree_key front;
@@ -146,16 +146,18 @@ static bool evict_least_valuable(struct round *round, bool merciless)
 
         *floor_of(txn->store, queue) = within_region(front.major);
         struct usage usage = index_usage(txn->store, prefix_of(head.digest), head.stamp);
-        if (usage.lately && !merciless)
+        if (usage.lately && round->harvest->requeued < MOST_REQUEUED) {
             requeue(txn, &head, usage);
-        else
+            round->harvest->requeued++;
+        } else {
             reap(round, &head, queue);
+        }
     }
     return true;
 }
 
 sekali_result evict_round(struct store *store, struct snapshot *snapshot, uint64_t pages,
-                          bool merciless, struct harvest *harvest)
+                          struct harvest *harvest)
 {
     uint64_t used_before = snapshot->used_pages;
     sekali_result result =
@@ -167,7 +169,7 @@ sekali_result evict_round(struct store *store, struct snapshot *snapshot, uint64
                           (int64_t)(pages * store->page_size), harvest, 0};
     if (!debris_clear(&round.txn)) {
         remove_expired(&round);
-        harvest->exhausted = !evict_least_valuable(&round, merciless);
+        harvest->exhausted = !evict_least_valuable(&round);
     }
     return txn_commit(&round.txn);
 }
@@ -175,16 +177,16 @@ sekali_result evict_round(struct store *store, struct snapshot *snapshot, uint64
 /* SEKALI_OK once there is room, SEKALI_MISS to go round again. While the store is over a limit
  * that was just lowered, it is enough not to add to it. */
 static sekali_result make_room(struct store *store, struct snapshot *snapshot, uint64_t pages,
-                               uint64_t used_at_first, bool merciless)
+                               uint64_t used_at_first, struct harvest *harvest)
 {
     uint64_t budget = memory_budget_pages(store);
     uint64_t early = budget - budget / HEADROOM_DIVISOR;
     if (snapshot->used_pages + pages <= early)
         return SEKALI_OK;
-    struct harvest harvest = {0};
+
     uint64_t txn_before = snapshot->txn;
     uint64_t wanted = snapshot->used_pages + pages - early + budget / BATCH_DIVISOR;
-    sekali_result result = evict_round(store, snapshot, wanted, merciless, &harvest);
+    sekali_result result = evict_round(store, snapshot, wanted, harvest);
     if (result != SEKALI_OK ||
         snapshot->used_pages + pages <= (budget > used_at_first ? budget : used_at_first))
         return result;
@@ -200,19 +202,18 @@ sekali_result write_lock_with_room(struct store *store, struct snapshot *snapsho
 {
     struct gate *gate = &store->control->write_gate;
     uint64_t used_at_first = 0;
-    int64_t began_ms = 0;
+    struct harvest harvest = {0};
     for (bool first = true;; first = false) {
         sekali_result result = write_lock(store, snapshot);
         if (result != SEKALI_OK)
             return result;
         used_at_first = first ? snapshot->used_pages : used_at_first;
-        bool merciless = !first && clock_ms(CLOCK_MONOTONIC) - began_ms > MERCY_MS;
-        result = make_room(store, snapshot, pages, used_at_first, merciless);
+
+        result = make_room(store, snapshot, pages, used_at_first, &harvest);
         if (result == SEKALI_OK)
             return result;
         gate_give_way(gate);
         if (result != SEKALI_MISS)
             return result;
-        began_ms = first ? clock_ms(CLOCK_MONOTONIC) : began_ms;
     }
 }

@@ -19,13 +19,14 @@ void evict_enqueue(struct txn *txn, struct head *head, unsigned uses);
 struct harvest {
     uint64_t entries; /* of users */
     uint64_t value_bytes;
-    bool exhausted; /* the store had nothing more to give */
+    uint64_t requeued; /* past a bound, hits earn no more second chances */
+    bool exhausted;    /* the store had nothing more to give */
 };
 
 /* One bounded round towards freeing `pages`: debris goes first, then expired entries, then the
- * least valuable. With `merciless`, hits earn no second chance. Needs the write gate. */
+ * least valuable.  Needs the write gate. */
 sekali_result evict_round(struct store *store, struct snapshot *snapshot, uint64_t pages,
-                          bool merciless, struct harvest *harvest);
+                          struct harvest *harvest);
 
 /* As write_lock(), and then `pages` more fit the budget. */
 sekali_result write_lock_with_room(struct store *store, struct snapshot *snapshot, uint64_t pages);

@@ -1,13 +1,14 @@
 #include "entries/read.h"
 
 #include "store/index.h"
+#include "store/txn.h"
 #include "system/clock.h"
 #include "system/copy_piece.h"
 #include "value.h"
 
-/* A head and a small value, which would otherwise be one cache miss after another. */
+/* Of the next piece. More only fills the processor's queue. */
 enum {
-    PREFETCHED_LINES = 5
+    PREFETCHED_BYTES = 2048
 };
 
 /* A reader that writers overtake this often in a row reports a miss. */
@@ -46,6 +47,7 @@ static bool find_piece(struct snapshot *snapshot, struct cursor *cursor, struct 
     return false;
 }
 
+/* Each piece is found one step early, so that it is on its way while the last one is summed. */
 static bool copy_pieces(const struct store *store, const struct head *head, uint64_t head_address,
                         unsigned char *value, uint64_t filled)
 {
@@ -58,11 +60,13 @@ static bool copy_pieces(const struct store *store, const struct head *head, uint
         if (!find_piece(&snapshot, &cursor, piece_key(head->sequence, number), &piece) ||
             piece.size == 0 || piece.size > head->size - filled)
             return false;
-        copy_piece(value + filled, piece.data, piece.size);
-        filled += piece.size;
+        for (size_t at = 0; at < piece.size && at < PREFETCHED_BYTES; at += CACHE_LINE)
+            __builtin_prefetch(piece.data + at, 0, 2);
         uint64_t blocks = (filled - summed) / CHECKSUM_BLOCK_BYTES * CHECKSUM_BLOCK_BYTES;
         sum = checksum_extend(sum, value + summed, blocks);
         summed += blocks;
+        copy_piece(value + filled, piece.data, piece.size);
+        filled += piece.size;
     }
     return checksum_extend(sum, value + summed, filled - summed) == head->value_sum;
 }
@@ -157,11 +161,19 @@ static sekali_result ask_lmdb(const struct store *store, struct query *query, st
     return SEKALI_OK;
 }
 
+/* By its size alone, so that the processor can guess the count when sizes are alike. */
+static uint64_t lines_of(const struct store *store, const struct record *record)
+{
+    return record_overflows(store, record->size)
+               ? 1
+               : (NODE_OVERHEAD_BYTES + record->size) / CACHE_LINE + 2;
+}
+
 sekali_result entry_read(const struct store *store, struct query *query)
 {
     uint64_t prefix = prefix_of(query->digest);
     struct sighting seen = index_find(store, prefix);
-    /* A new data file starts its stamps again, and its labels say nothing of the old one. */
+    /* The labels of a new data file say nothing of the old one. */
     if (store->control->identity.data_id != store->data_id)
         return STORE_MOVED;
     uint64_t hint = index_hint(&seen);
@@ -169,7 +181,7 @@ sekali_result entry_read(const struct store *store, struct query *query)
     sekali_result result = SEKALI_OK;
     query->found = FOUND_CORRUPT;
     query->txn = UINT64_MAX;
-    for (size_t line = 0; line < PREFETCHED_LINES; line++)
+    for (size_t line = 0; line < index_hint_lines(&seen); line++)
         __builtin_prefetch(
             (const void *)((uintptr_t)store->maps[MAP_DATA].start + hint + line * CACHE_LINE));
     if (hint && pages_record_at(store, hint, &record) && head_read(&record, &query->head) &&
@@ -178,7 +190,7 @@ sekali_result entry_read(const struct store *store, struct query *query)
     if (result == SEKALI_OK && query->found == FOUND_CORRUPT)
         result = ask_lmdb(store, query, &record);
     if (result == SEKALI_OK && query->found <= FOUND_STALE && query->out)
-        index_note_hit(&seen, prefix, query->head.stamp, record.address);
+        index_note_hit(&seen, prefix, query->head.stamp, record.address, lines_of(store, &record));
     return result;
 }
 

@@ -22,12 +22,15 @@ enum {
     /* A label is fingerprint, fate, stamp. */
     STAMP_BITS = 27,
     FINGERPRINT_SHIFT = STAMP_BITS + 3,
-    /* A live slot's use is address, epoch, flags, count. A dead one's is time and count. */
+    /* A live slot's use is address, lines, epoch, flags, count. A dead one's is time and count. */
     USE_COUNT = 31,
     USE_EVER = 1 << 6,
     USE_LATELY = 1 << 7,
     USE_BITS = 8,
-    EPOCH_BITS = 20,
+    EPOCH_BITS = 15,
+    LINES_SHIFT = USE_BITS + EPOCH_BITS,
+    MOST_LINES = 31,
+    ADDRESS_SHIFT = LINES_SHIFT + 5,
 };
 #define STAMP_MASK ((UINT32_C(1) << STAMP_BITS) - 1)
 #define EPOCH_MASK ((UINT32_C(1) << EPOCH_BITS) - 1)
@@ -67,14 +70,18 @@ static inline struct sighting index_find(const struct store *store, uint64_t pre
     };
     __builtin_prefetch(seen.bucket->spilled_hits);
     uint64_t wanted = index_label(prefix, FATE_LIVE, 0);
-    for (struct slot *slot = seen.bucket->slots; slot < seen.bucket->slots + BUCKET_SLOTS; slot++) {
-        uint64_t difference = slot->label ^ wanted;
-        if (difference <= STAMP_MASK) {
-            seen.slot = slot;
-            seen.stamp = (uint32_t)difference;
-            seen.use = load_relaxed(&slot->use);
-            break;
-        }
+    size_t found = BUCKET_SLOTS;
+    /* With no early exit, since the processor cannot guess where that would come. */
+#pragma GCC unroll 7
+    for (size_t i = 0; i < BUCKET_SLOTS; i++)
+        found = (seen.bucket->slots[i].label ^ wanted) <= STAMP_MASK ? i : found;
+    if (found == BUCKET_SLOTS)
+        return seen;
+    uint64_t difference = seen.bucket->slots[found].label ^ wanted;
+    if (difference <= STAMP_MASK) {
+        seen.slot = &seen.bucket->slots[found];
+        seen.stamp = (uint32_t)difference;
+        seen.use = load_relaxed(&seen.slot->use);
     }
     return seen;
 }
@@ -83,7 +90,13 @@ static inline struct sighting index_find(const struct store *store, uint64_t pre
 static inline uint64_t index_hint(const struct sighting *seen)
 {
     bool current = (seen->use >> USE_BITS & EPOCH_MASK) == seen->epoch;
-    return current ? seen->use >> (USE_BITS + EPOCH_BITS) << 1 : 0;
+    return current ? seen->use >> ADDRESS_SHIFT << 1 : 0;
+}
+
+/* How many cache lines the record there takes, so that they can all be asked for at once. */
+static inline size_t index_hint_lines(const struct sighting *seen)
+{
+    return seen->use >> LINES_SHIFT & MOST_LINES;
 }
 
 /* While an entry has no slot, a bit in each word says that it was hit. Either is enough, since
@@ -95,13 +108,14 @@ static inline uint64_t index_spill_bit(uint64_t prefix, size_t word)
 
 /* Once an entry is hot this writes nothing, so its readers share the cache line. */
 static inline void index_note_hit(const struct sighting *seen, uint64_t prefix, uint32_t stamp,
-                                  uint64_t address)
+                                  uint64_t address, uint64_t lines)
 {
     if (seen->slot && seen->stamp == stamp) {
         uint64_t old = seen->use;
         uint64_t count = (old & USE_COUNT) + ((old & USE_COUNT) < USE_COUNT);
-        uint64_t use =
-            (address >> 1 << EPOCH_BITS | seen->epoch) << USE_BITS | USE_LATELY | USE_EVER | count;
+        uint64_t use = address >> 1 << ADDRESS_SHIFT |
+                       (lines < MOST_LINES ? lines : MOST_LINES) << LINES_SHIFT |
+                       seen->epoch << USE_BITS | USE_LATELY | USE_EVER | count;
         if (use != old)
             atomic_compare_exchange_strong(&seen->slot->use, &old, use);
         return;

@@ -336,7 +336,12 @@ struct cursor pages_leaf_at(const struct store *store, uint64_t address)
 {
     const unsigned char *leaf =
         store->maps[MAP_DATA].start + (address & ~(uint64_t)(store->page_size - 1));
-    return (struct cursor){.leaf = leaf, .count = node_count(store, leaf)};
+    struct cursor cursor = {.leaf = leaf, .count = node_count(store, leaf)};
+    /* The offsets lie together, while a search by key would visit nodes all over the page. */
+    while (cursor.position < cursor.count &&
+           node_offset(leaf, cursor.position) != (address & (store->page_size - 1)))
+        cursor.position++;
+    return cursor;
 }
 
 static bool is_at(const struct store *store, const struct cursor *cursor, struct tree_key key,

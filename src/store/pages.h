@@ -85,7 +85,7 @@ bool pages_find_in_leaf(const struct store *store, struct cursor *cursor, struct
 /* The record whose node was once at this address. */
 bool pages_record_at(const struct store *store, uint64_t address, struct record *record);
 
-/* A cursor for the leaf that holds such an address. */
+/* A cursor at such an address. */
 struct cursor pages_leaf_at(const struct store *store, uint64_t address);
 
 /* The pages that were freed by the first transaction at or after `*txn`, highest first. They are

@@ -69,7 +69,7 @@ sekali_result upkeep_evict_excess(struct store *store, struct snapshot *snapshot
     upkeep->phase.units = excess > upkeep->phase.units ? excess : upkeep->phase.units;
     upkeep->phase.done = 1 - (double)excess / (double)upkeep->phase.units;
     struct harvest harvest = {0};
-    sekali_result result = evict_round(store, snapshot, excess, false, &harvest);
+    sekali_result result = evict_round(store, snapshot, excess, &harvest);
     if (result != SEKALI_OK)
         return result;
     upkeep->report.entries += harvest.entries;
