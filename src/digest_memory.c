@@ -9,6 +9,14 @@
 /* For eviction: about what hashing a few megabytes again would cost. */
 static const double WORTH_SECONDS = 0.01;
 
+static struct key_id id_of(const unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    struct key_id id;
+    memcpy(id.digest, digest, sizeof id.digest);
+    key_id_locate(&id);
+    return id;
+}
+
 static sekali_result read_memory(struct store *store, void *query, unsigned stripe)
 {
     (void)stripe;
@@ -18,7 +26,8 @@ static sekali_result read_memory(struct store *store, void *query, unsigned stri
 
 static bool recall(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], sekali_value *out)
 {
-    struct query query = {.digest = id, .ttl_ms = SEKALI_FOREVER, .out = out};
+    struct key_id own = id_of(id);
+    struct query query = {.id = &own, .ttl_ms = SEKALI_FOREVER, .out = out};
     value_clear(out);
     return handle_run(cache, read_memory, &query) == SEKALI_OK && query.found == FOUND_FRESH &&
            query.head.space == SPACE_INTERNAL;
@@ -33,7 +42,8 @@ static sekali_result write_memory(struct store *store, void *offer, unsigned str
 static void remember(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], const void *data,
                      size_t size)
 {
-    struct offer offer = {.digest = id,
+    struct key_id own = id_of(id);
+    struct offer offer = {.id = &own,
                           .data = data,
                           .size = size,
                           .value_sum = checksum_of(data, size),
@@ -46,22 +56,21 @@ static void remember(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], co
 static struct key_services services_of(sekali *cache)
 {
     const sekali_options *options = handle_options(cache);
-    return (struct key_services){recall,           remember,        cache, sekali_path(cache),
-                                 options->hashing, options->context};
+    return (struct key_services){handle_expect,      recall,           remember,        cache,
+                                 sekali_path(cache), options->hashing, options->context};
 }
 
-sekali_result digest_for_lookup(sekali *cache, sekali_key *key,
-                                unsigned char digest[SEKALI_DIGEST_SIZE])
+sekali_result digest_for_lookup(sekali *cache, sekali_key *key, struct key_id *id)
 {
-    if (!key || !key_has_files(key))
-        return key_resolve(key, NULL, digest);
+    if (!key_has_files(key))
+        return key_resolve(key, &(struct key_services){.expect = handle_expect, .cache = cache},
+                           id);
     struct key_services services = services_of(cache);
-    return key_resolve(key, &services, digest);
+    return key_resolve(key, &services, id);
 }
 
-sekali_result digest_for_storing(sekali *cache, sekali_key *key,
-                                 unsigned char digest[SEKALI_DIGEST_SIZE])
+sekali_result digest_for_storing(sekali *cache, sekali_key *key, struct key_id *id)
 {
     struct key_services services = services_of(cache);
-    return key_confirm(key, &services, digest);
+    return key_confirm(key, &services, id);
 }

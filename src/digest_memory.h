@@ -5,9 +5,7 @@
 #include "key/key.h"
 
 /* key_resolve() and key_confirm(), with the handle's services. */
-sekali_result digest_for_lookup(sekali *cache, sekali_key *key,
-                                unsigned char digest[SEKALI_DIGEST_SIZE]);
-sekali_result digest_for_storing(sekali *cache, sekali_key *key,
-                                 unsigned char digest[SEKALI_DIGEST_SIZE]);
+sekali_result digest_for_lookup(sekali *cache, sekali_key *key, struct key_id *id);
+sekali_result digest_for_storing(sekali *cache, sekali_key *key, struct key_id *id);
 
 #endif

@@ -106,9 +106,9 @@ static sekali_result claim(struct store *store, void *argument, unsigned stripe)
         /* Whoever has a value to serve never joins another's computation. */
         bool exclusive = !fetch->goes_ahead || lookup_has_value(lookup);
         sekali_result result =
-            exclusive && marker_find(store, lookup->digest, &fetch->ticket)
+            exclusive && marker_find(store, lookup->id.digest, &fetch->ticket)
                 ? SEKALI_MISS
-                : marker_claim(store, lookup->digest, key_space(store, lookup->key), exclusive,
+                : marker_claim(store, lookup->id.digest, key_space(store, lookup->key), exclusive,
                                lookup->policy->flags & SEKALI_SPAWNS, &fetch->ticket);
         if (result != SEKALI_MISS)
             return result == SEKALI_OK ? become_owner(store, fetch, stripe) : result;

@@ -11,7 +11,7 @@
 struct sekali_flight {
     sekali *cache;
     sekali_key *key; /* a copy, since a computation may reuse the caller's */
-    unsigned char digest[SEKALI_DIGEST_SIZE];
+    struct key_id id;
     struct ticket ticket;
     int32_t pid;
     int64_t ttl_ms;
@@ -50,7 +50,7 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
         .began_ns = clock_ns(CLOCK_MONOTONIC),
         .verifies = verifies,
     };
-    memcpy(flight->digest, lookup->digest, sizeof flight->digest);
+    flight->id = lookup->id;
     if (verifies)
         flight->verified = lookup->query.head;
     handle_watch_thread();
@@ -104,13 +104,12 @@ static void end(sekali_flight *flight, enum landing landing, sekali_result troub
 
 static sekali_result confirm_inputs(sekali_flight *flight)
 {
-    unsigned char digest[SEKALI_DIGEST_SIZE];
+    struct key_id id;
     if (!key_has_files(flight->key))
         return SEKALI_OK;
-    sekali_result result = digest_for_storing(flight->cache, flight->key, digest);
-    return result == SEKALI_OK && memcmp(digest, flight->digest, sizeof digest) != 0
-               ? SEKALI_INPUT_CHANGED
-               : result;
+    sekali_result result = digest_for_storing(flight->cache, flight->key, &id);
+    return result == SEKALI_OK && memcmp(&id, &flight->id, sizeof id) != 0 ? SEKALI_INPUT_CHANGED
+                                                                           : result;
 }
 
 /* Entries with a TTL are meant to change. */
@@ -126,7 +125,7 @@ sekali_result sekali_commit(sekali_flight *flight, const void *data, size_t size
     if (!flight)
         return SEKALI_BYPASS;
     stop_clock(flight);
-    struct offer offer = {.digest = flight->digest,
+    struct offer offer = {.id = &flight->id,
                           .data = data,
                           .size = size,
                           .tag = tag,

@@ -5,6 +5,7 @@
 #include "handle.h"
 
 #include "store/gate.h"
+#include "store/index.h"
 #include "store/markers.h"
 #include "store/session.h"
 #include "store/writer.h"
@@ -27,6 +28,8 @@ struct sekali {
     } visitors[STRIPES];
     _Atomic(struct store *) current;
     _Atomic int64_t next_check_ms;
+    _Atomic uintptr_t buckets; /* of the index, as of the last check */
+    _Atomic uint64_t bucket_count;
     struct store *detached;
     _Atomic sekali_result status;
     uint32_t stripes_to_drain;
@@ -101,6 +104,42 @@ static sekali_result reattach(sekali *cache, bool *replaced, char *why)
     return result;
 }
 
+static sekali_result guarded(struct store *store, handle_step *step, void *argument,
+                             unsigned stripe)
+{
+    struct guard guard;
+    guard_enter(&guard, store->maps);
+    if (sigsetjmp(guard.landing, 0) != 0) {
+        guard_leave(&guard);
+        return SEKALI_DAMAGED;
+    }
+    sekali_result result = store_has_moved(store) ? STORE_MOVED : step(store, argument, stripe);
+    guard_leave(&guard);
+    return result;
+}
+
+static sekali_result note_index(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    sekali *cache = argument;
+    store_relaxed(&cache->buckets, (uintptr_t)store->control->buckets);
+    store_relaxed(&cache->bucket_count, index_bucket_count(store));
+    return SEKALI_OK;
+}
+
+/* A prefetch cannot fault, so it needs no guard and may be out of date. */
+void handle_expect(void *cache, uint64_t locator)
+{
+    const sekali *handle = cache;
+    uint64_t count = handle ? load_relaxed(&handle->bucket_count) : 0;
+    if (count == 0)
+        return;
+    uintptr_t bucket =
+        load_relaxed(&handle->buckets) + index_home(locator, count) * sizeof(struct bucket);
+    __builtin_prefetch((const void *)bucket);
+    __builtin_prefetch((const void *)(bucket + CACHE_LINE));
+}
+
 /* Attaches anew if the current attachment is `failed`, or a check is due and finds it gone. */
 static void refresh(sekali *cache, const struct store *failed, bool replaced)
 {
@@ -118,6 +157,8 @@ static void refresh(sekali *cache, const struct store *failed, bool replaced)
         snprintf(cache->why, sizeof cache->why, "%s", why);
     if (attaches || (due && !failed))
         cache->next_check_ms = now_ms + CHECK_INTERVAL_MS;
+    if (cache->current)
+        guarded(cache->current, note_index, cache, 0);
     free_detached(cache);
     pthread_mutex_unlock(&registry_mutex);
     pthread_setcancelstate(cancel_state, NULL);
@@ -126,20 +167,6 @@ static void refresh(sekali *cache, const struct store *failed, bool replaced)
         tell(cache, result, why);
     else if (attaches && replaced)
         tell(cache, SEKALI_DAMAGED, "it was damaged, and is replaced by an empty one");
-}
-
-static sekali_result guarded(struct store *store, handle_step *step, void *argument,
-                             unsigned stripe)
-{
-    struct guard guard;
-    guard_enter(&guard, store->maps);
-    if (sigsetjmp(guard.landing, 0) != 0) {
-        guard_leave(&guard);
-        return SEKALI_DAMAGED;
-    }
-    sekali_result result = store_has_moved(store) ? STORE_MOVED : step(store, argument, stripe);
-    guard_leave(&guard);
-    return result;
 }
 
 static sekali_result do_nothing(struct store *store, void *argument, unsigned stripe)

@@ -56,7 +56,7 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     lookup->cache = cache;
     lookup->key = key;
     lookup->policy = policy;
-    lookup->query.digest = lookup->digest;
+    lookup->query.id = &lookup->id;
     lookup->query.ttl_ms = policy->ttl_ms;
     lookup->query.stale_ms = policy->stale_ms;
     lookup->query.out = out;
@@ -70,7 +70,7 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
         value_clear(out);
     if (policy->report)
         clear_report(policy->report);
-    return digest_for_lookup(cache, key, lookup->digest);
+    return digest_for_lookup(cache, key, &lookup->id);
 }
 
 static uint64_t saved_microseconds(const struct lookup *lookup)
@@ -119,7 +119,7 @@ sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
     if (query->found == FOUND_CORRUPT && query->out) {
         count(store, key_space(store, lookup->key), SEKALI_CORRUPT);
         lookup->cause = SEKALI_CAUSE_OTHER;
-        result = entry_drop_corrupt(store, lookup->digest, query->txn);
+        result = entry_drop_corrupt(store, &lookup->id, query->txn);
         return result == SEKALI_DAMAGED ? result : SEKALI_OK;
     }
     if (lookup_has_value(lookup) && query->head.stamp == lookup->refused_stamp)
@@ -195,7 +195,7 @@ sekali_result lookup_note_miss(struct store *store, void *argument, unsigned str
     if (lookup->cause == SEKALI_CAUSE_NONE)
         lookup->cause = lookup->query.found <= FOUND_EXPIRED
                             ? SEKALI_CAUSE_EXPIRED
-                            : index_miss_cause(store, prefix_of(lookup->digest), counts);
+                            : index_miss_cause(store, lookup->id.locator, counts);
     if (lookup->policy->report)
         explain(store, lookup, lookup->policy->report);
     if (counts) {

@@ -11,7 +11,7 @@ struct lookup {
     sekali *cache;
     sekali_key *key;
     const sekali_policy *policy;
-    unsigned char digest[SEKALI_DIGEST_SIZE];
+    struct key_id id;
     struct query query;
     uint64_t data_id;        /* that the query was answered from */
     uint32_t refused_stamp;  /* of a value that the caller could not use */

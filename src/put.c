@@ -69,16 +69,15 @@ static sekali_result count_refusal(struct store *store, void *argument, unsigned
 sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_t size,
                          const sekali_policy *policy)
 {
-    unsigned char digest[SEKALI_DIGEST_SIZE];
+    struct key_id id;
     policy = policy ? policy : &default_policy;
-    struct offer offer = {.digest = digest,
+    struct offer offer = {.id = &id,
                           .data = data,
                           .size = size,
                           .tag = policy->tag,
                           .ttl_ms = policy->ttl_ms,
                           .stale_ms = policy->stale_ms};
-    sekali_result result =
-        data || size == 0 ? digest_for_storing(cache, key, digest) : SEKALI_INVALID;
+    sekali_result result = data || size == 0 ? digest_for_storing(cache, key, &id) : SEKALI_INVALID;
     if (result == SEKALI_OK)
         result = put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
     else
@@ -88,17 +87,17 @@ sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_
     return result;
 }
 
-static sekali_result delete_entry(struct store *store, void *digest, unsigned stripe)
+static sekali_result delete_entry(struct store *store, void *id, unsigned stripe)
 {
     (void)stripe;
-    return entry_delete(store, digest);
+    return entry_delete(store, id);
 }
 
 sekali_result sekali_delete(sekali *cache, sekali_key *key)
 {
-    unsigned char digest[SEKALI_DIGEST_SIZE];
-    sekali_result result = digest_for_lookup(cache, key, digest);
-    return result == SEKALI_OK ? handle_run_writer(cache, delete_entry, digest) : result;
+    struct key_id id;
+    sekali_result result = digest_for_lookup(cache, key, &id);
+    return result == SEKALI_OK ? handle_run_writer(cache, delete_entry, &id) : result;
 }
 
 static sekali_result read_largest(struct store *store, void *largest, unsigned stripe)

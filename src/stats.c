@@ -208,7 +208,7 @@ static sekali_entry_info describe_entry(const struct head *head, const char *nam
         .compute_seconds = head->compute_seconds,
         .ever_hit = head->ever_hit,
     };
-    memcpy(info.digest, head->digest, sizeof info.digest);
+    memcpy(info.digest, head->id.digest, sizeof info.digest);
     return info;
 }
 

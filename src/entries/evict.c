@@ -61,7 +61,7 @@ static void requeue(struct txn *txn, struct head *head, struct usage usage)
     unsigned char *space = txn_put(txn, key, record.size, FAR);
     if (space)
         memcpy(space, first_piece, record.size);
-    index_requeue(txn->store, prefix_of(head->digest), head->stamp);
+    index_requeue(txn->store, head->id.locator, head->stamp);
 }
 
 struct round {
@@ -145,7 +145,7 @@ static bool evict_least_valuable(struct round *round)
             continue;
 
         *floor_of(txn->store, queue) = within_region(front.major);
-        struct usage usage = index_usage(txn->store, prefix_of(head.digest), head.stamp);
+        struct usage usage = index_usage(txn->store, head.id.locator, head.stamp);
         if (usage.lately && round->harvest->requeued < MOST_REQUEUED) {
             requeue(txn, &head, usage);
             round->harvest->requeued++;

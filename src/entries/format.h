@@ -15,6 +15,7 @@
 #ifndef SEKALI_FORMAT_H
 #define SEKALI_FORMAT_H
 
+#include "key/key.h"
 #include "store/index.h"
 #include "store/pages.h"
 #include "system/checksum.h"
@@ -44,7 +45,7 @@ struct head {
     uint32_t check; /* of the rest of the head */
     float compute_seconds;
     uint64_t value_sum;
-    unsigned char digest[SEKALI_DIGEST_SIZE];
+    struct key_id id;
     uint64_t created_ms : 48, space : 8, tag : 8;
     uint64_t uptime_ms : 40,
         stale_seconds : 24; /* the writer's: how long to keep it past its TTL */
@@ -55,7 +56,7 @@ struct head {
     uint64_t sequence; /* not stored here, but in the record's key */
 };
 #define HEAD_BYTES offsetof(struct head, sequence)
-_Static_assert(HEAD_BYTES == 88, "the head has no padding");
+_Static_assert(HEAD_BYTES == 96, "the head has no padding");
 
 static inline uint64_t region_start(enum region region)
 {
@@ -72,9 +73,9 @@ static inline uint64_t within_region(uint64_t major)
     return major & (region_start(REGION_EXPIRY) - 1);
 }
 
-static inline uint64_t prefix_of(const unsigned char *digest)
+static inline uint64_t prefix_of(const struct key_id *id)
 {
-    return within_region(read_u64(digest));
+    return within_region(read_u64(id->digest));
 }
 
 static inline struct tree_key piece_key(uint64_t sequence, uint64_t number)

@@ -98,7 +98,7 @@ static sekali_result take(const struct store *store, struct query *query,
 
 static bool has_digest(const struct query *query)
 {
-    return memcmp(query->head.digest, query->digest, SEKALI_DIGEST_SIZE) == 0;
+    return memcmp(query->head.id.digest, query->id->digest, SEKALI_DIGEST_SIZE) == 0;
 }
 
 sekali_result entry_peek(const struct snapshot *snapshot, uint64_t sequence, struct record *record)
@@ -124,7 +124,7 @@ static sekali_result read_snapshot(const struct snapshot *snapshot, struct query
                                    struct record *record)
 {
     uint64_t sequence;
-    sekali_result result = entry_peek_name(snapshot, prefix_of(query->digest), &sequence);
+    sekali_result result = entry_peek_name(snapshot, prefix_of(query->id), &sequence);
     if (result == SEKALI_OK)
         result = entry_peek(snapshot, sequence, record);
     query->found = FOUND_NOTHING;
@@ -171,8 +171,8 @@ static uint64_t lines_of(const struct store *store, const struct record *record)
 
 sekali_result entry_read(const struct store *store, struct query *query)
 {
-    uint64_t prefix = prefix_of(query->digest);
-    struct sighting seen = index_find(store, prefix);
+    uint64_t locator = query->id->locator;
+    struct sighting seen = index_find(store, locator);
     /* The labels of a new data file say nothing of the old one. */
     if (store->control->identity.data_id != store->data_id)
         return STORE_MOVED;
@@ -190,7 +190,7 @@ sekali_result entry_read(const struct store *store, struct query *query)
     if (result == SEKALI_OK && query->found == FOUND_CORRUPT)
         result = ask_lmdb(store, query, &record);
     if (result == SEKALI_OK && query->found <= FOUND_STALE && query->out)
-        index_note_hit(&seen, prefix, query->head.stamp, record.address, lines_of(store, &record));
+        index_note_hit(&seen, locator, query->head.stamp, record.address, lines_of(store, &record));
     return result;
 }
 
@@ -254,5 +254,5 @@ sekali_result entries_list(const struct store *store, struct log_span *span,
 
 bool entry_was_hit(const struct store *store, const struct head *head)
 {
-    return head->ever_hit || index_usage(store, prefix_of(head->digest), head->stamp).ever;
+    return head->ever_hit || index_usage(store, head->id.locator, head->stamp).ever;
 }

@@ -13,7 +13,7 @@ enum found {
 };
 
 struct query {
-    const unsigned char *digest;
+    const struct key_id *id;
     int64_t ttl_ms;
     int64_t stale_ms;
     sekali_value *out; /* NULL only looks, and is no use of the entry */

@@ -51,7 +51,7 @@ static bool remove_value(struct txn *txn, uint64_t sequence)
 
 bool entry_remove(struct txn *txn, const struct head *head, enum fate fate, enum reach reach)
 {
-    index_take_down(txn->store, prefix_of(head->digest), fate);
+    index_take_down(txn->store, head->id.locator, fate);
     txn_delete(txn, piece_key(head->sequence, 0), reach);
     entry_tally(txn, head, -1);
     return layout_of(txn->store, head->size).pieces > 1 && remove_value(txn, head->sequence);
@@ -67,9 +67,8 @@ bool entry_remove_corrupt(struct txn *txn, uint64_t sequence)
 
 void entry_unlist(struct txn *txn, const struct head *head, enum region done)
 {
-    struct tree_key keys[] = {name_key(prefix_of(head->digest), head->sequence),
-                              {head->queue_major, head->sequence},
-                              {0}};
+    struct tree_key keys[] = {
+        name_key(prefix_of(&head->id), head->sequence), {head->queue_major, head->sequence}, {0}};
     size_t count = 2 + head_expiry_key(head, &keys[2]);
     for (size_t i = 0; i < count; i++) {
         if (region_of(keys[i].major) != done)
@@ -77,8 +76,9 @@ void entry_unlist(struct txn *txn, const struct head *head, enum region done)
     }
 }
 
-bool entry_remove_named(struct txn *txn, uint64_t prefix)
+bool entry_remove_named(struct txn *txn, const struct key_id *id)
 {
+    uint64_t prefix = prefix_of(id);
     struct record name = {.key = name_key(prefix, 0)};
     bool has_debris = false;
 
@@ -88,15 +88,15 @@ bool entry_remove_named(struct txn *txn, uint64_t prefix)
         enum presence presence = entry_find(txn, name.key.minor, &head);
         if (presence == ENTRY_CORRUPT)
             has_debris |= entry_remove_corrupt(txn, head.sequence);
-        if (presence != ENTRY_WHOLE || prefix_of(head.digest) != prefix)
+        if (presence != ENTRY_WHOLE || prefix_of(&head.id) != prefix)
             continue;
         has_debris |= entry_remove(txn, &head, FATE_OTHER, FAR);
         entry_unlist(txn, &head, REGION_NAMES);
         break;
     }
     /* Damage can hide a name from the tree while an address in the index still leads to a value. */
-    if (index_find(txn->store, prefix).slot)
-        index_take_down(txn->store, prefix, FATE_OTHER);
+    if (index_find(txn->store, id->locator).slot)
+        index_take_down(txn->store, id->locator, FATE_OTHER);
     return has_debris;
 }
 

@@ -26,8 +26,9 @@ bool entry_remove_corrupt(struct txn *txn, uint64_t sequence);
 /* Removes the name and the places in the queues, but for the one in `done`. */
 void entry_unlist(struct txn *txn, const struct head *head, enum region done);
 
-/* Removes all of whatever entry has the prefix, whole or not. Returns whether there is debris. */
-bool entry_remove_named(struct txn *txn, uint64_t prefix);
+/* Removes all of whatever entry has the key's prefix, whole or not. Returns whether there is
+ * debris. */
+bool entry_remove_named(struct txn *txn, const struct key_id *id);
 
 /* Removes debris until the transaction is spent. Returns whether it found any. */
 bool debris_clear(struct txn *txn);

@@ -20,7 +20,6 @@ enum {
 struct delivery {
     const struct offer *offer;
     struct layout layout;
-    uint64_t prefix;
     uint64_t sequence;
     uint64_t next_piece; /* after the head's, which an upload adds last */
     bool is_upload;
@@ -41,6 +40,7 @@ static struct head head_for(const struct offer *offer, uint64_t sequence)
     struct head head = {
         .compute_seconds = (float)offer->compute_seconds,
         .value_sum = offer->value_sum,
+        .id = *offer->id,
         .created_ms = (uint64_t)clock_ms(CLOCK_REALTIME),
         .space = offer->space,
         .tag = offer->tag,
@@ -53,7 +53,6 @@ static struct head head_for(const struct offer *offer, uint64_t sequence)
         .stamp = sequence & STAMP_MASK,
         .sequence = sequence,
     };
-    memcpy(head.digest, offer->digest, SEKALI_DIGEST_SIZE);
     return head;
 }
 
@@ -74,7 +73,7 @@ static void put_head(struct txn *txn, const struct delivery *delivery, struct he
 {
     struct tree_key expiry;
     size_t size = layout_offset(&delivery->layout, 1);
-    txn_put(txn, name_key(delivery->prefix, head->sequence), 0, FAR);
+    txn_put(txn, name_key(prefix_of(&head->id), head->sequence), 0, FAR);
     evict_enqueue(txn, head, uses);
     head->check = head_check(head);
     unsigned char *space =
@@ -106,8 +105,8 @@ static sekali_result finish(struct txn *txn, struct delivery *delivery)
     struct store *store = txn->store;
     const struct offer *offer = delivery->offer;
     struct head head = head_for(offer, delivery->sequence);
-    delivery->leaves_debris = entry_remove_named(txn, delivery->prefix);
-    unsigned uses = index_earned_count(store, delivery->prefix);
+    delivery->leaves_debris = entry_remove_named(txn, offer->id);
+    unsigned uses = index_earned_count(store, offer->id->locator);
     put_head(txn, delivery, &head, uses);
     put_pieces(txn, delivery, delivery->layout.pieces);
     if (delivery->is_upload)
@@ -115,8 +114,8 @@ static sekali_result finish(struct txn *txn, struct delivery *delivery)
     sekali_result result = txn_commit(txn);
     if (result != SEKALI_OK)
         return result;
-    markers_settle(store, offer->digest, offer->ticket);
-    index_put_up(store, delivery->prefix, head.stamp, uses);
+    markers_settle(store, offer->id->digest, offer->ticket);
+    index_put_up(store, offer->id->locator, head.stamp, uses);
     index_grow(store);
     return SEKALI_OK;
 }
@@ -175,7 +174,7 @@ sekali_result entries_clear_debris(struct store *store)
 
 /* A computation that failed to store removes only while it still owns the key. */
 struct removal {
-    const unsigned char *digest;
+    const struct key_id *id;
     const struct ticket *only_if_owned;
     const uint64_t *only_at_txn;
 };
@@ -183,24 +182,23 @@ struct removal {
 static sekali_result remove_key(struct store *store, struct removal removal)
 {
     struct snapshot snapshot;
-    uint64_t prefix = prefix_of(removal.digest);
     uint64_t sequence;
     sekali_result result = write_lock(store, &snapshot);
     if (result != SEKALI_OK)
         return result;
     if (!removal.only_if_owned && !removal.only_at_txn)
-        markers_settle(store, removal.digest, NULL);
+        markers_settle(store, removal.id->digest, NULL);
     bool applies = (!removal.only_if_owned || marker_is_mine(store, removal.only_if_owned)) &&
                    (!removal.only_at_txn || *removal.only_at_txn == snapshot.txn);
     /* With nothing to remove, it succeeds even where no transaction could. */
-    sekali_result sought = entry_peek_name(&snapshot, prefix, &sequence);
-    bool present = sought == SEKALI_OK || index_find(store, prefix).slot;
+    sekali_result sought = entry_peek_name(&snapshot, prefix_of(removal.id), &sequence);
+    bool present = sought == SEKALI_OK || index_find(store, removal.id->locator).slot;
     bool leaves_debris = false;
     if (sought == SEKALI_DAMAGED) {
         result = sought;
     } else if (present && applies) {
         struct txn txn = txn_begin(store, &snapshot, PATH_PAGES, false);
-        leaves_debris = entry_remove_named(&txn, prefix);
+        leaves_debris = entry_remove_named(&txn, removal.id);
         result = txn_commit(&txn);
     }
     gate_leave(&store->control->write_gate);
@@ -209,21 +207,20 @@ static sekali_result remove_key(struct store *store, struct removal removal)
     return result;
 }
 
-sekali_result entry_delete(struct store *store, const unsigned char *digest)
+sekali_result entry_delete(struct store *store, const struct key_id *id)
 {
-    return remove_key(store, (struct removal){.digest = digest});
+    return remove_key(store, (struct removal){.id = id});
 }
 
-sekali_result entry_drop_corrupt(struct store *store, const unsigned char *digest, uint64_t txn)
+sekali_result entry_drop_corrupt(struct store *store, const struct key_id *id, uint64_t txn)
 {
-    return remove_key(store, (struct removal){.digest = digest, .only_at_txn = &txn});
+    return remove_key(store, (struct removal){.id = id, .only_at_txn = &txn});
 }
 
 static sekali_result store_value(struct store *store, const struct offer *offer)
 {
     struct gate *upload_gate = &store->control->upload_gate;
-    struct delivery delivery = {offer, layout_of(store, offer->size), prefix_of(offer->digest),
-                                .next_piece = 1};
+    struct delivery delivery = {offer, layout_of(store, offer->size), .next_piece = 1};
     uint64_t batch_pieces = memory_txn_pages(&(struct snapshot){.store = store}) / 2;
     bool uploads = delivery.layout.pieces > batch_pieces;
     sekali_result result = uploads ? gate_enter(store, upload_gate) : SEKALI_OK;
@@ -245,8 +242,8 @@ sekali_result entry_write(struct store *store, const struct offer *offer)
         result == SEKALI_DAMAGED)
         return result;
     int error = errno;
-    sekali_result deleted = remove_key(
-        store, (struct removal){.digest = offer->digest, .only_if_owned = offer->ticket});
+    sekali_result deleted =
+        remove_key(store, (struct removal){.id = offer->id, .only_if_owned = offer->ticket});
     if (deleted != SEKALI_OK)
         return deleted;
     errno = error;

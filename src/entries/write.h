@@ -6,7 +6,7 @@
 #include "store/markers.h"
 
 struct offer {
-    const unsigned char *digest;
+    const struct key_id *id;
     const unsigned char *data;
     uint64_t size;
     uint64_t value_sum;
@@ -27,10 +27,10 @@ static inline uint64_t entry_largest_value(const struct store *store)
  * value, and the caller lands its own ticket. */
 sekali_result entry_write(struct store *store, const struct offer *offer);
 
-sekali_result entry_delete(struct store *store, const unsigned char *digest);
+sekali_result entry_delete(struct store *store, const struct key_id *id);
 
 /* Removes an entry that was found corrupt at this transaction, unless one has passed since. */
-sekali_result entry_drop_corrupt(struct store *store, const unsigned char *digest, uint64_t txn);
+sekali_result entry_drop_corrupt(struct store *store, const struct key_id *id, uint64_t txn);
 
 /* Clears all debris, in short transactions. */
 sekali_result entries_clear_debris(struct store *store);

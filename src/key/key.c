@@ -7,10 +7,13 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
+/* Part of the stored format, since it decides how the locator is made. */
 enum {
-    GATHERED_KEY_BYTES = 512
+    SHORT_KEY_BYTES = 240
 };
 
 static const size_t buffer_offsets[] = {
@@ -78,35 +81,49 @@ static size_t field_end(const sekali_key *key, const struct field *field)
     return (size_t)field->item + ITEM_HEADER_BYTES + key->encoded.data[field->item + 1];
 }
 
-/* Short keys are put in order on the stack, which is quicker than hashing piece by piece. */
-static void hash_shuffled(const sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE])
+/* Copies the fields in name order to `gathered`, or else adds them to `hash`. */
+static inline void put_in_order(const sekali_key *key, unsigned char *gathered, struct sha256 *hash)
 {
-    unsigned char gathered[GATHERED_KEY_BYTES];
-    struct sha256 hash;
-    bool fits = key->encoded.size <= sizeof gathered;
-    if (!fits)
-        key_sha256_start(&hash);
-    size_t start = 0, size = key->namespace_end, done = 0;
+    size_t start = 0, size = key->namespace_end;
     for (uint32_t at = key->order.first;; at = fields_of(key)[at].next) {
-        if (fits)
-            copy_short(gathered + done, key->encoded.data + start, size);
-        else
-            key_sha256_add(&hash, key->encoded.data + start, size);
-        done += size;
+        if (gathered) {
+            copy_short(gathered, key->encoded.data + start, size);
+            gathered += size;
+        } else {
+            key_sha256_add(hash, key->encoded.data + start, size);
+        }
         if (at == NO_FIELD)
             break;
         start = fields_of(key)[at].start;
         size = field_end(key, &fields_of(key)[at]) - start;
     }
-    if (fits)
-        key_sha256(gathered, done, digest);
-    else
-        key_sha256_finish(&hash, digest);
 }
 
-static sekali_result digest_key(sekali_key *key, const struct key_services *services,
-                                bool (*visit_inputs)(sekali_key *, const struct key_services *),
-                                unsigned char digest[SEKALI_DIGEST_SIZE])
+static void identify_long(const sekali_key *key, struct key_id *id)
+{
+    struct sha256 hash;
+    key_sha256_start(&hash);
+    put_in_order(key, NULL, &hash);
+    key_sha256_finish(&hash, id->digest);
+    key_id_locate(id);
+}
+
+static void identify_short(const sekali_key *key, const struct key_services *services,
+                           struct key_id *id)
+{
+    unsigned char gathered[SHORT_KEY_BYTES];
+    const unsigned char *message = key->order.shuffled ? gathered : key->encoded.data;
+    if (key->order.shuffled)
+        put_in_order(key, gathered, NULL);
+    id->locator = XXH3_64bits(message, key->encoded.size);
+    if (services && services->expect)
+        services->expect(services->cache, id->locator);
+    key_sha256(message, key->encoded.size, id->digest);
+}
+
+static sekali_result identify(sekali_key *key, const struct key_services *services,
+                              bool (*visit_inputs)(sekali_key *, const struct key_services *),
+                              struct key_id *id)
 {
     if (!key || key->error.status != SEKALI_OK)
         return sekali_key_status(key);
@@ -116,35 +133,35 @@ static sekali_result digest_key(sekali_key *key, const struct key_services *serv
     }
     if (key->inputs.size > 0 && !visit_inputs(key, services))
         return key->input_error.status;
-    if (key->order.shuffled)
-        hash_shuffled(key, digest);
+    if (key->encoded.size <= SHORT_KEY_BYTES)
+        identify_short(key, services, id);
     else
-        key_sha256(key->encoded.data, key->encoded.size, digest);
+        identify_long(key, id);
     return SEKALI_OK;
 }
 
-sekali_result key_resolve(sekali_key *key, const struct key_services *services,
-                          unsigned char digest[SEKALI_DIGEST_SIZE])
+sekali_result key_resolve(sekali_key *key, const struct key_services *services, struct key_id *id)
 {
-    return digest_key(key, services, key_read_inputs, digest);
+    return identify(key, services, key_read_inputs, id);
 }
 
-sekali_result key_confirm(sekali_key *key, const struct key_services *services,
-                          unsigned char digest[SEKALI_DIGEST_SIZE])
+sekali_result key_confirm(sekali_key *key, const struct key_services *services, struct key_id *id)
 {
-    return digest_key(key, services, key_check_inputs, digest);
+    return identify(key, services, key_check_inputs, id);
 }
 
 sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE])
 {
-    if (!key_has_files(key))
-        return key_resolve(key, NULL, digest);
+    struct key_id id;
     /* On a copy, so that a later put is still checked against the last lookup. */
-    sekali_key *copy = key_clone(key);
-    sekali_result result = key_resolve(copy, NULL, digest);
-    if (copy)
-        key->input_error = copy->input_error;
-    sekali_key_free(copy);
+    sekali_key *used = key_has_files(key) ? key_clone(key) : key;
+    sekali_result result = key_resolve(used, NULL, &id);
+    if (result == SEKALI_OK)
+        memcpy(digest, id.digest, sizeof id.digest);
+    if (used && used != key) {
+        key->input_error = used->input_error;
+        sekali_key_free(used);
+    }
     return result;
 }
 

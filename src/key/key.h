@@ -6,9 +6,25 @@
 #include "sekali.h"
 
 #include <stdbool.h>
+#include <string.h>
 
-/* Where file digests are remembered between calls. Both calls may fail silently. */
+/* Both parts depend on the key's encoding alone, and are stored. */
+struct key_id {
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    /* A quick hash, known long before the digest, that says where in memory to look. */
+    uint64_t locator;
+};
+
+/* For a digest that is not a short key's. */
+static inline void key_id_locate(struct key_id *id)
+{
+    memcpy(&id->locator, id->digest + sizeof id->locator, sizeof id->locator);
+}
+
 struct key_services {
+    /* Optional: told the locator early, so that a cache miss passes while SHA-256 runs. */
+    void (*expect)(void *cache, uint64_t locator);
+    /* Where file digests are remembered between calls. Both may fail silently. */
     bool (*recall)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], sekali_value *out);
     void (*remember)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], const void *data,
                      size_t size);
@@ -18,15 +34,13 @@ struct key_services {
     void *context;
 };
 
-/* For a lookup or a delete: reads the file fields, notes their state, and gives the digest.
+/* For a lookup or a delete: reads the file fields, notes their state, and gives the id.
  * `key` and `services` may be NULL. */
-sekali_result key_resolve(sekali_key *key, const struct key_services *services,
-                          unsigned char digest[SEKALI_DIGEST_SIZE]);
+sekali_result key_resolve(sekali_key *key, const struct key_services *services, struct key_id *id);
 
-/* For storing: the digest of the last key_resolve(), or SEKALI_INPUT_CHANGED if a file field was
+/* For storing: the id of the last key_resolve(), or SEKALI_INPUT_CHANGED if a file field was
  * touched since. Each resolve is confirmed once; without one, the files are read afresh. */
-sekali_result key_confirm(sekali_key *key, const struct key_services *services,
-                          unsigned char digest[SEKALI_DIGEST_SIZE]);
+sekali_result key_confirm(sekali_key *key, const struct key_services *services, struct key_id *id);
 
 bool key_has_files(const sekali_key *key);
 

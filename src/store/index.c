@@ -3,8 +3,8 @@
 #include "store/memory.h"
 
 enum {
-    /* With this many entries a bucket, one in fifty has no slot. */
-    GOOD_LOAD = 4,
+    /* With this many entries a bucket, one in two hundred has no slot. */
+    GOOD_LOAD = 3,
     STEP_BUCKETS = 32,
     SHRINK_STEP_BUCKETS = 2048,
     /* An evicted key that comes back within this many turnovers of the store was worth keeping. */
@@ -22,15 +22,15 @@ static uint64_t fingerprint_of(uint64_t label)
     return label >> FINGERPRINT_SHIFT;
 }
 
-static bool names(uint64_t label, uint64_t prefix)
+static bool names(uint64_t label, uint64_t locator)
 {
-    return fingerprint_of(label) == fingerprint_of(index_label(prefix, FATE_EMPTY, 0)) &&
+    return fingerprint_of(label) == fingerprint_of(index_label(locator, FATE_EMPTY, 0)) &&
            fate_of(label) != FATE_EMPTY;
 }
 
-static struct bucket *bucket_of(const struct store *store, uint64_t prefix)
+static struct bucket *bucket_of(const struct store *store, uint64_t locator)
 {
-    return &store->control->buckets[index_home(prefix, index_bucket_count(store))];
+    return &store->control->buckets[index_home(locator, index_bucket_count(store))];
 }
 
 static uint64_t now(const struct store *store)
@@ -43,10 +43,10 @@ static uint64_t entry_count(const struct store *store)
     return load_relaxed(&store->control->ledger.tallies[TALLY_ALL_ENTRIES]);
 }
 
-static struct slot *slot_of(struct bucket *bucket, uint64_t prefix)
+static struct slot *slot_of(struct bucket *bucket, uint64_t locator)
 {
     for (size_t i = 0; i < BUCKET_SLOTS; i++) {
-        if (names(bucket->slots[i].label, prefix))
+        if (names(bucket->slots[i].label, locator))
             return &bucket->slots[i];
     }
     return NULL;
@@ -74,27 +74,27 @@ static void fill(struct slot *slot, uint64_t label, uint64_t use)
     }
 }
 
-static void clear_spilled(struct bucket *bucket, uint64_t prefix)
+static void clear_spilled(struct bucket *bucket, uint64_t locator)
 {
     for (size_t word = 0; word < SPILL_WORDS; word++)
-        atomic_fetch_and(&bucket->spilled_hits[word], ~index_spill_bit(prefix, word));
+        atomic_fetch_and(&bucket->spilled_hits[word], ~index_spill_bit(locator, word));
 }
 
-struct usage index_usage(const struct store *store, uint64_t prefix, uint32_t stamp)
+struct usage index_usage(const struct store *store, uint64_t locator, uint32_t stamp)
 {
-    struct sighting seen = index_find(store, prefix);
+    struct sighting seen = index_find(store, locator);
     if (seen.slot && seen.stamp == stamp)
         return (struct usage){seen.use & USE_COUNT, seen.use & USE_EVER, seen.use & USE_LATELY};
     bool hit = false;
     for (size_t word = 0; word < SPILL_WORDS; word++)
-        hit |= (seen.bucket->spilled_hits[word] & index_spill_bit(prefix, word)) != 0;
+        hit |= (seen.bucket->spilled_hits[word] & index_spill_bit(locator, word)) != 0;
     return (struct usage){hit, hit, hit};
 }
 
-sekali_cause index_miss_cause(const struct store *store, uint64_t prefix, bool remember)
+sekali_cause index_miss_cause(const struct store *store, uint64_t locator, bool remember)
 {
-    struct bucket *bucket = bucket_of(store, prefix);
-    struct slot *slot = slot_of(bucket, prefix);
+    struct bucket *bucket = bucket_of(store, locator);
+    struct slot *slot = slot_of(bucket, locator);
     if (slot) {
         enum fate fate = fate_of(slot->label);
         if (fate == FATE_EVICTED)
@@ -104,14 +104,14 @@ sekali_cause index_miss_cause(const struct store *store, uint64_t prefix, bool r
     slot = remember ? spare_slot(bucket) : NULL;
     uint64_t label = slot ? slot->label : 0;
     if (slot && fate_of(label) != FATE_LIVE &&
-        atomic_compare_exchange_strong(&slot->label, &label, index_label(prefix, FATE_OTHER, 0)))
+        atomic_compare_exchange_strong(&slot->label, &label, index_label(locator, FATE_OTHER, 0)))
         store_relaxed(&slot->use, now(store) << USE_BITS);
     return SEKALI_CAUSE_UNIQUE;
 }
 
-unsigned index_earned_count(const struct store *store, uint64_t prefix)
+unsigned index_earned_count(const struct store *store, uint64_t locator)
 {
-    const struct slot *slot = slot_of(bucket_of(store, prefix), prefix);
+    const struct slot *slot = slot_of(bucket_of(store, locator), locator);
     if (!slot)
         return 0;
     uint64_t use = slot->use;
@@ -120,36 +120,36 @@ unsigned index_earned_count(const struct store *store, uint64_t prefix)
     return recent && (count > 0 || fate_of(slot->label) == FATE_EVICTED) ? count / 2 + 1 : 0;
 }
 
-void index_take_down(const struct store *store, uint64_t prefix, enum fate fate)
+void index_take_down(const struct store *store, uint64_t locator, enum fate fate)
 {
-    struct sighting seen = index_find(store, prefix);
+    struct sighting seen = index_find(store, locator);
     uint64_t use = now(store) << USE_BITS | (seen.use & USE_COUNT);
     struct slot *kept = seen.slot;
     /* A reader that missed during a put may have left a second slot. */
     for (struct slot *slot = seen.bucket->slots; slot < seen.bucket->slots + BUCKET_SLOTS; slot++) {
-        if (slot != seen.slot && names(slot->label, prefix))
+        if (slot != seen.slot && names(slot->label, locator))
             slot->label = 0;
     }
     if (!kept) {
-        clear_spilled(seen.bucket, prefix);
+        clear_spilled(seen.bucket, locator);
         kept = spare_slot(seen.bucket);
     }
-    fill(kept, index_label(prefix, fate, 0), use);
+    fill(kept, index_label(locator, fate, 0), use);
 }
 
-void index_put_up(const struct store *store, uint64_t prefix, uint32_t stamp, unsigned count)
+void index_put_up(const struct store *store, uint64_t locator, uint32_t stamp, unsigned count)
 {
-    struct sighting seen = index_find(store, prefix);
-    struct slot *slot = seen.slot ? seen.slot : slot_of(seen.bucket, prefix);
-    fill(slot ? slot : spare_slot(seen.bucket), index_label(prefix, FATE_LIVE, stamp), count);
+    struct sighting seen = index_find(store, locator);
+    struct slot *slot = seen.slot ? seen.slot : slot_of(seen.bucket, locator);
+    fill(slot ? slot : spare_slot(seen.bucket), index_label(locator, FATE_LIVE, stamp), count);
 }
 
-void index_requeue(const struct store *store, uint64_t prefix, uint32_t stamp)
+void index_requeue(const struct store *store, uint64_t locator, uint32_t stamp)
 {
-    struct sighting seen = index_find(store, prefix);
+    struct sighting seen = index_find(store, locator);
     if (!seen.slot || seen.stamp != stamp) {
-        clear_spilled(seen.bucket, prefix);
-        index_put_up(store, prefix, stamp, 1);
+        clear_spilled(seen.bucket, locator);
+        index_put_up(store, locator, stamp, 1);
         return;
     }
     uint64_t fade = (seen.use & USE_COUNT) / 4;

@@ -44,9 +44,9 @@ struct sighting {
     uint32_t epoch;
 };
 
-static inline uint64_t index_label(uint64_t prefix, enum fate fate, uint32_t stamp)
+static inline uint64_t index_label(uint64_t locator, enum fate fate, uint32_t stamp)
 {
-    return prefix << FINGERPRINT_SHIFT | (uint64_t)fate << STAMP_BITS | stamp;
+    return locator << FINGERPRINT_SHIFT | (uint64_t)fate << STAMP_BITS | stamp;
 }
 
 static inline uint64_t index_bucket_count(const struct store *store)
@@ -56,20 +56,20 @@ static inline uint64_t index_bucket_count(const struct store *store)
 }
 
 /* Linear hashing: the table grows and shrinks one bucket at a time. */
-static inline uint64_t index_home(uint64_t prefix, uint64_t count)
+static inline uint64_t index_home(uint64_t locator, uint64_t count)
 {
     uint64_t mask = UINT64_MAX >> __builtin_clzll(count);
-    return (prefix & mask) < count ? prefix & mask : prefix & mask >> 1;
+    return (locator & mask) < count ? locator & mask : locator & mask >> 1;
 }
 
-static inline struct sighting index_find(const struct store *store, uint64_t prefix)
+static inline struct sighting index_find(const struct store *store, uint64_t locator)
 {
     struct sighting seen = {
-        .bucket = &store->control->buckets[index_home(prefix, index_bucket_count(store))],
+        .bucket = &store->control->buckets[index_home(locator, index_bucket_count(store))],
         .epoch = store->control->identity.hint_epoch & EPOCH_MASK,
     };
     __builtin_prefetch(seen.bucket->spilled_hits);
-    uint64_t wanted = index_label(prefix, FATE_LIVE, 0);
+    uint64_t wanted = index_label(locator, FATE_LIVE, 0);
     size_t found = BUCKET_SLOTS;
     /* With no early exit, since the processor cannot guess where that would come. */
 #pragma GCC unroll 7
@@ -101,13 +101,13 @@ static inline size_t index_hint_lines(const struct sighting *seen)
 
 /* While an entry has no slot, a bit in each word says that it was hit. Either is enough, since
  * another entry may share one and clear it. */
-static inline uint64_t index_spill_bit(uint64_t prefix, size_t word)
+static inline uint64_t index_spill_bit(uint64_t locator, size_t word)
 {
-    return UINT64_C(1) << (prefix >> (40 + 6 * word) & 63);
+    return UINT64_C(1) << (locator >> (40 + 6 * word) & 63);
 }
 
 /* Once an entry is hot this writes nothing, so its readers share the cache line. */
-static inline void index_note_hit(const struct sighting *seen, uint64_t prefix, uint32_t stamp,
+static inline void index_note_hit(const struct sighting *seen, uint64_t locator, uint32_t stamp,
                                   uint64_t address, uint64_t lines)
 {
     if (seen->slot && seen->stamp == stamp) {
@@ -122,8 +122,8 @@ static inline void index_note_hit(const struct sighting *seen, uint64_t prefix, 
     }
     for (size_t word = 0; word < SPILL_WORDS; word++) {
         _Atomic uint64_t *bits = &seen->bucket->spilled_hits[word];
-        if (!(load_relaxed(bits) & index_spill_bit(prefix, word)))
-            atomic_fetch_or(bits, index_spill_bit(prefix, word));
+        if (!(load_relaxed(bits) & index_spill_bit(locator, word)))
+            atomic_fetch_or(bits, index_spill_bit(locator, word));
     }
 }
 
@@ -133,24 +133,24 @@ struct usage {
     bool lately; /* since it was last queued */
 };
 
-struct usage index_usage(const struct store *store, uint64_t prefix, uint32_t stamp);
+struct usage index_usage(const struct store *store, uint64_t locator, uint32_t stamp);
 
 /* Why a key that is not in LMDB misses. If `remember`, an unseen key is seen from now on. */
-sekali_cause index_miss_cause(const struct store *store, uint64_t prefix, bool remember);
+sekali_cause index_miss_cause(const struct store *store, uint64_t locator, bool remember);
 
 /* The calls below need the write gate. */
 
 /* The count of uses that a key about to be stored has earned before. */
-unsigned index_earned_count(const struct store *store, uint64_t prefix);
+unsigned index_earned_count(const struct store *store, uint64_t locator);
 
 /* Before the commit that removes or replaces the entry. */
-void index_take_down(const struct store *store, uint64_t prefix, enum fate fate);
+void index_take_down(const struct store *store, uint64_t locator, enum fate fate);
 
 /* After the commit that stored it. */
-void index_put_up(const struct store *store, uint64_t prefix, uint32_t stamp, unsigned count);
+void index_put_up(const struct store *store, uint64_t locator, uint32_t stamp, unsigned count);
 
 /* Clears `lately`, and lets old fame fade. */
-void index_requeue(const struct store *store, uint64_t prefix, uint32_t stamp);
+void index_requeue(const struct store *store, uint64_t locator, uint32_t stamp);
 
 /* Each moves the table a bounded step towards the size that it needs, and says if it did. */
 bool index_grow(struct store *store);

@@ -61,7 +61,7 @@ Test(fields, no_two_cuts_of_a_text_give_one_key)
 Test(fields, many_fields_give_one_key_in_any_order, .timeout = 60)
 {
     const int64_t count = 100000, strides[] = {1, count - 1, 61803};
-    digest digests[3];
+    struct key_id ids[3];
     sekali_key *key = sekali_key_new("t");
     for (int order = 0; order < 3; order++) {
         sekali_key_reset(key, "t");
@@ -70,8 +70,8 @@ Test(fields, many_fields_give_one_key_in_any_order, .timeout = 60)
             snprintf(name, sizeof name, "field %06d", (int)(at * strides[order] % count));
             sekali_key_str(key, name, name);
         }
-        cr_assert_eq(key_resolve(key, NULL, digests[order]), SEKALI_OK);
-        cr_assert_arr_eq(digests[order], digests[0], sizeof(digest));
+        cr_assert_eq(key_resolve(key, NULL, &ids[order]), SEKALI_OK);
+        cr_assert_arr_eq(&ids[order], &ids[0], sizeof *ids);
         struct key_field fields[2];
         cr_assert_eq(key_fields(key, fields, 2), (size_t)count);
         cr_assert_arr_eq(fields[1].name, "field 000001", 12);
@@ -82,11 +82,28 @@ Test(fields, many_fields_give_one_key_in_any_order, .timeout = 60)
     sekali_key_free(key);
 }
 
+Test(fields, the_locator_ignores_the_order_too_at_every_length)
+{
+    char text[256] = "";
+    sekali_key *key = sekali_key_new("t");
+    for (size_t size = 0; size < sizeof text; size++) {
+        struct key_id ids[2];
+        for (int order = 0; order < 2; order++) {
+            sekali_key_reset(key, "t");
+            sekali_key_strn(key, order ? "a" : "b", text, order ? size : 0);
+            sekali_key_strn(key, order ? "b" : "a", text, order ? 0 : size);
+            cr_assert_eq(key_resolve(key, NULL, &ids[order]), SEKALI_OK);
+        }
+        cr_assert_arr_eq(&ids[0], &ids[1], sizeof *ids);
+    }
+    sekali_key_free(key);
+}
+
 static void expect_invalid(sekali_key *key, const char *text)
 {
-    digest unused;
+    struct key_id unused;
     size_t size;
-    cr_expect_eq(key_resolve(key, NULL, unused), SEKALI_INVALID);
+    cr_expect_eq(key_resolve(key, NULL, &unused), SEKALI_INVALID);
     cr_expect(strstr(sekali_key_status_text(key), text), "%s", sekali_key_status_text(key));
     cr_expect(key_namespace(key, &size)[0] == 't' && size == 1);
     sekali_key_reset(key, "t");

@@ -17,7 +17,7 @@ static char directory[256];
 static sekali_key *key;
 static sekali_value record;
 static unsigned records_written;
-static unsigned char looked_up[SEKALI_DIGEST_SIZE];
+static struct key_id looked_up;
 
 /* A store with room for one record. */
 static bool recall(void *cache, const unsigned char *id, sekali_value *out)
@@ -78,17 +78,17 @@ TestSuite(memo, .init = on_disk, .fini = leave, .timeout = 60);
 static bool key_changed(void)
 {
     unsigned char before[SEKALI_DIGEST_SIZE];
-    memcpy(before, looked_up, sizeof before);
-    cr_assert_eq(key_resolve(key, &services, looked_up), SEKALI_OK, "%s",
+    memcpy(before, looked_up.digest, sizeof before);
+    cr_assert_eq(key_resolve(key, &services, &looked_up), SEKALI_OK, "%s",
                  sekali_key_status_text(key));
-    return memcmp(before, looked_up, sizeof before) != 0;
+    return memcmp(before, looked_up.digest, sizeof before) != 0;
 }
 
 static sekali_result confirm(void)
 {
-    unsigned char digest[SEKALI_DIGEST_SIZE];
-    sekali_result result = key_confirm(key, &services, digest);
-    cr_assert(result != SEKALI_OK || memcmp(digest, looked_up, sizeof digest) == 0);
+    struct key_id id;
+    sekali_result result = key_confirm(key, &services, &id);
+    cr_assert(result != SEKALI_OK || memcmp(&id, &looked_up, sizeof id) == 0);
     return result;
 }
 
@@ -157,7 +157,7 @@ Test(files, outputs_and_the_store_are_left_out)
 static void expect_refusal(const char *command, sekali_result result, const char *text)
 {
     shell(command);
-    cr_expect_eq(key_resolve(key, &services, looked_up), result, "%s", command);
+    cr_expect_eq(key_resolve(key, &services, &looked_up), result, "%s", command);
     cr_expect(strstr(sekali_key_status_text(key), text), "%s", sekali_key_status_text(key));
     shell("rm -rf in/odd");
     cr_expect_neq(confirm(), SEKALI_OK);
@@ -283,6 +283,6 @@ Test(memo, progress_is_reported_and_truncation_meanwhile_is_survived)
     services.hashing = truncate_input;
     services.context = &calls;
     sekali_key_file(key, "v", "huge");
-    cr_expect_eq(key_resolve(key, &services, looked_up), SEKALI_INPUT_CHANGED);
+    cr_expect_eq(key_resolve(key, &services, &looked_up), SEKALI_INPUT_CHANGED);
     cr_expect_geq(calls, 2);
 }
