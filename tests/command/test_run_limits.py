@@ -105,3 +105,12 @@ def test_little_address_space(sekali, megabytes):
 def test_a_working_directory_that_is_gone(sekali):
     done = sekali.shell("mkdir gone; cd gone; rmdir ../gone; sekali run echo a")
     assert done.stdout == b"a\n" and b"working directory" in done.stderr
+
+
+def test_a_damaged_store_is_replaced_with_a_word(sekali):
+    sekali("run", "--", "echo", "a")
+    (sekali.store / "sekali-1.control").write_bytes(b"damage" * 1000)
+    done = sekali("run", "--", "echo", "a")
+    assert done.stdout == b"a\n" and done.stderr.count(b"\n") == 1 and b"damaged" in done.stderr
+    assert sekali("run", "--", "echo", "a").stderr == b""
+    assert sekali.stats("echo")["hits"] == 1

@@ -32,11 +32,20 @@ static int keep_waiting(void *context, const sekali_flight_info *flight, double 
     return shares_pipeline_with((pid_t)flight->owner_pid);
 }
 
+/* Other trouble is told where it makes the command run uncached. */
+static void tell_of_damage(void *context, sekali_result trouble, const char *message)
+{
+    job *self = context;
+    if (trouble == SEKALI_DAMAGED)
+        because(&self->damage, "%s", message);
+}
+
 void job_open(job *self)
 {
     sekali_options options = SEKALI_OPTIONS_INIT;
     options.max_size = self->settings->common.max_size;
     options.hashing = show_hashing;
+ options.log = tell_of_damage;
     options.context = self;
     self->cache = sekali_open(self->settings->common.store, &options);
     self->key = command_key_build(self->settings, &self->executable);

@@ -117,8 +117,10 @@ static const char *cause_of_miss(const job *self)
 {
     if (self->refusal.text[0])
         return self->refusal.text;
-    if (self->report.impure)
-        return "--verify: " IMPURE;
+    if (self->damage.text[0])
+ return self->damage.text;
+ if (self->report.impure)
+ return "--verify: " IMPURE;
     if (self->report.verifying)
         return self->trouble.text[0] ? "--verify" : "--verify: the result is the same";
     return self->settings->force ? "--force" : self->report.why;
@@ -135,6 +137,8 @@ static void tell_of_miss(const job *self, bool noteworthy)
         say(IMPURE);
     else if (noteworthy)
         say("not stored: %s", trouble);
+    else if (self->damage.text[0])
+        say("%s", self->damage.text);
 }
 
 static int answer_miss(job *self)
