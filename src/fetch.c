@@ -13,12 +13,7 @@ enum {
     FAILURES_IN_A_ROW = 2,
 };
 
-enum role {
-    ROLE_UNDECIDED,
-    ROLE_SERVED,
-    ROLE_OWNER,
-    ROLE_WAITER
-};
+enum role { ROLE_UNDECIDED, ROLE_SERVED, ROLE_OWNER, ROLE_WAITER };
 
 struct fetch {
     struct lookup lookup;

@@ -17,10 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    CHECK_INTERVAL_MS = 100,
-    STEP_ATTEMPTS = 6
-};
+enum { CHECK_INTERVAL_MS = 100, STEP_ATTEMPTS = 6 };
 
 struct sekali {
     struct {
@@ -351,10 +348,7 @@ sekali_result sekali_status(sekali *cache)
 
 char *sekali_status_text(sekali *cache, char text[SEKALI_TEXT_SIZE])
 {
-    enum {
-        SHOWN_PATH = 200,
-        SHOWN_CAUSE = 300
-    };
+    enum { SHOWN_PATH = 200, SHOWN_CAUSE = 300 };
     sekali_result status = sekali_status(cache);
     pthread_mutex_lock(&registry_mutex);
     snprintf(text, SEKALI_TEXT_SIZE, "store %.*s: %.*s", SHOWN_PATH, sekali_path(cache),

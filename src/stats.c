@@ -146,9 +146,7 @@ sekali_result sekali_list_flights(sekali *cache, const char *name_space,
     return result == SEKALI_MISS ? SEKALI_OK : result;
 }
 
-enum {
-    ENTRY_BATCH = 256
-};
+enum { ENTRY_BATCH = 256 };
 
 struct entry_listing {
     struct selection selection;

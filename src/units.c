@@ -5,11 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    MINUTE_SECONDS = 60,
-    HOUR_SECONDS = 3600,
-    DAY_SECONDS = 86400
-};
+enum { MINUTE_SECONDS = 60, HOUR_SECONDS = 3600, DAY_SECONDS = 86400 };
 
 struct unit {
     const char *spellings; /* each followed by a space */

@@ -7,9 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum {
-    NOTICE_SECONDS = 5
-};
+enum { NOTICE_SECONDS = 5 };
 
 sekali_counter series_counter(enum series series)
 {

@@ -9,16 +9,9 @@
 
 #include <stdbool.h>
 
-enum {
-    HISTORY_LENGTH = 256
-};
+enum { HISTORY_LENGTH = 256 };
 
-enum series {
-    SERIES_HITS,
-    SERIES_MISSES,
-    SERIES_UNIQUE,
-    SERIES_COUNT
-};
+enum series { SERIES_HITS, SERIES_MISSES, SERIES_UNIQUE, SERIES_COUNT };
 
 /* A namespace, or the sum of them all. */
 struct row {

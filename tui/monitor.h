@@ -24,11 +24,7 @@ enum tab {
     TAB_COUNT
 };
 
-enum screen_kind {
-    SCREEN_LIST,
-    SCREEN_NAMESPACE,
-    SCREEN_HELP
-};
+enum screen_kind { SCREEN_LIST, SCREEN_NAMESPACE, SCREEN_HELP };
 
 struct item {
     const char *name_space;

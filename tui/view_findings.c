@@ -3,9 +3,7 @@
 
 #include <sys/param.h>
 
-enum {
-    INDENT = 2
-};
+enum { INDENT = 2 };
 
 enum length {
     LENGTH_FULL,    /* the kind, the message and the advice */

@@ -6,9 +6,7 @@
 #include "php_sekali.h"
 
 /* Copying this much again is cheaper than guarding an allocation against a fatal error. */
-enum {
-    SMALL_VALUE_BYTES = 1024
-};
+enum { SMALL_VALUE_BYTES = 1024 };
 
 /* One lookup. A small hit lands in `small`, any other straight in the string that is returned. */
 struct lookup {

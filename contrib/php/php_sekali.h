@@ -27,9 +27,7 @@ struct ext_store {
     char name[];
 };
 
-enum {
-    EXT_MAX_NOTICES = 64
-};
+enum { EXT_MAX_NOTICES = 64 };
 
 /* One set for each thread of a thread-safe PHP. */
 ZEND_BEGIN_MODULE_GLOBALS(sekali)

@@ -3,9 +3,7 @@
 #include "php_sekali.h"
 
 /* Bounds the descriptors and mappings of a worker that serves many sites. */
-enum {
-    MAX_IDLE_STORES = 32
-};
+enum { MAX_IDLE_STORES = 32 };
 
 const char *ext_absolute_path(const char *path, char buffer[MAXPATHLEN])
 {

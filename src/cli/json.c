@@ -7,10 +7,7 @@
 #include "outcome.h"
 
 /* Fewer digits than a double has, so that 0.1 is not shown as 0.10000000000000001. */
-enum {
-    SIGNIFICANT_DIGITS = 15,
-    INDENT_COLUMNS = 2
-};
+enum { SIGNIFICANT_DIGITS = 15, INDENT_COLUMNS = 2 };
 
 json_t *text_to_json(const char *text)
 {

@@ -5,9 +5,7 @@
 #include <jansson.h>
 
 /* Of the documents. It changes only if a member goes or changes its meaning. */
-enum {
-    DOCUMENT_VERSION = 1
-};
+enum { DOCUMENT_VERSION = 1 };
 
 /* A string of users' bytes. */
 json_t *text_to_json(const char *text);

@@ -11,9 +11,7 @@
 /* The namespace comes last, where its width does not matter. */
 #define ROW_FORMAT "%-12.12s  %9s  %8s  %8s  %-3s  %s\n"
 
-enum {
-    DIGEST_TEXT_SIZE = 2 * SEKALI_DIGEST_SIZE + 1
-};
+enum { DIGEST_TEXT_SIZE = 2 * SEKALI_DIGEST_SIZE + 1 };
 
 typedef struct listing {
     bool json;

@@ -8,9 +8,7 @@
 #include "outcome.h"
 #include "stats.h"
 
-enum {
-    METRIC_BYTES = 96
-};
+enum { METRIC_BYTES = 96 };
 
 static void print_label(const char *label, const char *value)
 {

@@ -9,10 +9,7 @@
 
 #define NAMESPACE_ROW "%9s %10s %11s %9s %9s  %s\n"
 
-enum {
-    NAME_COLUMNS = 26,
-    INDENT_COLUMNS = 2
-};
+enum { NAME_COLUMNS = 26, INDENT_COLUMNS = 2 };
 
 typedef char cell[SEKALI_UNIT_TEXT_SIZE];
 

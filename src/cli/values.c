@@ -16,9 +16,7 @@
     "The key is the namespace and the fields, in any order. NAME=VALUE is a text\n"                \
     "field, and NAME:=42 an integer field.\n"
 
-enum {
-    READ_BYTES = 128 << 10
-};
+enum { READ_BYTES = 128 << 10 };
 
 static int64_t parse_integer(const subcommand *command, const char *field, const char *digits)
 {

@@ -33,9 +33,7 @@ enum region {
     REGION_NAMES,
     REGION_LOG
 };
-enum {
-    REGION_SHIFT = 61
-};
+enum { REGION_SHIFT = 61 };
 
 #define TTL_NONE ((UINT64_C(1) << 46) - 1)
 #define STALE_UNBOUNDED ((UINT32_C(1) << 24) - 1)

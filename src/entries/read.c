@@ -7,14 +7,10 @@
 #include "value.h"
 
 /* Of the next piece. More only fills the processor's queue. */
-enum {
-    PREFETCHED_BYTES = 2048
-};
+enum { PREFETCHED_BYTES = 2048 };
 
 /* A reader that writers overtake this often in a row reports a miss. */
-enum {
-    READ_ATTEMPTS = 32
-};
+enum { READ_ATTEMPTS = 32 };
 
 static enum found judge(const struct query *query)
 {
@@ -208,9 +204,7 @@ struct log_span entries_so_far(const struct snapshot *snapshot)
 static sekali_result list_snapshot(const struct snapshot *snapshot, struct log_span *span,
                                    struct listed_entry *entries, size_t room, size_t *count)
 {
-    enum {
-        PIECES_WORTH_A_SEEK = 8
-    };
+    enum { PIECES_WORTH_A_SEEK = 8 };
     struct cursor cursor;
     struct record record;
     sekali_result result = pages_seek(snapshot, &cursor, piece_key(span->next, 0), &record);

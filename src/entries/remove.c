@@ -4,9 +4,7 @@
 #include "store/gate.h"
 
 /* Removing this many costs less than leaving them for later. */
-enum {
-    FEW_PIECES = 6
-};
+enum { FEW_PIECES = 6 };
 
 enum presence entry_find(struct txn *txn, uint64_t sequence, struct head *head)
 {

@@ -6,11 +6,7 @@
 #include "store/index.h"
 #include "store/txn.h"
 
-enum presence {
-    ENTRY_ABSENT,
-    ENTRY_WHOLE,
-    ENTRY_CORRUPT
-};
+enum presence { ENTRY_ABSENT, ENTRY_WHOLE, ENTRY_CORRUPT };
 
 /* Sets at least the head's sequence. */
 enum presence entry_find(struct txn *txn, uint64_t sequence, struct head *head);

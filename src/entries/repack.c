@@ -46,11 +46,7 @@ static bool is_thin(const struct store *store, const struct run *run)
     return per_leaf > 1 && run->records / (per_leaf - 1) + 1 < run->leaves;
 }
 
-enum pass {
-    COUNT_OVERFLOWS,
-    DELETE,
-    ADD
-};
+enum pass { COUNT_OVERFLOWS, DELETE, ADD };
 
 /* The snapshot's pages stay intact during the transaction, so the records are copied from there. */
 static uint64_t pass_over(const struct snapshot *snapshot, const struct run *run, enum pass pass,

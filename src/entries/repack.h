@@ -9,10 +9,7 @@
 #include "store/pages.h"
 
 /* How many runs of leaves a step may look at. */
-enum {
-    REPACK_GLANCE = 1,
-    REPACK_SWEEP = 64
-};
+enum { REPACK_GLANCE = 1, REPACK_SWEEP = 64 };
 
 /* Repacks, in at most one transaction, thin leaves from `hand` on, and moves it past them: back
  * to zero at the end of the tree. Needs the write gate. */

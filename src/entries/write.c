@@ -13,9 +13,7 @@
 #include <errno.h>
 
 /* What changing the records of one entry touches beside its pieces, at most. */
-enum {
-    PATH_PAGES = 24
-};
+enum { PATH_PAGES = 24 };
 
 struct delivery {
     const struct offer *offer;

@@ -4,9 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    FIRST_CAPACITY_BYTES = 256
-};
+enum { FIRST_CAPACITY_BYTES = 256 };
 
 bool buffer_grow(struct buffer *buffer, size_t extra)
 {

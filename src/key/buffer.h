@@ -28,9 +28,9 @@ static inline void copy_short(unsigned char *out, const void *data, size_t size)
     const unsigned char *in = data;
     if (size >= 16) {
         for (size_t at = 0; at + 16 < size; at += 16) {
- __asm__("" : "+r"(at)); /* or gcc makes the loop a slow `rep movs` */
- memcpy(out + at, in + at, 16);
-}
+            __asm__("" : "+r"(at)); /* or gcc makes the loop a slow `rep movs` */
+            memcpy(out + at, in + at, 16);
+        }
         memcpy(out + size - 16, in + size - 16, 16);
     } else if (size >= 8) {
         memcpy(out, in, 8);
@@ -45,9 +45,7 @@ static inline void copy_short(unsigned char *out, const void *data, size_t size)
     }
 }
 
-enum {
-    VARINT_MAX_BYTES = 10
-};
+enum { VARINT_MAX_BYTES = 10 };
 
 /* Unsigned LEB128. Returns the end of what it wrote. */
 static inline unsigned char *put_varint(unsigned char *out, uint64_t number)

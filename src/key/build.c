@@ -10,9 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    SHOWN_NAME_BYTES = 200
-};
+enum { SHOWN_NAME_BYTES = 200 };
 
 bool key_fail(struct key_error *error, sekali_result status, const char *format, ...)
 {

@@ -4,10 +4,7 @@
 #include "parallel.h"
 #include "sha256.h"
 
-enum {
-    BATCH_CHUNKS = 512,
-    BATCH_BYTES = BATCH_CHUNKS * CONTENT_CHUNK_BYTES
-};
+enum { BATCH_CHUNKS = 512, BATCH_BYTES = BATCH_CHUNKS * CONTENT_CHUNK_BYTES };
 
 struct batch {
     content_chunk_hasher *hash_chunk;

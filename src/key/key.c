@@ -12,9 +12,7 @@
 #include <xxhash.h>
 
 /* Part of the stored format, since it decides how the locator is made. */
-enum {
-    SHORT_KEY_BYTES = 240
-};
+enum { SHORT_KEY_BYTES = 240 };
 
 static const size_t buffer_offsets[] = {
     offsetof(sekali_key, encoded), offsetof(sekali_key, fields),   offsetof(sekali_key, inputs),

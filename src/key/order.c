@@ -5,9 +5,7 @@
  * arrival is quadratic. */
 #include "layout.h"
 
-enum {
-    WALKED_FIELDS = 16
-};
+enum { WALKED_FIELDS = 16 };
 
 /* Names are short, so a loop beats a call to memcmp(). */
 static int compare_whole_names(const sekali_key *key, const struct field *a, const struct field *b)

@@ -7,9 +7,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum {
-    WORKER_STACK_BYTES = 256 << 10
-};
+enum { WORKER_STACK_BYTES = 256 << 10 };
 
 struct team {
     parallel_task *run;

@@ -5,9 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum {
-    PARALLEL_MAX_WORKERS = 64
-};
+enum { PARALLEL_MAX_WORKERS = 64 };
 
 /* Worker 0 is the calling thread. False keeps further tasks from starting. */
 typedef bool parallel_task(void *context, size_t task, unsigned worker);

@@ -4,10 +4,7 @@
 
 #include "layout.h"
 
-enum {
-    PATTERN_MAX_PARTS = 62,
-    PATTERN_MAX_ALTERNATIVES = 1024
-};
+enum { PATTERN_MAX_PARTS = 62, PATTERN_MAX_ALTERNATIVES = 1024 };
 
 /* A pattern without braces: a literal root, then a part for each level below it. */
 struct pattern {

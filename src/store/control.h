@@ -153,13 +153,9 @@ struct control {
 #define CONTROL_FIRST_SIZE (sizeof(struct control) + FIRST_BUCKETS * sizeof(struct bucket))
 
 /* The index takes at most this share of the limit. */
-enum {
-    INDEX_SHARE_DIVISOR = 4
-};
+enum { INDEX_SHARE_DIVISOR = 4 };
 
-enum {
-    SEAL_BITS = 24
-};
+enum { SEAL_BITS = 24 };
 
 static inline uint64_t seal(uint64_t number)
 {

@@ -5,9 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    SUFFIX_LENGTH = sizeof "~12345678" - 1
-};
+enum { SUFFIX_LENGTH = sizeof "~12345678" - 1 };
 
 static uint64_t hash_of(const char *name, size_t size)
 {

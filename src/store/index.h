@@ -10,13 +10,7 @@
 
 #include "store/store.h"
 
-enum fate {
-    FATE_EMPTY,
-    FATE_EVICTED,
-    FATE_EXPIRED,
-    FATE_OTHER,
-    FATE_LIVE
-};
+enum fate { FATE_EMPTY, FATE_EVICTED, FATE_EXPIRED, FATE_OTHER, FATE_LIVE };
 
 enum {
     /* A label is fingerprint, fate, stamp. */

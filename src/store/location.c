@@ -12,10 +12,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-enum {
-    WRITABLE_BY_OTHERS = S_IWGRP | S_IWOTH,
-    DEEPEST_SYMLINK = 8
-};
+enum { WRITABLE_BY_OTHERS = S_IWGRP | S_IWOTH, DEEPEST_SYMLINK = 8 };
 
 __attribute__((format(printf, 3, 4))) static sekali_result
 refuse(sekali_result result, char why[SEKALI_TEXT_SIZE], const char *format, ...)
@@ -164,11 +161,7 @@ static sekali_result check_users_directory(const struct location *location, char
 /* Their mappings and locks are not shared between hosts, or not known to be. */
 static bool is_remote(uint32_t type)
 {
-    enum {
-        LUSTRE = 0x0BD00BD0,
-        GFS2 = 0x01161970,
-        GPFS = 0x47504653
-    };
+    enum { LUSTRE = 0x0BD00BD0, GFS2 = 0x01161970, GPFS = 0x47504653 };
     static const uint32_t remote[] = {
         NFS_SUPER_MAGIC,
         SMB_SUPER_MAGIC,

@@ -8,9 +8,7 @@
 #include <stdbool.h>
 
 /* Leaves room for the names of the store's files. */
-enum {
-    LOCATION_PATH_SIZE = PATH_MAX - 64
-};
+enum { LOCATION_PATH_SIZE = PATH_MAX - 64 };
 
 struct location {
     char path[LOCATION_PATH_SIZE]; /* absolute */

@@ -119,9 +119,7 @@ static void punch_pages(const struct store *store, int fd, uint64_t first, uint6
 static void punch_listed(const struct snapshot *snapshot, int fd, const unsigned char *numbers,
                          size_t count)
 {
-    enum {
-        FIRST_DATA_PAGE = 2
-    };
+    enum { FIRST_DATA_PAGE = 2 };
     uint64_t first = 0;
     uint64_t end = 0;
     for (size_t i = 0; i < count; i++) {

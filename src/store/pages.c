@@ -5,13 +5,7 @@
 #define LMDB_MAGIC UINT32_C(0xBEEFC0DE)
 #define NO_PAGE UINT64_MAX
 
-enum {
-    PAGE_BRANCH = 1,
-    PAGE_LEAF = 2,
-    NODE_OVERFLOWS = 1,
-    META_PAGES = 2,
-    DEEPEST_TREE = 16
-};
+enum { PAGE_BRANCH = 1, PAGE_LEAF = 2, NODE_OVERFLOWS = 1, META_PAGES = 2, DEEPEST_TREE = 16 };
 
 struct page_header {
     uint64_t number;
@@ -32,10 +26,7 @@ struct meta {
 };
 
 /* The free list's keys are native numbers of 8 bytes. */
-enum tree {
-    MAIN_TREE,
-    FREE_LIST
-};
+enum tree { MAIN_TREE, FREE_LIST };
 
 static uint16_t read_u16(const unsigned char *even_address)
 {

@@ -7,10 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum {
-    ANCHOR_BYTES = 1,
-    SESSION_BITS = 31
-};
+enum { ANCHOR_BYTES = 1, SESSION_BITS = 31 };
 
 pthread_mutex_t session_mutex = PTHREAD_MUTEX_INITIALIZER;
 

@@ -12,9 +12,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum {
-    ATTACH_ATTEMPTS = 8
-};
+enum { ATTACH_ATTEMPTS = 8 };
 
 static bool is_sealed(uint64_t sealed, uint64_t least, uint64_t most)
 {

@@ -20,13 +20,8 @@ struct file_id {
     ino_t inode;
 };
 
-enum {
-    MAP_CONTROL,
-    MAP_DATA
-};
-enum {
-    LARGEST_PAGE_BYTES = 32768
-}; /* of LMDB */
+enum { MAP_CONTROL, MAP_DATA };
+enum { LARGEST_PAGE_BYTES = 32768 }; /* of LMDB */
 
 struct store {
     struct control *control;

@@ -9,13 +9,9 @@
 #include "system/host.h"
 
 /* No step of a transaction changes more rows than this. */
-enum {
-    TALLIES_PER_STEP = 8
-};
+enum { TALLIES_PER_STEP = 8 };
 
-enum {
-    COPY_CHECK_TXNS = 16
-};
+enum { COPY_CHECK_TXNS = 16 };
 
 /* The pending rows hold new values, not differences, so a successor can apply them again. */
 static void publish(struct ledger *ledger, uint64_t last_txn)

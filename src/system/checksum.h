@@ -10,9 +10,7 @@
 
 /* A value is summed block by block, so that a reader can sum what it has just copied while that
  * is still in the processor's nearest cache. */
-enum {
-    CHECKSUM_BLOCK_BYTES = 8192
-};
+enum { CHECKSUM_BLOCK_BYTES = 8192 };
 
 /* Continues `sum`, which starts at 0. Every call but the last takes whole blocks. */
 uint64_t checksum_extend(uint64_t sum, const void *data, size_t size);

@@ -9,9 +9,7 @@
 #define NS_PER_SECOND INT64_C(1000000000)
 
 /* The coarse clocks are four times as fast to read, and trail by less than this. */
-enum {
-    COARSE_CLOCK_LAG_MS = 50
-};
+enum { COARSE_CLOCK_LAG_MS = 50 };
 
 static inline int64_t clock_ns(clockid_t clock)
 {

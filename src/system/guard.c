@@ -7,9 +7,7 @@
 _Thread_local struct guard *guard_current;
 
 static const int fault_signals[] = {SIGBUS, SIGSEGV, SIGFPE};
-enum {
-    FAULT_SIGNALS = sizeof fault_signals / sizeof *fault_signals
-};
+enum { FAULT_SIGNALS = sizeof fault_signals / sizeof *fault_signals };
 static struct sigaction hosts_actions[FAULT_SIGNALS];
 
 static bool was_sent(const siginfo_t *info)

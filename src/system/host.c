@@ -143,9 +143,7 @@ char host_thread_state(int32_t tid)
 
 bool host_is_ancestor(int32_t pid)
 {
-    enum {
-        DEEPEST = 256
-    };
+    enum { DEEPEST = 256 };
     long ancestor = getppid();
     for (int depth = 0; ancestor > 0 && depth < DEEPEST; depth++) {
         if (ancestor == pid)

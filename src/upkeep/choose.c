@@ -207,9 +207,7 @@ static void evict_if_over(struct txn *txn, struct upkeep *upkeep, struct tree_ke
 
 sekali_result upkeep_sweep(struct store *store, struct snapshot *snapshot, struct upkeep *upkeep)
 {
-    enum {
-        RECORDS_AT_A_TIME = 2048
-    };
+    enum { RECORDS_AT_A_TIME = 2048 };
     struct cursor cursor;
     struct record record;
     sekali_result found = pages_seek(snapshot, &cursor, upkeep->phase.hand, &record);

@@ -11,9 +11,7 @@
 #include <unistd.h>
 
 /* Fewer free pages than this are not worth a new file. */
-enum {
-    WORTH_A_NEW_FILE_PAGES = 256
-};
+enum { WORTH_A_NEW_FILE_PAGES = 256 };
 
 sekali_result upkeep_set_limit(struct store *store, struct snapshot *snapshot,
                                struct upkeep *upkeep)
@@ -113,9 +111,7 @@ sekali_result upkeep_compact(struct store *store, struct snapshot *snapshot, str
 /* What the last transaction freed can be given back only after one more. */
 static sekali_result pass_a_transaction(struct store *store, struct snapshot *snapshot)
 {
-    enum {
-        PAGES = 16
-    };
+    enum { PAGES = 16 };
     struct tree_key scratch = debris_key(0);
     struct txn txn = txn_begin(store, snapshot, PAGES, false);
     txn_put(&txn, scratch, 0, FAR);

@@ -7,10 +7,7 @@
 #include "handle.h"
 #include "store/copy.h"
 
-enum {
-    UPKEEP_BATCH = 512,
-    KEPT_BITS = 1 << 24
-};
+enum { UPKEEP_BATCH = 512, KEPT_BITS = 1 << 24 };
 
 struct upkeep;
 

@@ -44,10 +44,7 @@ extern const struct peer sekali_peer, lmdb_peer, file_peer, memcpy_peer, redis_p
 /* What memcached holds for items. It takes a page for each class of sizes, even past its limit. */
 uint64_t memcached_bytes_taken(void);
 
-enum {
-    MAX_PEERS = 6,
-    KEY_TEXT_SIZE = 64
-};
+enum { MAX_PEERS = 6, KEY_TEXT_SIZE = 64 };
 
 /* Starts those that the settings name, and returns how many. */
 size_t start_peers(const struct peer *chosen[MAX_PEERS]);

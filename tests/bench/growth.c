@@ -5,9 +5,7 @@
 
 static const int64_t ROUND_NS = 10 * MILLISECOND_NS;
 
-enum {
-    MAX_CALLS = 2000
-};
+enum { MAX_CALLS = 2000 };
 
 size_t expiring_among(size_t keys)
 {

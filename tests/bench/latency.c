@@ -18,12 +18,7 @@ enum {
 
 /* ---- Waking: from just before the owner's last step until the waiter has returned ---- */
 
-enum handover {
-    BY_SEKALI,
-    BY_FLOCK,
-    BY_FLOCK_AND_FILE,
-    HANDOVER_COUNT
-};
+enum handover { BY_SEKALI, BY_FLOCK, BY_FLOCK_AND_FILE, HANDOVER_COUNT };
 
 static struct samples *delays[HANDOVER_COUNT];
 static _Atomic int64_t *ended_at;

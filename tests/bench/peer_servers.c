@@ -14,10 +14,7 @@
 #define REDIS_SOCKET "./redis.socket"
 #define MEMCACHED_SOCKET "./memcached.socket"
 
-enum {
-    START_UP_MS = 10000,
-    ARGUMENT_SIZE = 32
-};
+enum { START_UP_MS = 10000, ARGUMENT_SIZE = 32 };
 
 static void serve(const char *const command[], const char *socket_path)
 {

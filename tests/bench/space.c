@@ -7,10 +7,7 @@
 
 #include "bench.h"
 
-enum {
-    REPLAYERS = 4,
-    SHARE_SAMPLES = 100
-};
+enum { REPLAYERS = 4, SHARE_SAMPLES = 100 };
 
 static uint32_t *requests, *sorted_requests;
 static size_t request_count;

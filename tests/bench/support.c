@@ -14,9 +14,7 @@
 
 #include "bench.h"
 
-enum {
-    MAX_WORKERS = 4
-};
+enum { MAX_WORKERS = 4 };
 
 static pthread_barrier_t *barrier;
 static void (*thread_work)(unsigned worker);

@@ -8,11 +8,7 @@
 
 #include "escape.h"
 
-enum {
-    ROUNDS = 20000,
-    MOST_PIECES = 8,
-    TEXT_BYTES = 64
-};
+enum { ROUNDS = 20000, MOST_PIECES = 8, TEXT_BYTES = 64 };
 
 Test(escape, examples)
 {

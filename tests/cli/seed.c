@@ -9,11 +9,7 @@
 
 #include "sekali.h"
 
-enum {
-    VISITS = 2000,
-    VISITS_PER_TOTAL = 2,
-    COMPUTE_FAILED = 1
-};
+enum { VISITS = 2000, VISITS_PER_TOTAL = 2, COMPUTE_FAILED = 1 };
 
 static int put_entries(sekali *cache, sekali_key *key, long count)
 {

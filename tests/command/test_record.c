@@ -10,10 +10,7 @@
 #include "command_key.h"
 #include "outputs.h"
 
-enum {
-    PARSE_ROUNDS = 100000,
-    RESTORE_ROUNDS = 3000
-};
+enum { PARSE_ROUNDS = 100000, RESTORE_ROUNDS = 3000 };
 
 static char root[] = "/dev/shm/sekali-test-XXXXXX";
 static unsigned seed = 1;

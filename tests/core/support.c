@@ -97,9 +97,7 @@ uint64_t next_random(uint64_t *state)
 
 const unsigned char *bytes_for(uint64_t seed, size_t size)
 {
-    enum {
-        STRIDE = 64
-    };
+    enum { STRIDE = 64 };
     static _Thread_local size_t capacity;
     if (capacity < size + STRIDE) {
         free(pattern);
@@ -183,9 +181,7 @@ static int start_together(int number)
 
 void run_children(int count, int (*body)(int number))
 {
-    enum {
-        MOST = 64
-    };
+    enum { MOST = 64 };
     pid_t children[MOST];
     cr_assert_leq(count, MOST);
     cr_assert_eq(pipe(starting_line), 0);

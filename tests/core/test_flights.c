@@ -61,9 +61,7 @@ static sekali_result commit(sekali_flight *flight)
     return sekali_commit(flight, bytes_for(1, 100), 100, SEKALI_TAG_RAW);
 }
 
-enum {
-    WAITERS = 4
-};
+enum { WAITERS = 4 };
 static pid_t waiters[WAITERS];
 
 static void start_waiters(int (*body)(int))
@@ -99,9 +97,7 @@ Test(flights, one_cold_key_is_computed_once)
     cr_assert_eq(counter(SEKALI_COALESCED), 31);
 }
 
-enum {
-    RACED_KEYS = 5000
-};
+enum { RACED_KEYS = 5000 };
 
 static int fetch_every_key(int unused)
 {

@@ -146,10 +146,7 @@ Test(limit, a_flood_of_large_values_spares_the_hot_and_the_costly)
 
 Test(limit, a_new_hot_set_displaces_an_old_one)
 {
-    enum {
-        SET = 1200,
-        ROUNDS = 12
-    };
+    enum { SET = 1200, ROUNDS = 12 };
     open_store(8 * MIB);
     for (int64_t first = 0; first <= SET; first += SET) {
         int hit_count = 0;
@@ -164,9 +161,7 @@ Test(limit, a_new_hot_set_displaces_an_old_one)
 
 Test(limit, expired_entries_go_first_and_misses_say_why)
 {
-    enum {
-        EACH = 700
-    };
+    enum { EACH = 700 };
     open_store(8 * MIB);
     for (int64_t id = 0; id < 2 * EACH; id++)
         put_with_ttl(id, 3900, id < EACH ? SEKALI_FOREVER : 100000);

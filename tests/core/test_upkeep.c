@@ -209,9 +209,7 @@ Test(upkeep, resizing_goes_both_ways_and_keeps_what_was_hit)
     cr_assert_eq(sekali_resize(cache, 4 * MIB - 1), SEKALI_INVALID);
 }
 
-enum {
-    MODEL_KEYS = 3000
-};
+enum { MODEL_KEYS = 3000 };
 
 /* Its keys are its own and never evicted, so it knows what each get must give. */
 static int follow_a_model(int number)

@@ -147,9 +147,7 @@ Test(values, a_hit_makes_no_system_call)
     cr_assert_eq(wait_for_exit(spawn(hit_under_seccomp, 0)), 0);
 }
 
-enum {
-    LOOKUPS_EACH = 20000
-};
+enum { LOOKUPS_EACH = 20000 };
 
 static void *look_up_many(void *number)
 {
@@ -183,9 +181,7 @@ Test(values, counters_are_exact_under_concurrency)
 
 Test(values, namespaces_past_the_limit_still_cache_and_are_pooled)
 {
-    enum {
-        EXTRA = 20
-    };
+    enum { EXTRA = 20 };
     sekali_value value = SEKALI_VALUE_INIT;
     char name[300];
     for (int i = 0; i < SEKALI_MAX_NAMESPACES + EXTRA; i++) {

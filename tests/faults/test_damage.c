@@ -7,10 +7,7 @@
 
 FAULT_SUITE(damage);
 
-enum {
-    VALUES = 40,
-    PAGE = 4096
-};
+enum { VALUES = 40, PAGE = 4096 };
 
 static void cut_to(enum store_file file, off_t size)
 {
@@ -87,11 +84,7 @@ static void use_after_damage(void)
 /* In turn `run`, a new handle and one that was open all along are the first to meet it. */
 static void survive(void (*harm)(enum store_file), enum store_file file)
 {
-    enum {
-        RUN,
-        NEW_HANDLE,
-        OPEN_HANDLE
-    };
+    enum { RUN, NEW_HANDLE, OPEN_HANDLE };
     for (int first = RUN; first <= OPEN_HANDLE; first++) {
         fill_store(cache = open_store());
         if (first != OPEN_HANDLE)
@@ -194,10 +187,7 @@ Test(damage, an_observer_that_meets_damage_holds_nobody_up)
 /* Readers use only the newer of LMDB's two meta pages, but LMDB reads both when it opens. */
 Test(damage, either_meta_page_at_any_field)
 {
-    enum {
-        META_BYTES = 152,
-        FIELD = 8
-    };
+    enum { META_BYTES = 152, FIELD = 8 };
     for (off_t page = 0; page < 2 * PAGE; page += PAGE) {
         for (off_t offset = 0; offset < META_BYTES; offset += FIELD) {
             sekali *handle = open_store();
@@ -222,9 +212,7 @@ Test(damage, an_overflow_page_that_claims_millions_more)
         uint16_t padding, flags;
         uint32_t span;
     } header;
-    enum {
-        OVERFLOW = 4
-    };
+    enum { OVERFLOW = 4 };
     int damaged = 0;
     fill_store(cache = open_store());
     int fd = site_open(&site, DATA_FILE);

@@ -10,9 +10,7 @@
 
 FAULT_SUITE(fuzz);
 
-enum {
-    KEYS = 300
-};
+enum { KEYS = 300 };
 
 static struct site original;
 static uint64_t versions[KEYS];

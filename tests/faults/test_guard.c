@@ -8,9 +8,7 @@
 
 FAULT_SUITE(guard);
 
-enum {
-    HANDLED = 42
-};
+enum { HANDLED = 42 };
 static const int fault_signals[] = {SIGBUS, SIGSEGV, SIGFPE};
 static int number;
 static struct sigaction hosts_action;

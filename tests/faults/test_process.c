@@ -45,9 +45,7 @@ Test(process, standard_streams_closed)
 /* The application's own file takes every number that the store's files could have had. */
 static void reuse_all_descriptors(void)
 {
-    enum {
-        REUSED = 64
-    };
+    enum { REUSED = 64 };
     struct stat status;
     sekali *handle = open_store();
     must_equal(fetch(handle, 1, SIZE_SMALL), STORED);
@@ -232,9 +230,7 @@ static void join_the_crowd(void)
 /* They make the store together, and all have it open at the end. */
 Test(process, five_hundred_at_once)
 {
-    enum {
-        CROWD = SANITIZED ? 150 : 500
-    };
+    enum { CROWD = SANITIZED ? 150 : 500 };
     pid_t children[CROWD];
     lift_time_limit();
     /* Under Meson's MALLOC_PERTURB_, each would fill LMDB's megabytes of buffers in the gate. */

@@ -20,9 +20,7 @@ Test(room, full_before_opening)
 /* Making a store runs out at each of its steps in turn, and leaves nothing that stays invalid. */
 Test(room, full_at_each_page_of_a_new_store)
 {
-    enum {
-        PAGE = 4096
-    };
+    enum { PAGE = 4096 };
     char ballast[PATH_MAX];
     struct stat status;
     mount_small_tmpfs(4 * MIB);

@@ -13,13 +13,7 @@
 
 FAULT_SUITE(steps);
 
-enum {
-    KEY = 1,
-    BYSTANDER = 2,
-    OLD = 1,
-    NEW = 2,
-    LATER = 3
-};
+enum { KEY = 1, BYSTANDER = 2, OLD = 1, NEW = 2, LATER = 3 };
 
 static bool deletes;
 
@@ -74,9 +68,7 @@ static const unsigned char *map(enum store_file file, size_t size)
 
 static void step_through(void)
 {
-    enum {
-        DATA_BYTES = 24 * 4096
-    };
+    enum { DATA_BYTES = 24 * 4096 };
     if (SANITIZED)
         skip("sanitized code has too many instructions");
     must_equal(put(cache = open_with(SEKALI_SMALLEST_STORE, 0), BYSTANDER, OLD, SIZE_SMALL),

@@ -7,9 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    THREADS = 4
-};
+enum { THREADS = 4 };
 static pthread_t threads[THREADS];
 static _Atomic bool is_over;
 static _Atomic uint64_t rounds;
@@ -111,9 +109,7 @@ static void *fetch_once(void *number)
 
 static void many_that_live_briefly(void)
 {
-    enum {
-        KEYS = 200
-    };
+    enum { KEYS = 200 };
     cache = open_store();
     for (; rounds < KEYS; rounds += 2) {
         start_threads(fetch_once);

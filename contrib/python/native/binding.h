@@ -129,12 +129,7 @@ typedef struct {
 } Arguments;
 
 /* The items of sekali._memoize.Parameter. */
-enum {
-    PARAMETER_NAME,
-    PARAMETER_FIELD,
-    PARAMETER_KIND,
-    PARAMETER_DEFAULT
-};
+enum { PARAMETER_NAME, PARAMETER_FIELD, PARAMETER_KIND, PARAMETER_DEFAULT };
 
 /* Sets `*bound` to a tuple with each parameter's value, or NULL where it has none. Returns 1, or
  * 0 if the arguments do not fit. Keywords in `ignored` are left out of **kwargs. */

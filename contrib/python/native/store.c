@@ -8,14 +8,7 @@
 #define CALLER_OF_CACHE_METHOD 2
 
 /* The arguments of fetch, get, put and delete. */
-enum {
-    NAMESPACE,
-    FIELDS,
-    REDUCER,
-    POLICY,
-    OPERAND,
-    ARGUMENT_COUNT
-};
+enum { NAMESPACE, FIELDS, REDUCER, POLICY, OPERAND, ARGUMENT_COUNT };
 
 typedef PyObject *Operation(Request *request, PyObject *operand);
 

@@ -7,9 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    ESCAPE_SIZE = sizeof "\\xNN" - 1
-};
+enum { ESCAPE_SIZE = sizeof "\\xNN" - 1 };
 
 /* Code points that act on a terminal, reorder text or hide in it. Joiners stay: scripts need them.
  */

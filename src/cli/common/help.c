@@ -5,10 +5,7 @@
 #include "options.h"
 #include "sekali.h"
 
-enum {
-    HELP_COLUMN = 29,
-    TERM_BYTES = 64
-};
+enum { HELP_COLUMN = 29, TERM_BYTES = 64 };
 
 void print_help_row(const char *term, const char *description)
 {

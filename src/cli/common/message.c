@@ -8,10 +8,7 @@
 
 #include "escape.h"
 
-enum {
-    MESSAGE_BYTES = 2048,
-    LINE_COLUMNS = 79
-};
+enum { MESSAGE_BYTES = 2048, LINE_COLUMNS = 79 };
 
 void vsay(const char *format, va_list values)
 {

@@ -7,9 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-enum {
-    EXIT_USAGE = 2
-};
+enum { EXIT_USAGE = 2 };
 
 /* What an option sets. A member keeps the caller's default unless its option is given. */
 typedef enum option_kind {

@@ -15,9 +15,7 @@
 
 #include "message.h"
 
-enum {
-    NO_GROUP = 65534
-};
+enum { NO_GROUP = 65534 };
 
 /* A bare name means root's own store, so somebody else's directory in its place is a trap. */
 static bool names_a_path(const char *store)

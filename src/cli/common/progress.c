@@ -15,11 +15,7 @@
 #define PREFIX "sekali: "
 #define ERASE_REST "\033[K"
 
-enum {
-    REDRAW_MS = 100,
-    DEFAULT_COLUMNS = 80,
-    LINE_BYTES = 512
-};
+enum { REDRAW_MS = 100, DEFAULT_COLUMNS = 80, LINE_BYTES = 512 };
 
 /* The terminal's width, or 0 if nothing should be drawn. */
 static size_t usable_columns(void)

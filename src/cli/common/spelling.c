@@ -6,11 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum {
-    LONGEST_WORD = 64,
-    LETTERS_PER_EDIT = 3,
-    SHORTEST_PREFIX = 2
-};
+enum { LONGEST_WORD = 64, LETTERS_PER_EDIT = 3, SHORTEST_PREFIX = 2 };
 
 static bool same_letter(char a, char b)
 {

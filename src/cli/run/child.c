@@ -17,12 +17,7 @@ enum {
     STRAGGLER_MS = 100
 };
 
-enum {
-    PIPE_STDOUT,
-    PIPE_STDERR,
-    PIPE_EXEC_ERROR,
-    PIPE_COUNT
-};
+enum { PIPE_STDOUT, PIPE_STDERR, PIPE_EXEC_ERROR, PIPE_COUNT };
 
 static _Noreturn void become_command(const child *command, int pipes[PIPE_COUNT][2], pid_t parent)
 {

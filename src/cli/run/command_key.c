@@ -20,12 +20,7 @@ enum {
     MAX_CLUSTERED_FLAGS = 4 /* before an attached value, as in -xzfFILE */
 };
 
-typedef enum field_kind {
-    FIELD_VARIABLE,
-    FIELD_VALUE,
-    FIELD_GLOB,
-    FIELD_FILE
-} field_kind;
+typedef enum field_kind { FIELD_VARIABLE, FIELD_VALUE, FIELD_GLOB, FIELD_FILE } field_kind;
 
 typedef struct taken_name {
     field_kind kind;

@@ -17,8 +17,8 @@ typedef struct job {
     progress_line progress;
     double next_deadlock_check; /* in seconds of waiting */
     sekali_report report;
-    reason damage; /* that made the library replace the store */
- reason refusal; /* why a stored result could not be used */
+    reason damage;  /* that made the library replace the store */
+    reason refusal; /* why a stored result could not be used */
     reason trouble; /* why the command runs uncached, or its result was not stored */
     program executable;
 } job;

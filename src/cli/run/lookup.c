@@ -45,7 +45,7 @@ void job_open(job *self)
     sekali_options options = SEKALI_OPTIONS_INIT;
     options.max_size = self->settings->common.max_size;
     options.hashing = show_hashing;
- options.log = tell_of_damage;
+    options.log = tell_of_damage;
     options.context = self;
     self->cache = sekali_open(self->settings->common.store, &options);
     self->key = command_key_build(self->settings, &self->executable);

@@ -118,9 +118,9 @@ static const char *cause_of_miss(const job *self)
     if (self->refusal.text[0])
         return self->refusal.text;
     if (self->damage.text[0])
- return self->damage.text;
- if (self->report.impure)
- return "--verify: " IMPURE;
+        return self->damage.text;
+    if (self->report.impure)
+        return "--verify: " IMPURE;
     if (self->report.verifying)
         return self->trouble.text[0] ? "--verify" : "--verify: the result is the same";
     return self->settings->force ? "--force" : self->report.why;

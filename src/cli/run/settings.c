@@ -9,9 +9,7 @@
 #include "sekali.h"
 #include "subcommands.h"
 
-enum {
-    DEFAULT_WAIT_MS = 3600 * 1000
-};
+enum { DEFAULT_WAIT_MS = 3600 * 1000 };
 
 #define AT(member) offsetof(run_settings, member)
 

@@ -10,14 +10,10 @@
 
 #include "settings.h"
 
-enum {
-    STALLED_READER_SECONDS = 1
-};
+enum { STALLED_READER_SECONDS = 1 };
 
 static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-enum {
-    FORWARDED_COUNT = sizeof forwarded / sizeof *forwarded
-};
+enum { FORWARDED_COUNT = sizeof forwarded / sizeof *forwarded };
 
 static struct {
     bool changed;

@@ -99,9 +99,7 @@ off_t used_bytes(enum store_file file)
 
 void spoil(struct sample sample, size_t skip)
 {
-    enum {
-        NEEDLE = 32
-    };
+    enum { NEEDLE = 32 };
     sekali_value value = SEKALI_VALUE_INIT;
     size_t size = (size_t)used_bytes(DATA_FILE);
     int fd = site_open(&site, DATA_FILE);

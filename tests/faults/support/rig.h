@@ -59,11 +59,7 @@ int64_t held_ms(void);
 /* For tests that wait for a disk, or for peers that are short of a processor. */
 void lift_time_limit(void);
 
-enum outcome {
-    SERVED,
-    STORED,
-    UNCACHED
-};
+enum outcome { SERVED, STORED, UNCACHED };
 
 sekali *open_store(void);
 sekali *open_with(uint64_t max_size, unsigned flags);

@@ -4,9 +4,7 @@
 
 #include <string.h>
 
-enum {
-    BLOCK_WORDS = 128
-};
+enum { BLOCK_WORDS = 128 };
 
 void sample_key(sekali_key *key, uint64_t number)
 {

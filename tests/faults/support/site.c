@@ -17,10 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    PAGE_BYTES = 4096,
-    LONGEST_DAMAGE = 2 * PAGE_BYTES
-};
+enum { PAGE_BYTES = 4096, LONGEST_DAMAGE = 2 * PAGE_BYTES };
 
 bool site_make(struct site *site, const char *parent)
 {
@@ -190,10 +187,7 @@ static uint64_t aim_at_control(uint64_t size, uint64_t *dice)
 
 static uint64_t aim_at_data(int fd, uint64_t resident, uint64_t *dice)
 {
-    enum {
-        META_BYTES = 152,
-        PAGE_HEAD_BYTES = 48
-    };
+    enum { META_BYTES = 152, PAGE_HEAD_BYTES = 48 };
     if (dice_below(dice, 16) == 0)
         return dice_below(dice, 2) * PAGE_BYTES + dice_below(dice, META_BYTES);
     off_t page =

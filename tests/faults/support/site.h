@@ -14,10 +14,7 @@ struct site {
     bool is_mounted;
 };
 
-enum store_file {
-    CONTROL_FILE,
-    DATA_FILE
-};
+enum store_file { CONTROL_FILE, DATA_FILE };
 
 bool site_make(struct site *site, const char *parent);
 void site_remove(struct site *site);

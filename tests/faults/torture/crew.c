@@ -12,9 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    GLANCE_US = 500
-};
+enum { GLANCE_US = 500 };
 
 static void hire(struct crew *crew, unsigned worker)
 {
@@ -90,9 +88,7 @@ static void check_workers(struct crew *crew)
 /* The files are measured one after another, so only an excess that lasts is one. */
 static void check_size(struct crew *crew)
 {
-    enum {
-        MEASUREMENTS = 3
-    };
+    enum { MEASUREMENTS = 3 };
     uint64_t bound = 0;
     uint64_t size = 0;
     for (int i = 0; i < MEASUREMENTS; i++) {

@@ -137,9 +137,7 @@ static void damage(struct crew *crew)
 
 static void await_recovery(struct crew *crew)
 {
-    enum {
-        PROOF = 200
-    };
+    enum { PROOF = 200 };
     const _Atomic uint64_t *tallies = crew->model->tallies;
     uint64_t hits = tallies[HITS] + PROOF;
     uint64_t writes = tallies[WRITES] + PROOF;

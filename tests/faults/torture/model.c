@@ -80,9 +80,7 @@ struct reading model_begin_reading(struct model *model, uint64_t number)
 
 void model_check_hit(struct model *model, const struct reading *reading, const sekali_value *value)
 {
-    enum {
-        ROUNDING_MS = 2
-    };
+    enum { ROUNDING_MS = 2 };
     struct sample sample;
     model->tallies[HITS]++;
     if (!sample_read(value, reading->number, &sample)) {
