@@ -79,19 +79,20 @@ static size_t field_end(const sekali_key *key, const struct field *field)
     return (size_t)field->item + ITEM_HEADER_BYTES + key->encoded.data[field->item + 1];
 }
 
-/* Copies the fields in name order to `gathered`, or else adds them to `hash`. */
-static inline void put_in_order(const sekali_key *key, unsigned char *gathered, struct sha256 *hash)
+/* Copies the fields in name order to `gathered`, or else adds them to `hash`. Returns their size.
+ */
+static inline size_t put_in_order(const sekali_key *key, unsigned char *gathered,
+                                  struct sha256 *hash)
 {
-    size_t start = 0, size = key->namespace_end;
+    size_t start = 0, size = key->namespace_end, done = 0;
     for (uint32_t at = key->order.first;; at = fields_of(key)[at].next) {
-        if (gathered) {
-            copy_short(gathered, key->encoded.data + start, size);
-            gathered += size;
-        } else {
+        if (gathered)
+            copy_short(gathered + done, key->encoded.data + start, size);
+        else
             key_sha256_add(hash, key->encoded.data + start, size);
-        }
+        done += size;
         if (at == NO_FIELD)
-            break;
+            return done;
         start = fields_of(key)[at].start;
         size = field_end(key, &fields_of(key)[at]) - start;
     }
@@ -111,12 +112,11 @@ static void identify_short(const sekali_key *key, const struct key_services *ser
 {
     unsigned char gathered[SHORT_KEY_BYTES];
     const unsigned char *message = key->order.shuffled ? gathered : key->encoded.data;
-    if (key->order.shuffled)
-        put_in_order(key, gathered, NULL);
-    id->locator = XXH3_64bits(message, key->encoded.size);
+    size_t size = key->order.shuffled ? put_in_order(key, gathered, NULL) : key->encoded.size;
+    id->locator = XXH3_64bits(message, size);
     if (services && services->expect)
         services->expect(services->cache, id->locator);
-    key_sha256(message, key->encoded.size, id->digest);
+    key_sha256(message, size, id->digest);
 }
 
 static sekali_result identify(sekali_key *key, const struct key_services *services,
