@@ -4,6 +4,7 @@
 
 #define LMDB_MAGIC UINT32_C(0xBEEFC0DE)
 #define NO_PAGE UINT64_MAX
+#define NO_END ((struct tree_key){UINT64_MAX, UINT64_MAX})
 
 enum { PAGE_BRANCH = 1, PAGE_LEAF = 2, NODE_OVERFLOWS = 1, META_PAGES = 2, DEEPEST_TREE = 16 };
 
@@ -192,7 +193,9 @@ static uint64_t choose_child(const struct store *store, const unsigned char *pag
         cursor->fence = key_of(next, tree);
         cursor->has_fence = true;
     }
-    const unsigned char *node = node_at(store, page, after - 1, 0);
+    const unsigned char *node = node_at(store, page, after - 1, after > 1 ? key_bytes(tree) : 0);
+    if (node && after > 1)
+        cursor->floor = key_of(node, tree);
     return node ? read_once(node) & ((UINT64_C(1) << 48) - 1) : NO_PAGE;
 }
 
@@ -261,19 +264,19 @@ bool pages_last_key(const struct snapshot *snapshot, struct tree_key *key)
 /* LMDB moves memory by these numbers unchecked. And a key out of order hides its neighbours from a
  * delete, only for a later change to bring them back. */
 bool pages_leaf_is_sound(const struct snapshot *snapshot, struct tree_key key,
-                         struct key_range *range)
+                         struct sound_leaf *leaf)
 {
     const size_t page_size = snapshot->store->page_size;
     struct cursor cursor;
     sekali_result result = descend(snapshot, &cursor, key, MAIN_TREE);
-    *range = (struct key_range){key, cursor.has_fence ? cursor.fence
-                                                      : (struct tree_key){UINT64_MAX, UINT64_MAX}};
+    *leaf = (struct sound_leaf){cursor.floor, cursor.has_fence ? cursor.fence : NO_END, 0};
     if (result != SEKALI_OK)
         return result == SEKALI_MISS;
 
     size_t upper = read_u16(cursor.leaf + offsetof(struct page_header, upper));
     size_t filled = upper;
-    struct tree_key next = range->end;
+    size_t largest = 1;
+    struct tree_key next = leaf->end;
     for (size_t position = cursor.count; position-- > 0;) {
         size_t offset = read_u16(cursor.leaf + PAGE_HEADER_BYTES + 2 * position);
         if (offset < upper || offset + NODE_HEADER_BYTES + KEY_BYTES > page_size)
@@ -285,10 +288,23 @@ bool pages_leaf_is_sound(const struct snapshot *snapshot, struct tree_key key,
         if (flags > NODE_OVERFLOWS || offset + size > page_size || !key_before(own, next))
             return false;
         filled += size + size % 2;
+        largest = size > largest ? size : largest;
         next = own;
     }
-    range->first = key_before(next, key) ? next : key;
-    return filled == page_size && PAGE_HEADER_BYTES + 2 * (size_t)cursor.count <= upper;
+    /* LMDB evens out a leaf that is under a quarter full. */
+    leaf->safe_deletes =
+        ((int64_t)(page_size - upper) - (int64_t)page_size / 4) / (int64_t)(largest + 1);
+    return filled == page_size && !key_before(next, leaf->first) &&
+           PAGE_HEADER_BYTES + 2 * (size_t)cursor.count <= upper;
+}
+
+bool pages_neighbours_are_sound(const struct snapshot *snapshot, const struct sound_leaf *leaf)
+{
+    struct sound_leaf other;
+    struct tree_key before = {leaf->first.major - (leaf->first.minor == 0), leaf->first.minor - 1};
+    return (key_equal(leaf->first, (struct tree_key){0}) ||
+            pages_leaf_is_sound(snapshot, before, &other)) &&
+           (key_equal(leaf->end, NO_END) || pages_leaf_is_sound(snapshot, leaf->end, &other));
 }
 
 /* Keys must rise from step to step, or a damaged page could send a walk in circles. */

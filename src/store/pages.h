@@ -44,6 +44,7 @@ struct cursor {
     unsigned position;
     unsigned count;
     bool has_fence;
+    struct tree_key floor; /* where this leaf begins; zero for the first */
     struct tree_key fence; /* where the next leaf begins */
 };
 
@@ -61,15 +62,17 @@ sekali_result pages_seek(const struct snapshot *snapshot, struct cursor *cursor,
 sekali_result pages_next(const struct snapshot *snapshot, struct cursor *cursor,
                          struct record *record);
 
-/* The keys from `first` up to, but without, `end`. */
-struct key_range {
-    struct tree_key first;
+/* A leaf that LMDB can safely change. */
+struct sound_leaf {
+    struct tree_key first; /* it covers the keys from here up to, but without, `end` */
     struct tree_key end;
+    int64_t safe_deletes; /* after these, LMDB may take records from a neighbour */
 };
 
-/* Whether LMDB can safely change the leaf where `key` belongs. Gives keys that share the leaf. */
+/* Check the leaf where `key` belongs, and the two beside a leaf. */
 bool pages_leaf_is_sound(const struct snapshot *snapshot, struct tree_key key,
-                         struct key_range *range);
+                         struct sound_leaf *leaf);
+bool pages_neighbours_are_sound(const struct snapshot *snapshot, const struct sound_leaf *leaf);
 
 bool pages_last_key(const struct snapshot *snapshot, struct tree_key *key);
 

@@ -170,14 +170,18 @@ static void note_for_copy(struct txn *txn, struct tree_key key)
         memcpy(space, &encoded, KEY_BYTES);
 }
 
-static bool may_change(struct txn *txn, struct tree_key key)
+static bool may_change(struct txn *txn, struct tree_key key, bool deletes)
 {
-    struct key_range *sound = &txn->sound[key.major >> 61];
+    struct sound_leaf *leaf = &txn->sound[key.major >> 61];
     if (txn->failure != SEKALI_OK)
         return false;
-    if (!key_before(key, sound->first) && key_before(key, sound->end))
-        return true;
-    return check(txn, pages_leaf_is_sound(txn->snapshot, key, sound) ? SEKALI_OK : SEKALI_DAMAGED);
+    bool sound = (!key_before(key, leaf->first) && key_before(key, leaf->end)) ||
+                 pages_leaf_is_sound(txn->snapshot, key, leaf);
+    if (sound && deletes && leaf->safe_deletes-- <= 0) {
+        sound = pages_neighbours_are_sound(txn->snapshot, leaf);
+        leaf->safe_deletes = INT64_MAX;
+    }
+    return check(txn, sound ? SEKALI_OK : SEKALI_DAMAGED);
 }
 
 bool txn_seek(struct txn *txn, struct tree_key key, struct record *record)
@@ -190,7 +194,7 @@ unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum r
     void *space;
     note_for_copy(txn, key);
     charge(txn, size, reach);
-    return may_change(txn, key) &&
+    return may_change(txn, key, false) &&
                    check(txn, writer_reserve(txn->store, key, size, reach == LAST, &space))
                ? space
                : NULL;
@@ -200,7 +204,7 @@ bool txn_delete(struct txn *txn, struct tree_key key, enum reach reach)
 {
     size_t size = 0;
     note_for_copy(txn, key);
-    bool deleted = may_change(txn, key) && check(txn, writer_delete(txn->store, key, &size));
+    bool deleted = may_change(txn, key, true) && check(txn, writer_delete(txn->store, key, &size));
     charge(txn, size, reach);
     return deleted;
 }

@@ -44,8 +44,9 @@ struct txn {
     struct snapshot *snapshot; /* whose pages stay intact until the commit, which renews it */
     int64_t allowance_bytes;
     sekali_result failure;
-    uint32_t notes;            /* in the journal of a copy */
-    struct key_range sound[8]; /* the leaf last checked, for each value of a key's top three bits */
+    uint32_t notes; /* in the journal of a copy */
+    struct sound_leaf
+        sound[8]; /* the leaf last checked, for each value of a key's top three bits */
 };
 
 /* `pages` is what it may touch; see memory_prepare() for `adds`. */
