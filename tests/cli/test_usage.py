@@ -13,6 +13,7 @@ import option_tables
 
 @pytest.mark.parametrize("args, cause", [
     (["stast"], "did you mean 'stats'"),
+    (["prun"], "did you mean 'prune'"),
     (["STATS"], "did you mean 'stats'"),
     (["rm", "k=v"], "did you mean 'del'"),
     (["help", "docter"], "did you mean 'doctor'"),

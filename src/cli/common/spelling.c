@@ -42,6 +42,8 @@ void spelling_consider(spelling *guess, const char *candidate)
     size_t shared = MIN(size, guess->typed_size);
     bool is_prefix = shared >= SHORTEST_PREFIX && !strncasecmp(guess->typed, candidate, shared);
     bool is_close = is_prefix || distance * LETTERS_PER_EDIT <= MAX(size, guess->typed_size);
+    /* Of two that are as near, the one that the word begins wins. */
+    distance = 2 * distance + !is_prefix;
     if (is_close && (!guess->best || distance < guess->best_distance)) {
         guess->best = candidate;
         guess->best_distance = distance;
