@@ -78,6 +78,7 @@ struct pending_tally {
 struct ledger {
     _Atomic uint64_t published_txn;  /* the snapshot that readers use */
     _Atomic uint64_t writer_session; /* of whoever is in a transaction, should the gate fail */
+    _Atomic uint32_t meta_sums[2];   /* of LMDB's two meta pages; 0 until a first commit there */
     _Atomic uint64_t sequence;       /* counts stored values */
     uint64_t first_sequence;         /* when the store was last empty */
     uint64_t queue_floor[2];         /* the rank last taken from each eviction queue */

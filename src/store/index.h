@@ -45,8 +45,11 @@ static inline uint64_t index_label(uint64_t locator, enum fate fate, uint32_t st
 
 static inline uint64_t index_bucket_count(const struct store *store)
 {
-    uint64_t count = unseal(store->control->identity.buckets);
-    return count >= FIRST_BUCKETS && count <= store->most_buckets ? count : FIRST_BUCKETS;
+    uint64_t sealed = store->control->identity.buckets;
+    uint64_t count = unseal(sealed);
+    return seal(count) == sealed && count >= FIRST_BUCKETS && count <= store->most_buckets
+               ? count
+               : FIRST_BUCKETS;
 }
 
 /* Linear hashing: the table grows and shrinks one bucket at a time. */

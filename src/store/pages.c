@@ -2,6 +2,8 @@
  * read from the map once, since it can change between a check and a use. */
 #include "store/pages.h"
 
+#include "system/checksum.h"
+
 #define LMDB_MAGIC UINT32_C(0xBEEFC0DE)
 #define NO_PAGE UINT64_MAX
 #define NO_END ((struct tree_key){UINT64_MAX, UINT64_MAX})
@@ -46,6 +48,27 @@ static uint64_t tree_pages(const struct tree_summary *tree)
     return tree->branch_pages + tree->leaf_pages + tree->overflow_pages;
 }
 
+static struct meta read_meta(const struct store *store, uint64_t txn)
+{
+    struct meta meta;
+    memcpy(&meta,
+           store->maps[MAP_DATA].start + txn % META_PAGES * store->page_size + PAGE_HEADER_BYTES,
+           sizeof meta);
+    return meta;
+}
+
+static uint32_t sum_of(const struct meta *meta)
+{
+    const uint64_t pages[] = {meta->main.root, meta->free_list.root, meta->last_page};
+    return (uint32_t)XXH3_64bits(pages, sizeof pages) | 1;
+}
+
+uint32_t snapshot_meta_sum(const struct store *store, uint64_t txn)
+{
+    struct meta meta = read_meta(store, txn);
+    return sum_of(&meta);
+}
+
 sekali_result snapshot_take(const struct store *store, struct snapshot *snapshot)
 {
     const struct mapping *data = &store->maps[MAP_DATA];
@@ -55,11 +78,11 @@ sekali_result snapshot_take(const struct store *store, struct snapshot *snapshot
         return SEKALI_OK;
 
     struct meta meta;
+    uint32_t sum;
     do {
         snapshot->txn = *published;
-        memcpy(&meta,
-               data->start + snapshot->txn % META_PAGES * store->page_size + PAGE_HEADER_BYTES,
-               sizeof meta);
+        meta = read_meta(store, snapshot->txn);
+        sum = store->control->ledger.meta_sums[snapshot->txn % META_PAGES];
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
     } while (snapshot->txn != *published);
 
@@ -70,8 +93,8 @@ sekali_result snapshot_take(const struct store *store, struct snapshot *snapshot
     snapshot->records = meta.main.records;
     snapshot->depth = meta.main.depth;
     bool sound = meta.magic == LMDB_MAGIC && meta.txn == snapshot->txn &&
-                 meta.free_list.page_size == store->page_size && meta.main.flags == 0 &&
-                 meta.last_page < data->size / store->page_size &&
+                 (!sum || sum == sum_of(&meta)) && meta.free_list.page_size == store->page_size &&
+                 meta.main.flags == 0 && meta.last_page < data->size / store->page_size &&
                  snapshot->used_pages <= snapshot->page_count && snapshot->depth <= DEEPEST_TREE;
     return sound ? SEKALI_OK : SEKALI_DAMAGED;
 }

@@ -53,6 +53,10 @@ struct cursor {
 
 sekali_result snapshot_take(const struct store *store, struct snapshot *snapshot);
 
+/* A checksum of a transaction's meta page. A damaged root could lead to an older tree that is
+ * whole. */
+uint32_t snapshot_meta_sum(const struct store *store, uint64_t txn);
+
 /* Whether no page of the snapshot can have been reused yet. */
 bool snapshot_holds(const struct snapshot *snapshot);
 

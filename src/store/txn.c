@@ -14,15 +14,25 @@ enum { TALLIES_PER_STEP = 8 };
 enum { COPY_CHECK_TXNS = 16 };
 
 /* The pending rows hold new values, not differences, so a successor can apply them again. */
-static void publish(struct ledger *ledger, uint64_t last_txn)
+static void publish(const struct store *store, uint64_t last_txn)
 {
+    struct ledger *ledger = &store->control->ledger;
     if (load_relaxed(&ledger->pending_txn) == last_txn) {
         for (uint64_t i = 0; i < ledger->pending_count && i < PENDING_TALLIES; i++)
             store_relaxed(&ledger->tallies[ledger->pending[i].row % TALLIES],
                           ledger->pending[i].value);
     }
     store_release(&ledger->pending_txn, UINT64_MAX);
+    store_release(&ledger->meta_sums[last_txn % 2], snapshot_meta_sum(store, last_txn));
     store_release(&ledger->published_txn, last_txn);
+}
+
+/* For a transaction that was not committed under this ledger. */
+static void publish_unchecked(struct ledger *ledger, uint64_t last_txn)
+{
+    ledger->pending_txn = UINT64_MAX;
+    ledger->meta_sums[0] = ledger->meta_sums[1] = 0;
+    ledger->published_txn = last_txn;
 }
 
 void write_swap_data(struct store *store, uint64_t data_id, uint64_t last_txn,
@@ -39,8 +49,7 @@ void write_swap_data(struct store *store, uint64_t data_id, uint64_t last_txn,
     ledger->journal_start = ledger->journal_end = 0;
     ledger->has_holes = ledger->punched_txn = 0;
     ledger->backed_pages = backed_pages;
-    ledger->pending_txn = UINT64_MAX;
-    ledger->published_txn = last_txn;
+    publish_unchecked(ledger, last_txn);
     identity->settled = store->boot_id ^ data_id;
     store_sync_identity(store);
 }
@@ -73,8 +82,7 @@ static void adopt_data(struct store *store, uint64_t last_txn)
     struct ledger *ledger = &store->control->ledger;
     index_forget_addresses(store);
     copy_cancel(store);
-    ledger->pending_txn = UINT64_MAX;
-    ledger->published_txn = last_txn;
+    publish_unchecked(ledger, last_txn);
     ledger->has_holes = true;
     ledger->punched_txn = 0;
     store->control->identity.settled = store->boot_id ^ store->data_id;
@@ -91,7 +99,7 @@ static sekali_result settle(struct store *store, struct snapshot *snapshot)
     if (!is_settled(store))
         adopt_data(store, last_txn);
     if (last_txn == ledger->published_txn + 1)
-        publish(ledger, last_txn);
+        publish(store, last_txn);
     return last_txn == ledger->published_txn ? snapshot_take(store, snapshot) : SEKALI_DAMAGED;
 }
 
@@ -147,7 +155,7 @@ sekali_result txn_commit(struct txn *txn)
     sekali_result result = writer_commit(store, &last_txn);
     if (result != SEKALI_OK)
         return result;
-    publish(ledger, last_txn);
+    publish(store, last_txn);
     return snapshot_take(store, txn->snapshot);
 }
 

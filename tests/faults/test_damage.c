@@ -250,3 +250,22 @@ Test(damage, an_expired_value_in_the_next_store_is_not_served)
     sekali_close(young);
     compute_what_expires_at_once(cache);
 }
+
+/* The tree of the transaction before is whole, and so are its checksums. */
+Test(damage, a_root_that_leads_to_the_older_tree)
+{
+    enum { ROOT_AT = 128, ROOT_BYTES = 8 };
+    uint64_t roots[2];
+    cache = open_store();
+    must_equal(put(cache, 1, 1, SIZE_SMALL), SEKALI_OK);
+    must_equal(put(cache, 1, 2, SIZE_SMALL), SEKALI_OK);
+    int fd = site_open(&site, DATA_FILE);
+    for (off_t page = 0; page < 2; page++)
+        must(pread(fd, &roots[page], ROOT_BYTES, page * PAGE + ROOT_AT) == ROOT_BYTES);
+    must(roots[0] != roots[1]);
+    for (off_t page = 0; page < 2; page++)
+        must(pwrite(fd, &roots[1 - page], ROOT_BYTES, page * PAGE + ROOT_AT) == ROOT_BYTES);
+    close(fd);
+    must(get(cache, 1) != 1);
+    expect_recovery(cache);
+}
