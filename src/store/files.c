@@ -101,10 +101,11 @@ static void sweep(const struct location *location, uint64_t keep_id, bool emptie
     closedir(directory);
 }
 
-/* What a store finds before it has data of its own may have a writer that it cannot see. */
-void files_sweep_data(const struct location *location, uint64_t keep_id)
+/* If the directory was swapped a moment ago, what it finds has a writer that it cannot see. */
+void files_sweep_data(const struct store *store)
 {
-    sweep(location, keep_id, keep_id != 0);
+    if (store_is_in_place(store))
+        sweep(store->location, store->data_id, false);
 }
 
 static bool has_writer(int control_fd)

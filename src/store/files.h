@@ -36,8 +36,8 @@ void files_remove_data(const struct location *location, uint64_t data_id);
 /* Gives back a few megabytes of a data file. Returns true once it has removed the file. */
 bool files_drain_data(const struct location *location, uint64_t data_id);
 
-/* Removes every data file but `keep_id`. */
-void files_sweep_data(const struct location *location, uint64_t keep_id);
+/* Unlinks every data file but the store's own. */
+void files_sweep_data(const struct store *store);
 
 /* Removes all of a store's files, if `control_file` is still the one at the path. */
 void files_retire(const struct location *location, struct file_id control_file);

@@ -35,13 +35,19 @@ static void publish_unchecked(struct ledger *ledger, uint64_t last_txn)
     ledger->published_txn = last_txn;
 }
 
+static void remove_discarded(const struct store *store)
+{
+    uint64_t id = store->control->ledger.discarded_id;
+    if (id && id != store->data_id)
+        files_remove_data(store->location, id);
+}
+
 void write_swap_data(struct store *store, uint64_t data_id, uint64_t last_txn,
                      uint64_t backed_pages)
 {
     struct identity *identity = &store->control->identity;
     struct ledger *ledger = &store->control->ledger;
-    if (ledger->discarded_id && ledger->discarded_id != store->data_id)
-        files_remove_data(store->location, ledger->discarded_id);
+    remove_discarded(store);
     ledger->discarded_id = store->data_id;
     identity->data_id = data_id;
     identity->hint_epoch++;
@@ -61,7 +67,9 @@ sekali_result write_start_afresh(struct store *store)
     uint64_t data_id = host_random();
     if (!store_is_in_place(store))
         return STORE_MOVED;
-    files_sweep_data(store->location, store->data_id);
+    copy_cancel(store);
+    remove_discarded(store);
+    files_sweep_data(store);
     sekali_result result = writer_create(store, data_id);
     if (result != SEKALI_OK)
         return result;

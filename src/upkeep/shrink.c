@@ -127,7 +127,7 @@ sekali_result upkeep_give_back(struct store *store, struct snapshot *snapshot,
         copy_cancel_if_abandoned(store);
         ledger->old_limit = upkeep->new_limit ? 0 : ledger->old_limit;
         if (!ledger->discarded_id && !ledger->copy_id)
-            files_sweep_data(store->location, store->data_id);
+            files_sweep_data(store);
         sekali_result result = snapshot->txn > 0 ? pass_a_transaction(store, snapshot) : SEKALI_OK;
         if (result == SEKALI_DAMAGED)
             return result;

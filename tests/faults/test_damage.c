@@ -3,6 +3,7 @@
 #include "support/dice.h"
 #include "support/rig.h"
 
+#include <stdio.h>
 #include <sys/stat.h>
 
 FAULT_SUITE(damage);
@@ -268,4 +269,20 @@ Test(damage, a_root_that_leads_to_the_older_tree)
     close(fd);
     must(get(cache, 1) != 1);
     expect_recovery(cache);
+}
+
+/* Until its next check, the first handle still has the store that was moved away. */
+Test(damage, a_prune_of_a_moved_store_spares_its_successor)
+{
+    char moved[PATH_MAX];
+    sekali *late = open_store();
+    must_equal(put(late, 1, 1, SIZE_SMALL), SEKALI_OK);
+    snprintf(moved, sizeof moved, "%s/moved", site.root);
+    must(rename(site.store, moved) == 0);
+    cache = open_store();
+    must_equal(put(cache, 1, 2, SIZE_SMALL), SEKALI_OK);
+    sekali_prune(late, NULL, NULL);
+    sekali_close(late);
+    must_equal(get(cache, 1), 2);
+    must_equal(fetch(cache, 2, SIZE_SMALL), STORED);
 }
