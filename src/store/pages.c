@@ -59,8 +59,9 @@ static struct meta read_meta(const struct store *store, uint64_t txn)
 
 static uint32_t sum_of(const struct meta *meta)
 {
-    const uint64_t pages[] = {meta->main.root, meta->free_list.root, meta->last_page};
-    return (uint32_t)XXH3_64bits(pages, sizeof pages) | 1;
+    return (uint32_t)XXH3_64bits((const char *)meta + offsetof(struct meta, free_list),
+                                 sizeof *meta - offsetof(struct meta, free_list)) |
+           1;
 }
 
 uint32_t snapshot_meta_sum(const struct store *store, uint64_t txn)

@@ -163,6 +163,9 @@ sekali_result txn_commit(struct txn *txn)
     sekali_result result = writer_commit(store, &last_txn);
     if (result != SEKALI_OK)
         return result;
+    /* LMDB takes whichever meta page claims to be newer for the last. */
+    if (last_txn - txn->snapshot->txn > 1)
+        return SEKALI_DAMAGED;
     publish(store, last_txn);
     return snapshot_take(store, txn->snapshot);
 }
