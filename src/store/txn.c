@@ -189,7 +189,8 @@ static void note_for_copy(struct txn *txn, struct tree_key key)
         memcpy(space, &encoded, KEY_BYTES);
 }
 
-static bool may_change(struct txn *txn, struct tree_key key, bool deletes)
+/* LMDB trusts its pages: a damaged leaf can send even its search in circles. */
+static bool may_enter(struct txn *txn, struct tree_key key, bool deletes)
 {
     struct sound_leaf *leaf = &txn->sound[key.major >> 61];
     if (txn->failure != SEKALI_OK)
@@ -205,7 +206,7 @@ static bool may_change(struct txn *txn, struct tree_key key, bool deletes)
 
 bool txn_seek(struct txn *txn, struct tree_key key, struct record *record)
 {
-    return txn->failure == SEKALI_OK && check(txn, writer_seek(txn->store, key, record));
+    return may_enter(txn, key, false) && check(txn, writer_seek(txn->store, key, record));
 }
 
 unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum reach reach)
@@ -213,7 +214,7 @@ unsigned char *txn_put(struct txn *txn, struct tree_key key, size_t size, enum r
     void *space;
     note_for_copy(txn, key);
     charge(txn, size, reach);
-    return may_change(txn, key, false) &&
+    return may_enter(txn, key, false) &&
                    check(txn, writer_reserve(txn->store, key, size, reach == LAST, &space))
                ? space
                : NULL;
@@ -223,7 +224,7 @@ bool txn_delete(struct txn *txn, struct tree_key key, enum reach reach)
 {
     size_t size = 0;
     note_for_copy(txn, key);
-    bool deleted = may_change(txn, key, true) && check(txn, writer_delete(txn->store, key, &size));
+    bool deleted = may_enter(txn, key, true) && check(txn, writer_delete(txn->store, key, &size));
     charge(txn, size, reach);
     return deleted;
 }
