@@ -14,6 +14,9 @@ enum {
     FREE_LIST_PAGES = 8, /* that a transaction touches beside its own */
     DELETE_MARGIN_PAGES = 48,
     GROWTH_PAGES = 16,
+    /* The next data file has its meta pages before this one makes way, and a reader that is
+       overtaken by a punch fills the hole that it reads. */
+    STRAY_PAGES = 16,
     PUNCH_STEP_PAGES = 256,
     INDEX_STEP_BYTES = 32768,
     FIRST_INDEX_BYTES = FIRST_BUCKETS * sizeof(struct bucket),
@@ -65,8 +68,7 @@ static uint64_t share_pages(const struct store *store, uint64_t limit)
 {
     /* On a disk, du also counts the directory and the files' extent trees. */
     uint64_t bookkeeping = store->on_disk ? 16384 + limit / 256 : 0;
-    /* The next data file has its two meta pages before this one makes way. */
-    bookkeeping += 2 * store->page_size;
+    bookkeeping += STRAY_PAGES * store->page_size;
     return less_or_zero(limit, sizeof(struct control) + index_share(store) + bookkeeping) >>
            __builtin_ctz(store->page_size);
 }

@@ -199,8 +199,9 @@ int main(void)
     int passes = 0;
     int failures = 0;
     for (size_t i = 0; i < count; i++) {
-        if (tests[i].body == fork_while_others_write && SANITIZED && !THREAD_SANITIZED) {
-            printf("[SKIP] %s: AddressSanitizer can stay locked in the child\n", tests[i].name);
+        if (tests[i].body == fork_while_others_write && SANITIZED) {
+            printf("[SKIP] %s: a sanitizer's allocator can stay locked in the child\n",
+                   tests[i].name);
             fflush(stdout);
             continue;
         }
