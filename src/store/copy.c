@@ -129,9 +129,10 @@ static sekali_result replay(const struct snapshot *snapshot, struct copy *copy, 
             return SEKALI_DAMAGED;
         struct tree_key key = key_decode(note.data);
         result = pages_seek(snapshot, &cursor, key, &record);
-        if (result == SEKALI_OK)
-            result = key_equal(record.key, key) ? put(copy, &record)
-                                                : writer_delete(&copy->target, key, &size);
+        if (result == SEKALI_OK && key_equal(record.key, key))
+            result = put(copy, &record);
+        else if (result == SEKALI_OK || result == SEKALI_MISS)
+            result = writer_delete(&copy->target, key, &size);
         if (result != SEKALI_OK && result != SEKALI_MISS)
             return result;
         copy->replayed = note.key.minor + 1;

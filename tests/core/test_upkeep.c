@@ -194,6 +194,54 @@ Test(upkeep, an_interrupted_prune_is_finished_by_the_next)
     cr_assert_eq(first + prune(), 20000);
 }
 
+enum { DOOMED_KEYS = 20000 };
+
+static int delete_all_at_a_step(void *steps_left, double done)
+{
+    (void)done;
+    if ((*(int *)steps_left)-- != 0)
+        return 0;
+    for (int64_t id = 0; id < DOOMED_KEYS; id++) {
+        if (sekali_delete(cache, key_for(id)) != SEKALI_OK)
+            return 1;
+    }
+    return 0;
+}
+
+static int count_step(void *steps, double done)
+{
+    (void)done;
+    ++*(int *)steps;
+    return 0;
+}
+
+static void fill_with_expired_between(void)
+{
+    for (int64_t id = 0; id < DOOMED_KEYS; id++) {
+        put(id, 100);
+        put_with_ttl(DOOMED_KEYS + id, 1000, 100000);
+    }
+    pass_time(100000);
+}
+
+Test(upkeep, keys_deleted_between_two_steps_of_a_prune_stay_gone)
+{
+    int steps = 0;
+    fill_with_expired_between();
+    options.progress = count_step;
+    options.context = &steps;
+    prune();
+    options.progress = delete_all_at_a_step;
+    for (int before_end = 1; before_end < steps; before_end += 1 + before_end / 2) {
+        int steps_left = steps - before_end;
+        options.context = &steps_left;
+        fill_with_expired_between();
+        prune();
+        if (steps_left < 0)
+            cr_assert_eq(hits_among(0, DOOMED_KEYS), 0, "%d steps before the end", before_end);
+    }
+}
+
 Test(upkeep, resizing_goes_both_ways_and_keeps_what_was_hit)
 {
     fill(0, 20000, 3000, SEKALI_FOREVER);
