@@ -36,7 +36,7 @@ const char *sekali_describe(sekali_result result)
     case SEKALI_NO_ROOM:
         return "the store's filesystem is full";
     case SEKALI_BUSY:
-        return "a stalled process holds the store's write lock";
+        return "another process has held the store's write lock for too long";
     case SEKALI_TOO_LARGE:
         return "the value is over half the store's size limit";
     case SEKALI_INPUT_UNREADABLE:
@@ -47,6 +47,8 @@ const char *sekali_describe(sekali_result result)
         return "an input file changed during the computation";
     case SEKALI_SUPERSEDED:
         return "the key was stored or deleted during the computation";
+    case SEKALI_CROWDED:
+        return "too many computations are in flight in the store";
     }
     return "unknown result";
 }
@@ -106,6 +108,8 @@ static const sekali_counter_info counters[SEKALI_COUNTER_COUNT] = {
     [SEKALI_VERIFIED] = TOTAL("verified", COUNT, "Hits that were recomputed and compared"),
     [SEKALI_VERIFY_MISMATCHES] =
         PART("verify_mismatches", VERIFIED, "Those with no TTL that gave other bytes"),
+    [SEKALI_BYPASSED_CROWDED] =
+        PART("bypassed_crowded", BYPASSED, "Those that found too many computations in flight"),
 };
 
 const sekali_counter_info *sekali_counter_describe(sekali_counter counter)

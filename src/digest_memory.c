@@ -3,11 +3,10 @@
 #include "entries/read.h"
 #include "entries/write.h"
 #include "handle.h"
-#include "store/txn.h"
 #include "value.h"
 
 /* For eviction: about what hashing a few megabytes again would cost. */
-static const double WORTH_SECONDS = 0.01;
+static const float WORTH_SECONDS = 0.01F;
 
 static struct key_id id_of(const unsigned char digest[SEKALI_DIGEST_SIZE])
 {
@@ -20,8 +19,7 @@ static struct key_id id_of(const unsigned char digest[SEKALI_DIGEST_SIZE])
 static sekali_result read_memory(struct store *store, void *query, unsigned stripe)
 {
     (void)stripe;
-    sekali_result result = write_settle_if_needed(store);
-    return result == SEKALI_OK ? entry_read(store, query) : result;
+    return entry_read(store, query);
 }
 
 static bool recall(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], sekali_value *out)
@@ -30,7 +28,7 @@ static bool recall(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], seka
     struct query query = {.id = &own, .ttl_ms = SEKALI_FOREVER, .out = out};
     value_clear(out);
     return handle_run(cache, read_memory, &query) == SEKALI_OK && query.found == FOUND_FRESH &&
-           query.head.space == SPACE_INTERNAL;
+           query.entry.head.space == SPACE_INTERNAL;
 }
 
 static sekali_result write_memory(struct store *store, void *offer, unsigned stripe)
@@ -43,13 +41,10 @@ static void remember(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], co
                      size_t size)
 {
     struct key_id own = id_of(id);
-    struct offer offer = {.id = &own,
-                          .data = data,
-                          .size = size,
-                          .value_sum = checksum_of(data, size),
-                          .ttl_ms = SEKALI_FOREVER,
-                          .compute_seconds = WORTH_SECONDS,
-                          .space = SPACE_INTERNAL};
+    sekali_buffer buffer = {data, size};
+    struct offer offer = offer_of(&own, &buffer, 1);
+    offer.head.compute_seconds = WORTH_SECONDS;
+    offer.head.space = SPACE_INTERNAL;
     handle_run_writer(cache, write_memory, &offer);
 }
 

@@ -2,8 +2,10 @@
  *
  * Waiting goes in short slices with nothing held, so the application's callback runs between them
  * and a store that is replaced is noticed. */
+#include "entries/write.h"
 #include "flight.h"
 #include "store/counters.h"
+#include "store/session.h"
 #include "system/clock.h"
 #include "value.h"
 
@@ -23,7 +25,8 @@ struct fetch {
     bool goes_ahead; /* computes even if another does */
     bool timed_out;
     bool has_looked;
-    uint32_t first_stamp;      /* of the expired entry that was there when the call began */
+    uint64_t version;
+    uint64_t first_version;    /* of the expired entry that was there when the call began */
     uint64_t first_generation; /* of the store that said so; 0 if none has */
     int failures;
     int64_t slice_ns;
@@ -40,16 +43,15 @@ static sekali_result look(struct store *store, void *argument, unsigned stripe)
     sekali_result result = lookup_read(store, &fetch->lookup, stripe);
     if (result != SEKALI_OK || query->found == FOUND_FRESH)
         return result;
-    uint32_t stamp = query->found <= FOUND_EXPIRED ? query->head.stamp : NO_STAMP;
+    const struct head *head = &query->entry.head;
+    uint64_t version = query->found <= FOUND_EXPIRED ? head->version : NO_VERSION;
     /* A read that failed, or was of another store, does not show what was there before. */
     if (fetch->first_generation != store->generation) {
-        bool failed = query->found == FOUND_CORRUPT ||
-                      (query->found == FOUND_NOTHING && query->txn == UINT64_MAX);
-        fetch->first_stamp = stamp;
-        fetch->first_generation = failed ? 0 : store->generation;
+        fetch->first_version = version;
+        fetch->first_generation = query->found == FOUND_CORRUPT ? 0 : store->generation;
     }
     fetch->has_looked = true;
-    if (stamp == NO_STAMP || stamp == fetch->first_stamp || !query->head.computed)
+    if (version == NO_VERSION || version == fetch->first_version || !head->is_computed)
         return SEKALI_OK;
 
     const sekali_policy *policy = fetch->lookup.policy;
@@ -57,16 +59,10 @@ static sekali_result look(struct store *store, void *argument, unsigned stripe)
     result = entry_read(store, query);
     query->stale_ms = policy->stale_ms;
     if (query->found == FOUND_STALE)
-        query->found = query->head.stamp == stamp && stamp != fetch->lookup.refused_stamp
+        query->found = head->version == version && version != fetch->lookup.refused_version
                            ? FOUND_FRESH
                            : FOUND_EXPIRED;
     return result;
-}
-
-static bool may_have_changed(const struct store *store, const struct lookup *lookup)
-{
-    return store->data_id != lookup->data_id ||
-           store->control->ledger.published_txn != lookup->query.txn;
 }
 
 static sekali_result become_owner(struct store *store, struct fetch *fetch, unsigned stripe)
@@ -74,7 +70,7 @@ static sekali_result become_owner(struct store *store, struct fetch *fetch, unsi
     struct lookup *lookup = &fetch->lookup;
     bool forced = lookup->policy->flags & SEKALI_FORCE;
     /* The last owner may have landed between the look and the claim. */
-    if (!forced && !fetch->verifies && may_have_changed(store, lookup)) {
+    if (!forced && !fetch->verifies) {
         sekali_result result = look(store, fetch, stripe);
         if (result != SEKALI_OK || lookup->query.found == FOUND_FRESH) {
             marker_land(store, &fetch->ticket, LANDING_SETTLED);
@@ -83,6 +79,7 @@ static sekali_result become_owner(struct store *store, struct fetch *fetch, unsi
         }
     }
     fetch->role = ROLE_OWNER;
+    fetch->version = version_next(store);
     if (fetch->verifies) {
         lookup_note_hit(store, lookup, stripe, 0);
         return SEKALI_OK;
@@ -93,20 +90,32 @@ static sekali_result become_owner(struct store *store, struct fetch *fetch, unsi
     return SEKALI_OK;
 }
 
+static sekali_result add_markers(struct store *store)
+{
+    if (store->control->identity.has_extra_markers == true)
+        return SEKALI_CROWDED;
+    sekali_result result = entries_add_markers(store);
+    return result == SEKALI_NO_ROOM ? SEKALI_CROWDED : result;
+}
+
 static sekali_result claim(struct store *store, void *argument, unsigned stripe)
 {
     struct fetch *fetch = argument;
     struct lookup *lookup = &fetch->lookup;
-    for (;;) {
+    struct claimant claimant = {lookup->id.digest, key_space(store, lookup->key),
+                                .spawns = lookup->policy->flags & SEKALI_SPAWNS};
+    sekali_result result = session_start(store);
+    while (result == SEKALI_OK) {
         /* Whoever has a value to serve never joins another's computation. */
-        bool exclusive = !fetch->goes_ahead || lookup_has_value(lookup);
-        sekali_result result =
-            exclusive && marker_find(store, lookup->id.digest, &fetch->ticket)
-                ? SEKALI_MISS
-                : marker_claim(store, lookup->id.digest, key_space(store, lookup->key), exclusive,
-                               lookup->policy->flags & SEKALI_SPAWNS, &fetch->ticket);
-        if (result != SEKALI_MISS)
-            return result == SEKALI_OK ? become_owner(store, fetch, stripe) : result;
+        claimant.is_exclusive = !fetch->goes_ahead || lookup_has_value(lookup);
+        uint32_t markers = markers_count(store);
+        enum claim claimed = marker_claim(store, &claimant, &fetch->ticket);
+        if (claimed == CLAIM_WON)
+            return become_owner(store, fetch, stripe);
+        if (claimed == CLAIM_NO_MARKER) {
+            result = markers_count(store) == markers ? add_markers(store) : SEKALI_OK;
+            continue;
+        }
         if (lookup_has_value(lookup)) {
             fetch->role = ROLE_SERVED;
             return SEKALI_OK;
@@ -118,6 +127,7 @@ static sekali_result claim(struct store *store, void *argument, unsigned stripe)
             return SEKALI_OK;
         }
     }
+    return result;
 }
 
 static sekali_result wait_slice(struct store *store, void *argument, unsigned stripe)
@@ -219,7 +229,7 @@ static sekali_result take_off(struct fetch *fetch, sekali_flight **flight)
 {
     struct lookup *lookup = &fetch->lookup;
     sekali_report *report = lookup->policy->report;
-    *flight = flight_new(lookup, &fetch->ticket, fetch->verifies);
+    *flight = flight_new(lookup, &fetch->ticket, fetch->version, fetch->verifies);
     if (!*flight) {
         handle_run(lookup->cache, give_up_marker, &fetch->ticket);
         return SEKALI_NO_MEMORY;

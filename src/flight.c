@@ -13,6 +13,7 @@ struct sekali_flight {
     sekali_key *key; /* a copy, since a computation may reuse the caller's */
     struct key_id id;
     struct ticket ticket;
+    uint64_t version;
     int32_t pid;
     int64_t ttl_ms;
     int64_t stale_ms;
@@ -30,7 +31,8 @@ struct sekali_flight {
     bool is_impure;
 };
 
-sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket, bool verifies)
+sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket,
+                          uint64_t version, bool verifies)
 {
     sekali_flight *flight = malloc(sizeof *flight);
     sekali_key *key = flight ? key_clone(lookup->key) : NULL;
@@ -42,6 +44,7 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
         .cache = lookup->cache,
         .key = key,
         .ticket = *ticket,
+        .version = version,
         .pid = host_this_thread()->pid,
         .ttl_ms = lookup->policy->ttl_ms,
         .stale_ms = lookup->policy->stale_ms,
@@ -52,7 +55,7 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
     };
     flight->id = lookup->id;
     if (verifies)
-        flight->verified = lookup->query.head;
+        flight->verified = lookup->query.entry.head;
     handle_watch_thread();
     return flight;
 }
@@ -117,31 +120,46 @@ static bool is_impure(const sekali_flight *flight, const struct offer *offer)
 {
     const struct head *old = &flight->verified;
     return flight->verifies && old->ttl_ms == TTL_NONE && flight->ttl_ms == SEKALI_FOREVER &&
-           (old->size != offer->size || old->value_sum != offer->value_sum);
+           (old->size != offer->head.size || old->value_sum != offer->head.value_sum);
 }
 
-sekali_result sekali_commit(sekali_flight *flight, const void *data, size_t size, sekali_tag tag)
+static sekali_result store_result(sekali_flight *flight, const sekali_buffer *buffers, size_t count,
+                                  sekali_tag tag)
+{
+    enum { PATIENCE_DIVISOR = 10 };
+    struct offer offer = offer_of(&flight->id, buffers, count);
+    head_set_lifetime(&offer.head, flight->ttl_ms, flight->stale_ms);
+    offer.head.tag = tag;
+    offer.head.compute_seconds = (float)flight->compute_ns / NS_PER_SECOND;
+    offer.head.is_computed = true;
+    offer.head.version = flight->version;
+    offer.ticket = &flight->ticket;
+    /* A costly result is worth a longer wait for the gate. */
+    if (flight->compute_ns / PATIENCE_DIVISOR > offer.patience_ns)
+        offer.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
+    flight->is_offered = true;
+    flight->is_impure = is_impure(flight, &offer);
+    return put_offer(flight->cache, flight->key, &offer, flight->cause);
+}
+
+sekali_result sekali_commit_buffers(sekali_flight *flight, const sekali_buffer *buffers,
+                                    size_t count, sekali_tag tag)
 {
     if (!flight)
         return SEKALI_BYPASS;
     stop_clock(flight);
-    struct offer offer = {.id = &flight->id,
-                          .data = data,
-                          .size = size,
-                          .tag = tag,
-                          .ttl_ms = flight->ttl_ms,
-                          .stale_ms = flight->stale_ms,
-                          .compute_seconds = (double)flight->compute_ns / NS_PER_SECOND,
-                          .ticket = &flight->ticket};
-    sekali_result result =
-        is_inherited(flight) || (!data && size > 0) ? SEKALI_INVALID : confirm_inputs(flight);
-    if (result == SEKALI_OK) {
-        result = put_offer(flight->cache, flight->key, &offer, flight->cause);
-        flight->is_offered = true;
-        flight->is_impure = is_impure(flight, &offer);
-    }
+    sekali_result result = is_inherited(flight) || !buffers_are_valid(buffers, count)
+                               ? SEKALI_INVALID
+                               : confirm_inputs(flight);
+    if (result == SEKALI_OK)
+        result = store_result(flight, buffers, count, tag);
     end(flight, LANDING_DECLINED, result);
     return result;
+}
+
+sekali_result sekali_commit(sekali_flight *flight, const void *data, size_t size, sekali_tag tag)
+{
+    return sekali_commit_buffers(flight, &(sekali_buffer){data, size}, 1, tag);
 }
 
 void sekali_abandon(sekali_flight *flight)

@@ -6,6 +6,7 @@
 #include "store/markers.h"
 
 /* With all it needs of the lookup; NULL if memory runs out. Its clock starts now. */
-sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket, bool verifies);
+sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket,
+                          uint64_t version, bool verifies);
 
 #endif

@@ -4,20 +4,24 @@
  * `registry_mutex` guards the list of handles and all of a handle that is not atomic. */
 #include "handle.h"
 
+#include "store/environment.h"
 #include "store/gate.h"
 #include "store/index.h"
 #include "store/markers.h"
 #include "store/session.h"
-#include "store/writer.h"
 #include "system/clock.h"
 #include "system/host.h"
+#include "upgrade/format1.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CHECK_INTERVAL_MS = 100, STEP_ATTEMPTS = 6 };
+enum { CHECK_INTERVAL_MS = 100, STEP_ATTEMPTS = 64, DAMAGE_ATTEMPTS = 4 };
+
+/* A step was cut off. It never reaches the library's callers. */
+#define STORE_FAULTED ((sekali_result)101)
 
 struct sekali {
     struct {
@@ -31,6 +35,10 @@ struct sekali {
     _Atomic sekali_result status;
     uint32_t stripes_to_drain;
     bool has_location;
+    _Atomic bool is_checking;
+    _Atomic bool has_import; /* pending, as of the last check */
+    _Atomic uint64_t generation;
+    _Atomic uint64_t told_generation; /* of the store whose limit and import have been told of */
     sekali *next;
     sekali_options options;
     char why[SEKALI_TEXT_SIZE];
@@ -47,7 +55,7 @@ static sekali out_of_memory;
 
 static void free_attachment(struct store *store)
 {
-    writer_close(store);
+    environment_close(store);
     session_end(store);
     store_free(store);
 }
@@ -108,19 +116,21 @@ static sekali_result guarded(struct store *store, handle_step *step, void *argum
     guard_enter(&guard, store->maps);
     if (sigsetjmp(guard.landing, 0) != 0) {
         guard_leave(&guard);
-        return SEKALI_DAMAGED;
+        return STORE_FAULTED;
     }
     sekali_result result = store_has_moved(store) ? STORE_MOVED : step(store, argument, stripe);
     guard_leave(&guard);
     return result;
 }
 
-static sekali_result note_index(struct store *store, void *argument, unsigned stripe)
+static sekali_result note_state(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
     sekali *cache = argument;
     store_relaxed(&cache->buckets, (uintptr_t)store->control->buckets);
-    store_relaxed(&cache->bucket_count, index_bucket_count(store));
+    store_relaxed(&cache->bucket_count, index_shape(store).count);
+    cache->generation = store->generation;
+    cache->has_import = store->control->identity.import == IMPORT_PENDING;
     return SEKALI_OK;
 }
 
@@ -129,12 +139,8 @@ void handle_expect(void *cache, uint64_t locator)
 {
     const sekali *handle = cache;
     uint64_t count = handle ? load_relaxed(&handle->bucket_count) : 0;
-    if (count == 0)
-        return;
-    uintptr_t bucket =
-        load_relaxed(&handle->buckets) + index_home(locator, count) * sizeof(struct bucket);
-    __builtin_prefetch((const void *)bucket);
-    __builtin_prefetch((const void *)(bucket + CACHE_LINE));
+    if (count > 0)
+        index_prefetch((const struct bucket *)load_relaxed(&handle->buckets), count, locator);
 }
 
 /* Attaches anew if the current attachment is `failed`, or a check is due and finds it gone. */
@@ -155,7 +161,7 @@ static void refresh(sekali *cache, const struct store *failed, bool replaced)
     if (attaches || (due && !failed))
         cache->next_check_ms = now_ms + CHECK_INTERVAL_MS;
     if (cache->current)
-        guarded(cache->current, note_index, cache, 0);
+        guarded(cache->current, note_state, cache, 0);
     free_detached(cache);
     pthread_mutex_unlock(&registry_mutex);
     pthread_setcancelstate(cancel_state, NULL);
@@ -174,15 +180,78 @@ static sekali_result do_nothing(struct store *store, void *argument, unsigned st
     return SEKALI_OK;
 }
 
-/* Returns whether it retired the store. The pages of a data file that was just discarded look like
- * damage too. */
-static bool recover_from_damage(struct store *store)
+struct notices {
+    uint64_t generation;
+    uint64_t max_size;
+    sekali_result refusal;
+    char why[SEKALI_TEXT_SIZE];
+};
+
+static sekali_result read_notices(struct store *store, void *argument, unsigned stripe)
 {
-    bool retires =
-        store->location->may_create && guarded(store, do_nothing, NULL, 0) != STORE_MOVED;
+    (void)stripe;
+    struct notices *notices = argument;
+    notices->generation = store->generation;
+    notices->max_size = store->max_size;
+    guard_defer_cancellation();
+    notices->refusal = import_refusal(store, notices->why);
+    return SEKALI_OK;
+}
+
+/* What the caller would not expect of a store is told once. */
+static void tell_notices(sekali *cache)
+{
+    char sizes[2][SEKALI_UNIT_TEXT_SIZE];
+    struct notices notices;
+    uint64_t asked = cache->location.may_create ? cache->location.max_size : 0;
+    if (handle_run(cache, read_notices, &notices) != SEKALI_OK ||
+        atomic_exchange(&cache->told_generation, notices.generation) == notices.generation)
+        return;
+    if (notices.refusal != SEKALI_OK)
+        set_status(cache, notices.refusal, notices.why);
+    if (!asked || asked == notices.max_size)
+        return;
+    snprintf(notices.why, sizeof notices.why,
+             "it keeps its limit of %s, not the %s asked for; 'sekali resize' changes it",
+             sekali_format_size(notices.max_size, sizes[0]), sekali_format_size(asked, sizes[1]));
+    tell(cache, SEKALI_INVALID, notices.why);
+}
+
+static void run_import(sekali *cache)
+{
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    struct import *import = import_new();
+    while (import && handle_run(cache, import_step, import) == SEKALI_OK && import_has_more(import))
+        continue;
+    if (import)
+        import_free(import);
+    pthread_setcancelstate(cancel_state, NULL);
+}
+
+/* What is done every CHECK_INTERVAL_MS. */
+static void check(sekali *cache)
+{
+    refresh(cache, NULL, false);
+    if (cache->current && !atomic_exchange(&cache->is_checking, true)) {
+        if (cache->has_import)
+            run_import(cache);
+        if (cache->generation != cache->told_generation)
+            tell_notices(cache);
+        cache->is_checking = false;
+    }
+}
+
+/* Returns whether it retired the store. A reader that a punch has overtaken can fault on a full
+ * filesystem, so outside the gate it takes a second fault to show damage. */
+static bool recover(struct store *store, sekali_result result, int failures)
+{
+    bool is_doubtful = result == STORE_FAULTED && failures == 1 && !gate_is_mine(store);
+    bool retires = !is_doubtful && store->location->may_create &&
+                   guarded(store, do_nothing, NULL, 0) != STORE_MOVED;
     if (retires)
-        store_retire(store);
-    gates_abandon(store);
+        files_retire(store->location, store->control_file);
+    gate_abandon(store);
     return retires;
 }
 
@@ -190,16 +259,18 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
 {
     if (!cache || !cache->has_location)
         return cache && cache != &out_of_memory ? cache->status : SEKALI_NO_MEMORY;
-    for (int attempt = 0; attempt < STEP_ATTEMPTS; attempt++) {
+    for (int attempt = 0, failures = 0; attempt < STEP_ATTEMPTS && failures < DAMAGE_ATTEMPTS;
+         attempt++) {
         if (clock_ms(CLOCK_MONOTONIC_COARSE) >= load_relaxed(&cache->next_check_ms))
-            refresh(cache, NULL, false);
+            check(cache);
         unsigned stripe = (unsigned)sched_getcpu() % STRIPES;
         cache->visitors[stripe].count++;
         struct store *store = cache->current;
         sekali_result result = store ? guarded(store, step, argument, stripe) : cache->status;
-        bool replaced = store && result == SEKALI_DAMAGED && recover_from_damage(store);
+        bool has_failed = store && (result == SEKALI_DAMAGED || result == STORE_FAULTED);
+        bool replaced = has_failed && recover(store, result, ++failures);
         cache->visitors[stripe].count--;
-        if (store ? result != STORE_MOVED && result != SEKALI_DAMAGED : result != SEKALI_OK)
+        if (store ? result != STORE_MOVED && !has_failed : result != SEKALI_OK)
             return result;
         refresh(cache, store, replaced);
     }
@@ -278,6 +349,7 @@ static void after_fork_in_child(void)
     for (sekali *cache = registry; cache; cache = cache->next) {
         for (unsigned stripe = 0; stripe < STRIPES; stripe++)
             cache->visitors[stripe].count = 0;
+        cache->is_checking = false;
         if (cache->current)
             session_forget(cache->current);
         for (struct store *store = cache->detached; store; store = store->next_detached)
@@ -305,13 +377,14 @@ sekali *sekali_open(const char *store, const sekali_options *options)
 
     char why[SEKALI_TEXT_SIZE];
     sekali_result result = location_choose(&cache->location, store, &cache->options, why);
+    cache->location.older_store_size = format1_size;
     cache->has_location = result == SEKALI_OK;
     pthread_mutex_lock(&registry_mutex);
     cache->next = registry;
     registry = cache;
     pthread_mutex_unlock(&registry_mutex);
     if (cache->has_location)
-        refresh(cache, NULL, false);
+        check(cache);
     else
         set_status(cache, result, why);
     return cache;

@@ -1,11 +1,8 @@
 #include "lookup.h"
 
 #include "digest_memory.h"
-#include "entries/write.h"
+#include "entries/remove.h"
 #include "store/counters.h"
-#include "store/gate.h"
-#include "store/index.h"
-#include "store/txn.h"
 #include "value.h"
 
 #include <stdio.h>
@@ -28,12 +25,16 @@ static sekali_result count_bypass(struct store *store, void *argument, unsigned 
 {
     (void)stripe;
     const struct lookup *lookup = argument;
-    count(store, key_space(store, lookup->key), SEKALI_BYPASSED);
+    unsigned space = key_space(store, lookup->key);
+    count(store, space, SEKALI_BYPASSED);
+    if (lookup->trouble == SEKALI_CROWDED)
+        count(store, space, SEKALI_BYPASSED_CROWDED);
     return SEKALI_OK;
 }
 
 sekali_result lookup_bypass(struct lookup *lookup, sekali_result trouble)
 {
+    lookup->trouble = trouble;
     if (lookup->query.out)
         value_clear(lookup->query.out);
     if (lookup->policy->report)
@@ -61,13 +62,14 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     lookup->query.stale_ms = policy->stale_ms;
     lookup->query.out = out;
     lookup->query.found = FOUND_NOTHING;
-    lookup->refused_stamp = NO_STAMP;
+    lookup->refused_version = NO_VERSION;
     lookup->counts_up_to = FOUND_STALE;
     lookup->counted = false;
     lookup->waited_seconds = 0;
     lookup->cause = SEKALI_CAUSE_NONE;
     if (out)
         value_clear(out);
+    lookup->query.maps = policy->flags & SEKALI_MAP && out && !out->resize;
     if (policy->report)
         clear_report(policy->report);
     return digest_for_lookup(cache, key, &lookup->id);
@@ -75,14 +77,14 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
 
 static uint64_t saved_microseconds(const struct lookup *lookup)
 {
-    double seconds = lookup->query.head.compute_seconds;
+    double seconds = lookup->query.entry.head.compute_seconds;
     return seconds > 0 && seconds < 1e9 ? (uint64_t)(seconds * 1e6) : 0;
 }
 
 void lookup_note_hit(const struct store *store, struct lookup *lookup, unsigned stripe,
                      uint64_t saved_us)
 {
-    unsigned space = lookup->query.head.space;
+    unsigned space = lookup->query.entry.head.space;
     lookup->counted = true;
     if (!is_counted(lookup))
         return;
@@ -102,27 +104,24 @@ static sekali_result note_hit(struct store *store, void *argument, unsigned stri
 static bool must_ask(const struct lookup *lookup)
 {
     const sekali_policy *policy = lookup->policy;
-    return policy->usable &&
-           !(policy->flags & SEKALI_RAW_IS_USABLE && lookup->query.head.tag == SEKALI_TAG_RAW);
+    return policy->usable && !(policy->flags & SEKALI_RAW_IS_USABLE &&
+                               lookup->query.entry.head.tag == SEKALI_TAG_RAW);
 }
 
 sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
 {
     struct lookup *lookup = argument;
     struct query *query = &lookup->query;
-    sekali_result result = write_settle_if_needed(store);
-    if (result == SEKALI_OK)
-        result = entry_read(store, query);
+    sekali_result result = entry_read(store, query);
     if (result != SEKALI_OK)
         return result;
-    lookup->data_id = store->data_id;
     if (query->found == FOUND_CORRUPT && query->out) {
         count(store, key_space(store, lookup->key), SEKALI_CORRUPT);
         lookup->cause = SEKALI_CAUSE_OTHER;
-        result = entry_drop_corrupt(store, &lookup->id, query->txn);
-        return result == SEKALI_DAMAGED ? result : SEKALI_OK;
+        entry_remove_corrupt(store, query);
+        return SEKALI_OK;
     }
-    if (lookup_has_value(lookup) && query->head.stamp == lookup->refused_stamp)
+    if (lookup_has_value(lookup) && query->entry.head.version == lookup->refused_version)
         query->found = FOUND_NOTHING;
     if (query->found <= lookup->counts_up_to && query->out && !must_ask(lookup) &&
         !(lookup->policy->verify > 0))
@@ -134,8 +133,8 @@ static void report_hit(const struct lookup *lookup, sekali_report *report)
 {
     report->stale = lookup->query.found == FOUND_STALE;
     report->coalesced = lookup->waited_seconds > 0;
-    report->age_seconds = (double)head_age_ms(&lookup->query.head, CLOCK_REALTIME) / 1000;
-    report->compute_seconds = lookup->query.head.compute_seconds;
+    report->age_seconds = (double)head_age_ms(&lookup->query.entry.head, CLOCK_REALTIME) / 1000;
+    report->compute_seconds = lookup->query.entry.head.compute_seconds;
     report->waited_seconds = lookup->waited_seconds;
 }
 
@@ -145,7 +144,7 @@ bool lookup_accept(struct lookup *lookup)
     struct query *query = &lookup->query;
     if (!lookup->counted && query->out) {
         if (must_ask(lookup) && !policy->usable(policy->context, query->out)) {
-            lookup->refused_stamp = query->head.stamp;
+            lookup->refused_version = query->entry.head.version;
             lookup->cause = SEKALI_CAUSE_OTHER;
             query->found = FOUND_NOTHING;
             value_clear(query->out);
@@ -169,7 +168,7 @@ static void explain(const struct store *store, const struct lookup *lookup, seka
     const char *why = words[lookup->cause];
     if (lookup->policy->flags & SEKALI_FORCE)
         why = "forced";
-    else if (lookup->refused_stamp != NO_STAMP)
+    else if (lookup->refused_version != NO_VERSION)
         why = "the stored result does not suit this call";
     else if (lookup->query.found == FOUND_CORRUPT)
         why = "the stored result was corrupt";
@@ -225,6 +224,14 @@ sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_polic
 sekali_result sekali_get(sekali *cache, sekali_key *key, sekali_value *out)
 {
     return sekali_get_with(cache, key, NULL, out);
+}
+
+sekali_result sekali_map(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                         sekali_value *out)
+{
+    sekali_policy mapping = policy ? *policy : default_policy;
+    mapping.flags |= SEKALI_MAP;
+    return sekali_get_with(cache, key, &mapping, out);
 }
 
 sekali_result sekali_try(sekali *cache, sekali_key *key, const sekali_policy *policy,

@@ -5,7 +5,7 @@
 #include "entries/read.h"
 #include "handle.h"
 
-#define NO_STAMP UINT32_MAX
+#define NO_VERSION UINT64_MAX
 
 struct lookup {
     sekali *cache;
@@ -13,13 +13,13 @@ struct lookup {
     const sekali_policy *policy;
     struct key_id id;
     struct query query;
-    uint64_t data_id;        /* that the query was answered from */
-    uint32_t refused_stamp;  /* of a value that the caller could not use */
-    enum found counts_up_to; /* a read that finds this or better counts the hit at once */
+    uint64_t refused_version; /* of a value that the caller could not use */
+    enum found counts_up_to;  /* a read that finds this or better counts the hit at once */
     bool counted;
     double waited_seconds;
     sekali_cause cause;
-    unsigned space; /* known once a miss is noted */
+    sekali_result trouble; /* that made it bypass */
+    unsigned space;        /* known once a miss is noted */
 };
 
 extern const sekali_policy default_policy;

@@ -1,5 +1,4 @@
-# The page reader knows the file format of LMDB 0.9.
-lmdb = dependency('lmdb', version: ['>=0.9.24', '<0.9.70'])
+lmdb = dependency('lmdb', version: '>=0.9.24')
 libcrypto = dependency('libcrypto')
 xxhash = dependency('libxxhash', version: '>=0.8.0')
 threads = dependency('threads')
@@ -10,11 +9,13 @@ library_include = include_directories('.')
 library_sources = files(
   'describe.c',
   'digest_memory.c',
-  'entries/evict.c',
-  'entries/format.c',
+  'entries/clean.c',
+  'entries/head.c',
   'entries/read.c',
   'entries/remove.c',
-  'entries/repack.c',
+  'entries/room.c',
+  'entries/value_files.c',
+  'entries/worth.c',
   'entries/write.c',
   'fetch.c',
   'flight.c',
@@ -22,22 +23,21 @@ library_sources = files(
   'lookup.c',
   'put.c',
   'stats.c',
-  'store/copy.c',
   'store/counters.c',
+  'store/environment.c',
   'store/files.c',
   'store/gate.c',
   'store/index.c',
   'store/location.c',
+  'store/log.c',
+  'store/log_files.c',
   'store/markers.c',
-  'store/memory.c',
-  'store/pages.c',
   'store/session.c',
   'store/store.c',
-  'store/txn.c',
-  'store/writer.c',
   'system/checksum.c',
   'system/guard.c',
   'system/host.c',
+  'upgrade/format1.c',
   'upkeep/choose.c',
   'upkeep/phases.c',
   'upkeep/shrink.c',

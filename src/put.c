@@ -1,8 +1,12 @@
 #include "put.h"
 
 #include "digest_memory.h"
+#include "entries/remove.h"
 #include "lookup.h"
 #include "store/counters.h"
+#include "system/copy_piece.h"
+
+#include <stdlib.h>
 
 struct put {
     const sekali_key *key;
@@ -27,30 +31,59 @@ static sekali_result write_offer(struct store *store, void *argument, unsigned s
 {
     (void)stripe;
     const struct put *put = argument;
-    struct offer *offer = put->offer;
-    offer->space = key_space(store, put->key);
-    sekali_result result = entry_write(store, offer);
+    struct head *head = &put->offer->head;
+    head->space = key_space(store, put->key);
+    sekali_result result = entry_write(store, put->offer);
     if (result == SEKALI_OK) {
-        struct diagnosis_subject subject = namespace_subject(store, offer->space);
-        struct diagnosis_result stored = {offer->value_sum, offer->size,
-                                          offer->ttl_ms != SEKALI_FOREVER, put->cause};
-        count(store, offer->space, SEKALI_STORED);
+        struct diagnosis_subject subject = namespace_subject(store, head->space);
+        struct diagnosis_result stored = {head->value_sum, head->size, head->ttl_ms != TTL_NONE,
+                                          put->cause};
+        count(store, head->space, SEKALI_STORED);
         diagnosis_note_result(&subject, put->key, &stored);
     } else if (result != STORE_MOVED && result != SEKALI_DAMAGED) {
-        put_count_unstored(store, offer->space, result);
+        put_count_unstored(store, head->space, result);
     }
     return result;
 }
 
+bool buffers_are_valid(const sekali_buffer *buffers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!buffers || (!buffers[i].data && buffers[i].size > 0))
+            return false;
+    }
+    return true;
+}
+
+static sekali_result run_put(sekali *cache, struct put *put)
+{
+    sekali_result result = handle_run_writer(cache, write_offer, put);
+    if (result == SEKALI_OK)
+        handle_note_health(cache);
+    return result;
+}
+
+/* The caller's memory is never read under the guard, where a fault would pass for damage to the
+ * store. A value for the log is copied first, and one for a file is read by the kernel. */
 sekali_result put_offer(sekali *cache, const sekali_key *key, struct offer *offer,
                         sekali_cause cause)
 {
-    /* Outside the guard, so that a bad pointer of the caller's faults as the caller's. */
-    offer->value_sum = checksum_of(offer->data, offer->size);
+    enum { STACK_BYTES = 4096 };
+    unsigned char on_stack[STACK_BYTES];
     struct put put = {key, offer, cause, SEKALI_OK};
-    sekali_result result = handle_run_writer(cache, write_offer, &put);
-    if (result == SEKALI_OK)
-        handle_note_health(cache);
+    size_t size = offer->head.size;
+    unsigned char *copy = size <= sizeof on_stack ? on_stack : NULL;
+    if (head_has_file(&offer->head) || (!copy && !(copy = malloc(size))))
+        return run_put(cache, &put);
+    for (size_t i = 0, done = 0; i < offer->buffer_count; done += offer->buffers[i++].size)
+        copy_piece(copy + done, offer->buffers[i].data, offer->buffers[i].size);
+    struct offer copied = *offer;
+    copied.buffers = &(sekali_buffer){copy, size};
+    copied.buffer_count = 1;
+    put.offer = &copied;
+    sekali_result result = run_put(cache, &put);
+    if (copy != on_stack)
+        free(copy);
     return result;
 }
 
@@ -66,31 +99,37 @@ static sekali_result count_refusal(struct store *store, void *argument, unsigned
     return SEKALI_OK;
 }
 
-sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_t size,
-                         const sekali_policy *policy)
+sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_buffer *buffers,
+                                 size_t count, const sekali_policy *policy)
 {
     struct key_id id;
     policy = policy ? policy : &default_policy;
-    struct offer offer = {.id = &id,
-                          .data = data,
-                          .size = size,
-                          .tag = policy->tag,
-                          .ttl_ms = policy->ttl_ms,
-                          .stale_ms = policy->stale_ms};
-    sekali_result result = data || size == 0 ? digest_for_storing(cache, key, &id) : SEKALI_INVALID;
-    if (result == SEKALI_OK)
+    sekali_result result =
+        buffers_are_valid(buffers, count) ? digest_for_storing(cache, key, &id) : SEKALI_INVALID;
+    if (result == SEKALI_OK) {
+        struct offer offer = offer_of(&id, buffers, count);
+        offer.head.tag = policy->tag;
+        head_set_lifetime(&offer.head, policy->ttl_ms, policy->stale_ms);
         result = put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
-    else
+    } else {
         handle_run(cache, count_refusal, &(struct put){.key = key, .refusal = result});
+    }
     if (policy->report)
         policy->report->trouble = result;
     return result;
 }
 
+sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_t size,
+                         const sekali_policy *policy)
+{
+    return sekali_put_buffers(cache, key, &(sekali_buffer){data, size}, 1, policy);
+}
+
 static sekali_result delete_entry(struct store *store, void *id, unsigned stripe)
 {
     (void)stripe;
-    return entry_delete(store, id);
+    /* The gate is wanted only to free a large value's memory. */
+    return entry_delete(&(struct writer){.store = store, .patience_ns = 10 * NS_PER_MS}, id);
 }
 
 sekali_result sekali_delete(sekali *cache, sekali_key *key)

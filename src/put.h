@@ -4,7 +4,10 @@
 
 #include "entries/write.h"
 
-/* Sums the value and stores it. `cause` is that of the miss that led to it. */
+/* Whether every buffer that has a size has an address. */
+bool buffers_are_valid(const sekali_buffer *buffers, size_t count);
+
+/* Stores the offer under the key's namespace. `cause` is that of the miss that led to it. */
 sekali_result put_offer(sekali *cache, const sekali_key *key, struct offer *offer,
                         sekali_cause cause);
 

@@ -48,12 +48,13 @@ typedef enum sekali_result {
     SEKALI_UNUSABLE = -7,          /* the system refuses: permissions, limits, kind of filesystem */
     SEKALI_DAMAGED = -8,           /* the store was damaged, and is being replaced */
     SEKALI_NO_ROOM = -9,           /* the filesystem is full */
-    SEKALI_BUSY = -10,             /* a stalled process holds the write lock */
+    SEKALI_BUSY = -10,             /* other processes held the write lock for too long */
     SEKALI_TOO_LARGE = -11,        /* the value is over half the size limit */
     SEKALI_INPUT_UNREADABLE = -12, /* a file field is unreadable, a FIFO or a symlink loop */
     SEKALI_INPUT_TOO_LARGE = -13,  /* a directory is past the bounds of its field */
     SEKALI_INPUT_CHANGED = -14,    /* a file field changed after the lookup */
-    SEKALI_SUPERSEDED = -15        /* the key was put or deleted during the computation */
+    SEKALI_SUPERSEDED = -15,       /* the key was put, deleted or cleared during the computation */
+    SEKALI_CROWDED = -16           /* too many computations are in flight in the store */
 } sekali_result;
 
 /* A static phrase for a result. */
@@ -90,9 +91,12 @@ enum {
 
 typedef struct sekali_options {
     size_t struct_size;
-    uint64_t max_size; /* of a store that this handle creates; 0: SEKALI_MAX_SIZE, or the default */
-    unsigned flags;    /* SEKALI_OPEN_* */
-    /* Called once each time the status turns to another trouble. */
+    /* Of a new store. A smaller store grows to it, unless sekali_resize() set its limit.
+     * 0: SEKALI_MAX_SIZE, or the default. */
+    uint64_t max_size;
+    unsigned flags; /* SEKALI_OPEN_* */
+    /* Called once each time the status turns to another trouble, and with SEKALI_INVALID when
+     * `max_size` is not applied. */
     void (*log)(void *context, sekali_result trouble, const char *message);
     /* Called about ten times a second, on the caller's thread, while long hashing goes on. */
     void (*hashing)(void *context, const char *path, uint64_t bytes_done, uint64_t bytes_total);
@@ -207,6 +211,12 @@ typedef struct sekali_value {
 sekali_result sekali_value_append(sekali_value *value, const void *data, size_t size);
 void sekali_value_free(sekali_value *value);
 
+/* One part of a value that is stored from several places. */
+typedef struct sekali_buffer {
+    const void *data;
+    size_t size;
+} sekali_buffer;
+
 /* ---- Policy ---- */
 
 typedef enum sekali_cause {
@@ -254,6 +264,7 @@ enum {
     SEKALI_SPAWNS =
         1 << 3, /* the computation waits for child processes, so they never wait for it */
     SEKALI_RAW_IS_USABLE = 1 << 4, /* ask `usable` only about other tags, which is faster */
+    SEKALI_MAP = 1 << 5,           /* a hit may be a mapping, as from sekali_map() */
 };
 
 typedef struct sekali_policy {
@@ -296,6 +307,8 @@ sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *
 
 /* Stores the result and wakes the waiters. SEKALI_OK, or why it was not stored. */
 sekali_result sekali_commit(sekali_flight *flight, const void *data, size_t size, sekali_tag tag);
+sekali_result sekali_commit_buffers(sekali_flight *flight, const sekali_buffer *buffers,
+                                    size_t count, sekali_tag tag);
 
 /* The computation failed: one waiter takes over. */
 void sekali_abandon(sekali_flight *flight);
@@ -309,6 +322,13 @@ sekali_result sekali_get(sekali *cache, sekali_key *key, sekali_value *out);
 sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_policy *policy,
                               sekali_value *out);
 
+/* As sekali_get_with(), but a value over 64 KiB is not copied: `out->data` is then a private
+ * mapping, which starts on a page. The caller may change it, and it stays good whatever becomes of
+ * the entry or the handle, until `out` is used again or freed. A value with a `resize` of its own
+ * gets a copy. */
+sekali_result sekali_map(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                         sekali_value *out);
+
 /* The hit that sekali_begin() would give without blocking, else an uncounted SEKALI_MISS. For
  * callers that must prepare to block, such as by releasing an interpreter's lock. It does not try
  * keys with file fields, nor policies that verify. */
@@ -318,12 +338,17 @@ sekali_result sekali_try(sekali *cache, sekali_key *key, const sekali_policy *po
 /* What a lookup would give, and why, in the policy's report. Changes and counts nothing. */
 sekali_result sekali_explain(sekali *cache, sekali_key *key, const sekali_policy *policy);
 
-/* SEKALI_OK, or why it did not take effect. After SEKALI_TOO_LARGE the older value is gone, and
- * after any other error too if the store could be written at all. */
+/* SEKALI_OK, or why it did not take effect. If the key and the store could be used at all, the
+ * older value is then gone too. */
 sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_t size,
                          const sekali_policy *policy);
 
-/* SEKALI_OK if the key now has no value, whether or not it had one; else why it may still. */
+/* As sekali_put(), for the buffers' bytes in a row. Large values are not gathered first. */
+sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_buffer *buffers,
+                                 size_t count, const sekali_policy *policy);
+
+/* SEKALI_OK if the key now has no value, whether or not it had one; else why it may still. It
+ * needs no lock and no room, so neither other processes nor a full filesystem can stop it. */
 sekali_result sekali_delete(sekali *cache, sekali_key *key);
 
 /* ---- Statistics. Reading them takes no lock. ---- */
@@ -358,6 +383,7 @@ typedef enum sekali_counter {
     SEKALI_CORRUPT,
     SEKALI_VERIFIED,
     SEKALI_VERIFY_MISMATCHES,
+    SEKALI_BYPASSED_CROWDED,
     SEKALI_COUNTER_COUNT
 } sekali_counter;
 
@@ -482,7 +508,7 @@ typedef struct sekali_prune_options {
     int64_t older_than_ms; /* SEKALI_FOREVER: none */
     uint64_t to_size;      /* UINT64_MAX: none */
     unsigned flags;
-    /* Optional: called between transactions with the share done, 0 to 1. Nonzero stops. */
+    /* Optional: called between short steps with the share done, 0 to 1. Nonzero stops. */
     int (*progress)(void *context, double done);
     void *context;
 } sekali_prune_options;
@@ -504,7 +530,9 @@ typedef struct sekali_prune_report {
         sizeof(sekali_prune_report), 0, 0, 0, 0, 0                                                 \
     }
 
-/* Removes entries in short transactions and gives their RAM back. Both pointers may be NULL.
+/* Removes entries and gives their RAM back. Both pointers may be NULL. SEKALI_PRUNE_ALL takes
+ * effect at once, also on computations under way. Behind a stalled writer the entries go all the
+ * same, but their RAM stays, and the status is SEKALI_BUSY.
  * SEKALI_INVALID for a namespace that may be among the pooled ones. */
 sekali_result sekali_prune(sekali *cache, const sekali_prune_options *options,
                            sekali_prune_report *report);

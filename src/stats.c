@@ -3,7 +3,6 @@
 #include "handle.h"
 #include "store/counters.h"
 #include "store/markers.h"
-#include "store/txn.h"
 
 #include <stdlib.h>
 
@@ -43,7 +42,7 @@ static sekali_result read_stats(struct store *store, void *argument, unsigned st
             (sekali_namespace_stats){stats->names[used], stats->counters[used]};
         used++;
     }
-    stats->public = (sekali_stats){FORMAT_VERSION,    store->generation, store_max_size(store),
+    stats->public = (sekali_stats){FORMAT_VERSION,    store->generation, store->max_size,
                                    store_size(store), stats->totals,     used,
                                    stats->namespaces};
     return SEKALI_OK;
@@ -120,7 +119,7 @@ static sekali_result next_flight(struct store *store, void *argument, unsigned s
     (void)stripe;
     struct flight_listing *listing = argument;
     select_spaces(store, &listing->selection);
-    while (listing->position < MARKERS) {
+    while (listing->position < markers_count(store)) {
         uint32_t position = listing->position++;
         if (!marker_is_pending(store, position))
             continue;
@@ -150,9 +149,9 @@ enum { ENTRY_BATCH = 256 };
 
 struct entry_listing {
     struct selection selection;
-    bool has_begun;
     uint64_t generation;
-    struct log_span span;
+    uint64_t bucket;
+    bool is_over;
     size_t count;
     struct listed_entry entries[ENTRY_BATCH];
     bool is_named[SPACES];
@@ -163,38 +162,35 @@ static sekali_result next_entries(struct store *store, void *argument, unsigned 
 {
     (void)stripe;
     struct entry_listing *listing = argument;
-    struct snapshot snapshot;
-    sekali_result result = write_settle_if_needed(store);
-    if (result == SEKALI_OK)
-        result = snapshot_take(store, &snapshot);
-    if (result != SEKALI_OK)
-        return result;
-    if (!listing->has_begun || listing->generation != store->generation) {
-        listing->has_begun = true;
+    const struct selection *selection = &listing->selection;
+    if (listing->generation != store->generation) {
         select_spaces(store, &listing->selection);
         memset(listing->is_named, 0, sizeof listing->is_named);
         listing->generation = store->generation;
-        listing->span = entries_so_far(&snapshot);
+        listing->bucket = 0;
     }
-    struct log_span span = listing->span;
-    result = entries_list(store, &span, listing->entries, ENTRY_BATCH, &listing->count);
-    if (result != SEKALI_OK)
-        return result;
-    for (size_t i = 0; i < listing->count; i++) {
-        struct head *head = &listing->entries[i].head;
-        if (!listing->entries[i].is_whole)
+    size_t count;
+    sekali_result result =
+        entries_list(store, &listing->bucket, listing->entries, ENTRY_BATCH, &count);
+    listing->count = 0;
+    for (size_t i = 0; result == SEKALI_OK && i < count; i++) {
+        const struct head *head = &listing->entries[i].entry.head;
+        if (listing->entries[i].is_corrupt || head->space < selection->first ||
+            head->space >= selection->end || head->space == SPACE_INTERNAL ||
+            head_is_cleared(store, head))
             continue;
-        head->ever_hit = entry_was_hit(store, head);
         if (!listing->is_named[head->space])
             listing->is_named[head->space] =
                 namespace_name(store, head->space, listing->names[head->space]);
+        listing->entries[listing->count++] = listing->entries[i];
     }
-    listing->span = span;
-    return SEKALI_OK;
+    listing->is_over = listing->bucket >= index_shape(store).count;
+    return result;
 }
 
-static sekali_entry_info describe_entry(const struct head *head, const char *name_space)
+static sekali_entry_info describe_entry(const struct entry *entry, const char *name_space)
 {
+    const struct head *head = &entry->head;
     int64_t age_ms = head_age_ms(head, CLOCK_REALTIME);
     int64_t left_ms = (int64_t)head->ttl_ms > age_ms ? (int64_t)head->ttl_ms - age_ms : 0;
     sekali_entry_info info = {
@@ -204,7 +200,7 @@ static sekali_entry_info describe_entry(const struct head *head, const char *nam
         .age_ms = age_ms,
         .ttl_left_ms = head->ttl_ms == TTL_NONE ? SEKALI_FOREVER : left_ms,
         .compute_seconds = head->compute_seconds,
-        .ever_hit = head->ever_hit,
+        .ever_hit = entry_was_hit(entry),
     };
     memcpy(info.digest, head->id.digest, sizeof info.digest);
     return info;
@@ -219,14 +215,11 @@ sekali_result sekali_list_entries(sekali *cache, const char *name_space,
         return SEKALI_NO_MEMORY;
     listing->selection.name = name_space;
     sekali_result result = SEKALI_OK;
-    while (result == SEKALI_OK && (!listing->has_begun || listing->span.next < listing->span.end)) {
+    while (result == SEKALI_OK && !listing->is_over) {
         result = handle_run(cache, next_entries, listing);
         for (size_t i = 0; result == SEKALI_OK && i < listing->count; i++) {
-            const struct head *head = &listing->entries[i].head;
-            if (!listing->entries[i].is_whole || head->space < listing->selection.first ||
-                head->space >= listing->selection.end || head->space == SPACE_INTERNAL)
-                continue;
-            sekali_entry_info info = describe_entry(head, listing->names[head->space]);
+            const struct entry *entry = &listing->entries[i].entry;
+            sekali_entry_info info = describe_entry(entry, listing->names[entry->head.space]);
             result = visit(context, &info) == 0 ? SEKALI_OK : SEKALI_INTERRUPTED;
         }
     }

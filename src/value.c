@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 bool value_grow(sekali_value *value, size_t capacity)
 {
@@ -12,6 +13,23 @@ bool value_grow(sekali_value *value, size_t capacity)
     value->data = data;
     value->capacity = capacity;
     return true;
+}
+
+void *value_resize_mapping(sekali_value *value, size_t capacity)
+{
+    void *data = malloc(capacity);
+    if (!data)
+        return NULL;
+    memcpy(data, value->data, value->size);
+    munmap(value->data, value->capacity);
+    value->resize = NULL;
+    return data;
+}
+
+void value_adopt_mapping(sekali_value *value, void *data, size_t size)
+{
+    sekali_value_free(value);
+    *value = (sekali_value){.data = data, .capacity = size, .resize = value_resize_mapping};
 }
 
 sekali_result sekali_value_append(sekali_value *value, const void *data, size_t size)
@@ -32,8 +50,11 @@ sekali_result sekali_value_append(sekali_value *value, const void *data, size_t 
 
 void sekali_value_free(sekali_value *value)
 {
-    if (!value || value->resize)
+    if (!value || (value->resize && value->resize != value_resize_mapping))
         return;
-    free(value->data);
+    if (value->resize)
+        munmap(value->data, value->capacity);
+    else
+        free(value->data);
     *value = (sekali_value)SEKALI_VALUE_INIT;
 }

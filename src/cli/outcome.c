@@ -36,6 +36,13 @@ void warn_if_other_size(sekali *cache, uint64_t max_size)
             sekali_format_size(2 * largest, size));
 }
 
+void warn_of_trouble(sekali *cache)
+{
+    char text[SEKALI_TEXT_SIZE];
+    if (sekali_status(cache) != SEKALI_OK)
+        say("%s", sekali_status_text(cache, text));
+}
+
 int report_trouble(sekali *cache, const char *action, sekali_result result)
 {
     char text[SEKALI_TEXT_SIZE];

@@ -23,4 +23,7 @@ void *allocated(void *memory) __attribute__((returns_nonnull));
 /* For --max-size, which only a new store obeys. */
 void warn_if_other_size(sekali *cache, uint64_t max_size);
 
+/* For trouble that did not keep the subcommand from its work. */
+void warn_of_trouble(sekali *cache);
+
 #endif

@@ -87,6 +87,8 @@ static int prune_main(int argc, char **argv)
         print_report_json(&report, settings.dry_run);
     else if (result == SEKALI_OK && !is_missing)
         print_report(&report, settings.dry_run);
+    if (result == SEKALI_OK && !is_missing)
+        warn_of_trouble(cache);
     return conclude(cache, "prune", result);
 }
 

@@ -69,6 +69,7 @@ static int stats_main(int argc, char **argv)
     else
         print_stats_text(cache, stats);
     sekali_stats_free(stats);
+    warn_of_trouble(cache);
     /* Counts that did not reach their reader are kept. */
     if (settings.reset && fflush(stdout) == 0 && !ferror(stdout)) {
         result = sekali_stats_reset(cache, given.name_space);

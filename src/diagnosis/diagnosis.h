@@ -11,7 +11,7 @@
 #include <stdbool.h>
 
 enum {
-    DIAGNOSIS_BYTES = 320 * 1024,
+    DIAGNOSIS_BYTES = 336 * 1024,
     DIAGNOSIS_SPACES = 256,
     DIAGNOSIS_FIELDS = 32,
     DIAGNOSIS_NAME_SIZE = 64,

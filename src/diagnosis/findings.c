@@ -5,6 +5,7 @@
 #include "diagnosis/traffic.h"
 #include "diagnosis/trial.h"
 #include "diagnosis/wording.h"
+#include "system/numbers.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -191,6 +192,9 @@ static const struct {
     {SEKALI_BYPASSED, "bypassed the cache",
      "Look for a key that cannot be used: an unreadable input, a name used twice, or an argument "
      "with no fingerprint. `sekali run -v` and the key's status name it."},
+    {SEKALI_BYPASSED_CROWDED, "found too many computations in flight",
+     "A store follows about 13,000 computations at once. Start fewer at a time, see that each "
+     "flight is ended, or spread them over several stores."},
     {SEKALI_UNSTORED_TOO_LARGE, "gave a result too large for the store",
      "A value may take half the size limit: raise that with `sekali resize`, or store less."},
     {SEKALI_UNSTORED_INPUT_CHANGED, "had an input change while they computed",
@@ -206,9 +210,12 @@ static const struct {
 
 static bool find_bypassing(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
-    const uint64_t *recent = evidence->traffic.recent;
+    uint64_t recent[SEKALI_COUNTER_COUNT];
+    memcpy(recent, evidence->traffic.recent, sizeof recent);
     const uint64_t uncached = recent[SEKALI_BYPASSED] + traffic_unstored(recent);
     const uint64_t calls = traffic_calls(recent);
+    recent[SEKALI_BYPASSED] =
+        minus_or_zero(recent[SEKALI_BYPASSED], recent[SEKALI_BYPASSED_CROWDED]);
     if (uncached < BYPASSING_LEAST_CALLS || percent(uncached, calls) < BYPASSING_LEAST_PERCENT)
         return false;
     wording_append(finding->message, "%" PRIu64 " of the last %" PRIu64 " calls stored nothing",

@@ -41,6 +41,7 @@ static const sekali_counter WATCHED[TRAFFIC_COUNTERS] = {
     SEKALI_UNSTORED_INPUT_CHANGED,
     SEKALI_UNSTORED_DECLINED,
     SEKALI_UNSTORED_TROUBLE,
+    SEKALI_BYPASSED_CROWDED,
 };
 
 uint64_t traffic_unstored(const uint64_t counters[SEKALI_COUNTER_COUNT])

@@ -1,8 +1,8 @@
-/* Reading entries. It takes no lock and makes no system call. */
+/* Reading entries. It takes no lock, and makes no system call unless the value is a file. */
 #ifndef SEKALI_READ_H
 #define SEKALI_READ_H
 
-#include "entries/format.h"
+#include "entries/head.h"
 
 enum found {
     FOUND_FRESH,
@@ -12,43 +12,61 @@ enum found {
     FOUND_CORRUPT,
 };
 
+struct entry {
+    struct head head;
+    struct slot slot;
+    uint64_t position;
+};
+
 struct query {
     const struct key_id *id;
     int64_t ttl_ms;
     int64_t stale_ms;
     sekali_value *out; /* NULL only looks, and is no use of the entry */
+    bool maps;         /* a value that is a file is mapped, not copied */
 
     enum found found;
-    struct head head; /* unless nothing was found */
-    uint64_t txn;     /* that LMDB was asked at; UINT64_MAX if it was not */
+    struct entry entry; /* unless nothing was found */
+    bool has_head;      /* of a corrupt entry */
 };
 
-/* A fresh or stale entry is copied to `out`, whole and checked. */
+/* A fresh or stale entry is given in `out`, whole and checked. */
 sekali_result entry_read(const struct store *store, struct query *query);
 
-/* The record of a head, and the sequence number that a prefix names. As pages_seek(). */
-sekali_result entry_peek(const struct snapshot *snapshot, uint64_t sequence, struct record *record);
-sekali_result entry_peek_name(const struct snapshot *snapshot, uint64_t prefix, uint64_t *sequence);
+/* False unless a whole head was written for that position. */
+bool head_read(const struct store *store, uint64_t position, struct head *head);
+
+enum load {
+    LOAD_WHOLE,
+    LOAD_GONE,    /* the slot was taken down meanwhile */
+    LOAD_CORRUPT, /* or it lies in a file that this attachment does not have */
+};
+
+/* Reads the head of `entry->slot`, and follows the slot if that changes. */
+enum load entry_load(const struct store *store, struct entry *entry);
+
+/* Whether that version of a key is live. Needs the write gate. */
+bool entry_is_live(const struct store *store, uint64_t locator, uint64_t version);
 
 struct listed_entry {
-    struct head head; /* only its sequence, unless it is whole */
-    uint64_t leaf;    /* equal for entries that share a page */
-    bool is_whole;
+    struct entry entry; /* only its slot, if it is corrupt */
+    bool is_corrupt;
 };
 
-/* Sequence numbers. */
-struct log_span {
-    uint64_t next;
-    uint64_t end;
-};
-
-/* What has been stored until now. */
-struct log_span entries_so_far(const struct snapshot *snapshot);
-
-/* Fills `entries`, oldest first, and takes them off the span. */
-sekali_result entries_list(const struct store *store, struct log_span *span,
+/* Lists the entries of the buckets from `*bucket` on, while they fit `room`, and moves `*bucket`
+ * past them. An entry can be met twice if the index grows between two calls. */
+sekali_result entries_list(const struct store *store, uint64_t *bucket,
                            struct listed_entry *entries, size_t room, size_t *count);
 
-bool entry_was_hit(const struct store *store, const struct head *head);
+static inline bool entry_was_hit(const struct entry *entry)
+{
+    return entry->head.was_hit || slot_hits(entry->slot.word) > 0;
+}
+
+/* Its hits, old ones faded, in ONE_USE. */
+static inline unsigned entry_uses(const struct entry *entry)
+{
+    return (unsigned)min_u64(entry->head.uses + ONE_USE * slot_hits(entry->slot.word), UINT16_MAX);
+}
 
 #endif

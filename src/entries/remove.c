@@ -1,144 +1,176 @@
 #include "entries/remove.h"
 
-#include "store/copy.h"
-#include "store/gate.h"
+#include "entries/value_files.h"
+#include "store/counters.h"
+#include "store/markers.h"
 
-/* Removing this many costs less than leaving them for later. */
-enum { FEW_PIECES = 6 };
+enum { FILTER_BITS_A_KEY = 6 };
+#define ANY_VERSION UINT64_MAX
 
-enum presence entry_find(struct txn *txn, uint64_t sequence, struct head *head)
+void entry_tally(const struct store *store, const struct head *head, int sign)
 {
-    struct tree_key key = piece_key(sequence, 0);
-    struct record record;
-    head->sequence = sequence;
-    if (!txn_seek(txn, key, &record) || !key_equal(record.key, key))
-        return ENTRY_ABSENT;
-    return head_read(&record, head) ? ENTRY_WHOLE : ENTRY_CORRUPT;
+    struct ledger *ledger = &store->control->ledger;
+    ledger->entries += sign;
+    ledger->live_bytes += sign * (int64_t)head_log_bytes(head);
+    count_by(store, head->space, SEKALI_ENTRIES, (uint64_t)sign);
+    count_by(store, head->space, SEKALI_VALUE_BYTES, (uint64_t)(sign * (int64_t)head->size));
 }
 
-void entry_tally(struct txn *txn, const struct head *head, int sign)
+static bool take_down(const struct store *store, const struct entry *entry, enum ghost ghost)
 {
-    txn_tally(txn, TALLY_ALL_ENTRIES, sign);
-    txn_tally(txn, TALLY_ENTRIES + head->space, sign);
-    txn_tally(txn, TALLY_VALUE_BYTES + head->space, sign * (int64_t)head->size);
-    if (region_of(head->queue_major) == REGION_PROBATION)
-        txn_tally(txn, TALLY_PROBATION_BYTES, sign * (int64_t)head_footprint(head));
+    return slot_take_down(store, entry->slot, ghost, entry_uses(entry) / ONE_USE);
 }
 
-/* Returns whether all are gone. */
-static bool remove_pieces(struct txn *txn, uint64_t sequence, enum reach reach)
+bool entry_remove(struct writer *writer, const struct entry *entry, enum ghost ghost)
 {
-    struct record record = {.key = piece_key(sequence, 1)};
-    for (int removed = 0; txn_seek(txn, record.key, &record); removed++) {
-        if (record.key.major != piece_key(sequence, 0).major)
-            return true;
-        if ((removed >= FEW_PIECES && txn_is_spent(txn)) ||
-            !txn_delete(txn, record.key, removed ? NEARBY : reach))
-            return false;
-    }
-    return true;
+    bool removed = take_down(writer->store, entry, ghost);
+    if (removed)
+        entry_tally(writer->store, &entry->head, -1);
+    if (head_has_file(&entry->head))
+        value_file_remove(writer, &entry->head);
+    return removed;
 }
 
-static bool remove_value(struct txn *txn, uint64_t sequence)
-{
-    bool has_debris = !remove_pieces(txn, sequence, NEARBY);
-    if (has_debris)
-        txn_put(txn, debris_key(sequence), 0, FAR);
-    return has_debris;
-}
+struct removal {
+    const struct key_id *id;
+    uint64_t version;
+    enum ghost ghost;
+    bool has_removed;
+    struct head removed;
+};
 
-bool entry_remove(struct txn *txn, const struct head *head, enum fate fate, enum reach reach)
+/* Goes on until the slot no longer holds what is to be removed. */
+static sekali_result remove_from_slot(const struct store *store, struct removal *removal,
+                                      struct slot slot)
 {
-    index_take_down(txn->store, head->id.locator, fate);
-    txn_delete(txn, piece_key(head->sequence, 0), reach);
-    entry_tally(txn, head, -1);
-    return layout_of(txn->store, head->size).pieces > 1 && remove_value(txn, head->sequence);
-}
-
-/* Its head cannot say which other tallies were its own. */
-bool entry_remove_corrupt(struct txn *txn, uint64_t sequence)
-{
-    txn_delete(txn, piece_key(sequence, 0), FAR);
-    txn_tally(txn, TALLY_ALL_ENTRIES, -1);
-    return remove_value(txn, sequence);
-}
-
-void entry_unlist(struct txn *txn, const struct head *head, enum region done)
-{
-    struct tree_key keys[] = {
-        name_key(prefix_of(&head->id), head->sequence), {head->queue_major, head->sequence}, {0}};
-    size_t count = 2 + head_expiry_key(head, &keys[2]);
-    for (size_t i = 0; i < count; i++) {
-        if (region_of(keys[i].major) != done)
-            txn_delete(txn, keys[i], FAR);
-    }
-}
-
-bool entry_remove_named(struct txn *txn, const struct key_id *id)
-{
-    uint64_t prefix = prefix_of(id);
-    struct record name = {.key = name_key(prefix, 0)};
-    bool has_debris = false;
-
-    while (txn_seek(txn, name.key, &name) && name.key.major == name_key(prefix, 0).major &&
-           txn_delete(txn, name.key, FAR)) {
-        struct head head;
-        enum presence presence = entry_find(txn, name.key.minor, &head);
-        if (presence == ENTRY_CORRUPT)
-            has_debris |= entry_remove_corrupt(txn, head.sequence);
-        if (presence != ENTRY_WHOLE || prefix_of(&head.id) != prefix)
+    bool takes_any = removal->version == ANY_VERSION;
+    struct entry entry = {.slot = slot};
+    if (takes_any && slot_ghost(slot.word) == GHOST_RESERVED &&
+        slot_take_down(store, slot, GHOST_OTHER, 0))
+        return SEKALI_OK;
+    for (;;) {
+        entry.slot.word = *slot.place;
+        if (!slot_is_live(entry.slot.word) || (entry.slot.word ^ slot.word) >> FINGERPRINT_SHIFT)
+            return SEKALI_OK;
+        enum load loaded = entry_load(store, &entry);
+        if (loaded == LOAD_CORRUPT && store_has_moved(store))
+            return STORE_MOVED;
+        /* What cannot be read may be this key's. */
+        if (loaded == LOAD_CORRUPT && slot_take_down(store, entry.slot, GHOST_OTHER, 0))
+            return SEKALI_OK;
+        if (loaded != LOAD_WHOLE)
             continue;
-        has_debris |= entry_remove(txn, &head, FATE_OTHER, FAR);
-        entry_unlist(txn, &head, REGION_NAMES);
-        break;
-    }
-    /* Damage can hide a name from the tree while an address in the index still leads to a value. */
-    if (index_find(txn->store, id->locator).slot)
-        index_take_down(txn->store, id->locator, FATE_OTHER);
-    return has_debris;
-}
-
-static bool is_being_uploaded(const struct store *store, struct tree_key debris)
-{
-    return key_equal(debris, store->control->ledger.upload) &&
-           gate_is_held(store, &store->control->upload_gate);
-}
-
-_Static_assert(JOURNAL_START == (uint64_t)REGION_JOURNAL << REGION_SHIFT,
-               "the journal has a region");
-
-static bool clear_cancelled_journal(struct txn *txn)
-{
-    struct ledger *ledger = &txn->store->control->ledger;
-    struct record record = {.key = {JOURNAL_START, 0}};
-    bool found = false;
-    while (ledger->journal_end && !ledger->copy_id && !txn_is_spent(txn)) {
-        if (txn_seek(txn, record.key, &record) && record.key.major == JOURNAL_START)
-            found |= txn_delete(txn, record.key, found ? NEARBY : FAR);
-        else if (found)
+        if (memcmp(entry.head.id.digest, removal->id->digest, SEKALI_DIGEST_SIZE) != 0 ||
+            (!takes_any && entry.head.version != removal->version))
+            return SEKALI_OK;
+        if (take_down(store, &entry, removal->ghost))
             break;
-        else
-            ledger->journal_end = 0;
     }
-    return found;
+    /* A second find is the copy that a change of the index made. */
+    if (!removal->has_removed)
+        entry_tally(store, &entry.head, -1);
+    removal->has_removed = true;
+    removal->removed = entry.head;
+    return SEKALI_OK;
 }
 
-bool debris_clear(struct txn *txn)
+static sekali_result remove_under(const struct store *store, struct removal *removal,
+                                  uint64_t buckets)
 {
-    struct record record = {.key = {region_start(REGION_DEBRIS), 0}};
-    bool found = clear_cancelled_journal(txn);
-    while (!txn_is_spent(txn) && txn_seek(txn, record.key, &record) &&
-           region_of(record.key.major) == REGION_DEBRIS) {
-        struct tree_key key = record.key;
-        record.key.minor++;
-        if (is_being_uploaded(txn->store, key))
-            continue;
-        found = true;
-        /* From its first lost piece on, an uploader that was taken for dead must not finish. */
-        if (key_equal(key, txn->store->control->ledger.upload))
-            txn->store->control->ledger.upload = (struct tree_key){0};
-        if (remove_pieces(txn, key.minor, FAR))
-            txn_delete(txn, key, FAR);
+    sekali_result result = SEKALI_OK;
+    struct probe probe = index_probe(store, removal->id->locator, buckets);
+    for (struct slot slot; result == SEKALI_OK && index_next(&probe, &slot);)
+        result = remove_from_slot(store, removal, slot);
+    return result;
+}
+
+static sekali_result remove_everywhere(struct writer *writer, struct removal *removal)
+{
+    const struct store *store = writer->store;
+    struct index_shape shape;
+    sekali_result result;
+    do {
+        shape = index_shape(store);
+        result = remove_under(store, removal, shape.count);
+        if (result == SEKALI_OK && shape.next_count != shape.count)
+            result = remove_under(store, removal, shape.next_count);
+    } while (result == SEKALI_OK && index_has_changed(store, &shape));
+    if (result == SEKALI_OK)
+        result = writer_sync(writer);
+    if (result == SEKALI_OK && removal->has_removed && head_has_file(&removal->removed) &&
+        gate_enter(writer) == SEKALI_OK) {
+        value_file_remove(writer, &removal->removed);
+        gate_leave(writer);
     }
-    return found;
+    return result;
+}
+
+sekali_result entry_remove_version(struct writer *writer, const struct head *head, enum ghost ghost)
+{
+    struct removal removal = {.id = &head->id, .version = head->version, .ghost = ghost};
+    sekali_result result = remove_everywhere(writer, &removal);
+    return result == SEKALI_OK && !removal.has_removed ? SEKALI_MISS : result;
+}
+
+sekali_result entry_remove_corrupt(struct store *store, const struct query *query)
+{
+    struct writer writer = {.store = store, .skips_syncs = true};
+    if (query->has_head)
+        return entry_remove_version(&writer, &query->entry.head, GHOST_OTHER);
+    slot_take_down(store, query->entry.slot, GHOST_OTHER, 0);
+    return SEKALI_OK;
+}
+
+sekali_result entry_remove_key(struct writer *writer, const struct key_id *id)
+{
+    key_note_written(writer->store, id);
+    return remove_everywhere(
+        writer, &(struct removal){.id = id, .version = ANY_VERSION, .ghost = GHOST_OTHER});
+}
+
+/* A computation reserves its slot before it looks at its marker for the last time. So it either
+ * sees the marker land, or its slot is found here. */
+sekali_result entry_delete(struct writer *writer, const struct key_id *id)
+{
+    markers_settle(writer->store, id->digest, NULL);
+    return entry_remove_key(writer, id);
+}
+
+sekali_result entries_clear(const struct store *store, unsigned first, unsigned end)
+{
+    uint64_t cutoff = version_next(store);
+    for (unsigned space = first; space < end; space++) {
+        _Atomic uint64_t *word = &store->control->cutoffs[space];
+        uint64_t known = *word;
+        while (store_unseal(known) < cutoff &&
+               !atomic_compare_exchange_weak(word, &known, seal(cutoff)))
+            continue;
+    }
+    markers_settle_spaces(store, first, end);
+    return store_sync(store);
+}
+
+static _Atomic uint64_t *filter_word(const struct store *store, const struct key_id *id,
+                                     uint64_t *bits)
+{
+    *bits = 0;
+    for (size_t i = 0; i < FILTER_BITS_A_KEY; i++)
+        *bits |= UINT64_C(1) << id->digest[i] % 64;
+    return &store->control->written_filter[read_u64(id->digest + 16) % WRITTEN_FILTER_WORDS];
+}
+
+void key_note_written(const struct store *store, const struct key_id *id)
+{
+    uint64_t bits;
+    if (store->control->identity.import != IMPORT_PENDING)
+        return;
+    _Atomic uint64_t *word = filter_word(store, id, &bits);
+    *word |= bits;
+}
+
+bool key_may_be_written(const struct store *store, const struct key_id *id)
+{
+    uint64_t bits;
+    uint64_t word = *filter_word(store, id, &bits);
+    return (word & bits) == bits;
 }

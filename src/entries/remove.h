@@ -1,32 +1,37 @@
-/* Removing entries inside a transaction. */
+/* Removing entries. Taking a slot down needs no gate and no room, so it cannot be held up. The
+ * entry's bytes in the log are left to the cleaner. */
 #ifndef SEKALI_REMOVE_H
 #define SEKALI_REMOVE_H
 
-#include "entries/format.h"
-#include "store/index.h"
-#include "store/txn.h"
+#include "entries/read.h"
 
-enum presence { ENTRY_ABSENT, ENTRY_WHOLE, ENTRY_CORRUPT };
+/* Counts an entry in or out of the store's gauges. */
+void entry_tally(const struct store *store, const struct head *head, int sign);
 
-/* Sets at least the head's sequence. */
-enum presence entry_find(struct txn *txn, uint64_t sequence, struct head *head);
+/* For the holder of the gate. False if someone else removed it first. */
+bool entry_remove(struct writer *writer, const struct entry *entry, enum ghost ghost);
 
-/* Counts the entry in or out of the ledger's tallies. */
-void entry_tally(struct txn *txn, const struct head *head, int sign);
+/* The calls below are made without the gate. They take it only to unlink a value's file, which is
+ * left to the cleaner if the writer's patience runs out. */
 
-/* These remove the head and as many pieces as fit the transaction, and return whether the rest was
- * left as debris. The entry's name and its places in the queues stay. */
-bool entry_remove(struct txn *txn, const struct head *head, enum fate fate, enum reach reach);
-bool entry_remove_corrupt(struct txn *txn, uint64_t sequence);
+/* Removes this version of an entry, wherever it is by now. SEKALI_MISS if it is gone already. */
+sekali_result entry_remove_version(struct writer *writer, const struct head *head,
+                                   enum ghost ghost);
 
-/* Removes the name and the places in the queues, but for the one in `done`. */
-void entry_unlist(struct txn *txn, const struct head *head, enum region done);
+/* Removes what a read found corrupt. */
+sekali_result entry_remove_corrupt(struct store *store, const struct query *query);
 
-/* Removes all of whatever entry has the key's prefix, whole or not. Returns whether there is
- * debris. */
-bool entry_remove_named(struct txn *txn, const struct key_id *id);
+/* Removes the key's value, and keeps one that is being stored from becoming live. */
+sekali_result entry_remove_key(struct writer *writer, const struct key_id *id);
 
-/* Removes debris until the transaction is spent. Returns whether it found any. */
-bool debris_clear(struct txn *txn);
+/* The same, and ends the key's computations. */
+sekali_result entry_delete(struct writer *writer, const struct key_id *id);
+
+/* Ends every entry and computation of the spaces from `first` up to `end`, in constant time. */
+sekali_result entries_clear(const struct store *store, unsigned first, unsigned end);
+
+/* During an import, keys that are stored or deleted are noted, so that it passes them over. */
+void key_note_written(const struct store *store, const struct key_id *id);
+bool key_may_be_written(const struct store *store, const struct key_id *id);
 
 #endif

@@ -1,249 +1,243 @@
-/* A value that is too large for one short transaction is uploaded: its pieces go in over many,
- * marked as debris, and the last one adds the head and lifts the mark. Readers see all of it or
- * none, and what a killed uploader leaves is cleared like any debris. */
+/* An entry is appended in one transaction, and exists from the moment that its slot is published.
+ * A writer that is killed before then leaves only dead bytes. */
 #include "entries/write.h"
 
-#include "entries/evict.h"
-#include "entries/read.h"
-#include "store/gate.h"
-#include "store/memory.h"
-#include "system/clock.h"
-#include "system/copy_piece.h"
+#include "entries/remove.h"
+#include "entries/room.h"
+#include "entries/value_files.h"
+#include "entries/worth.h"
+#include "store/log.h"
 
 #include <errno.h>
 
-/* What changing the records of one entry touches beside its pieces, at most. */
-enum { PATH_PAGES = 24 };
+enum { PUTS_A_SHRINK = 64 };
 
-struct delivery {
-    const struct offer *offer;
-    struct layout layout;
-    uint64_t sequence;
-    uint64_t next_piece; /* after the head's, which an upload adds last */
-    bool is_upload;
-    bool leaves_debris;
+struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, size_t buffer_count)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < buffer_count; i++)
+        size = min_u64(size + min_u64(buffers[i].size, SEKALI_LARGEST_STORE), SEKALI_LARGEST_STORE);
+    return (struct offer){.head = {.value_sum = checksum_of_buffers(buffers, buffer_count),
+                                   .id = *id,
+                                   .ttl_ms = TTL_NONE,
+                                   .size = size},
+                          .buffers = buffers,
+                          .buffer_count = buffer_count,
+                          .patience_ns = USUAL_PATIENCE_NS};
+}
+
+static bool is_superseded(const struct store *store, const struct offer *offer)
+{
+    if (offer->is_imported)
+        return key_may_be_written(store, &offer->head.id) || head_is_cleared(store, &offer->head);
+    return offer->ticket &&
+           (!marker_is_mine(store, offer->ticket) || head_is_cleared(store, &offer->head));
+}
+
+/* The slot that a new entry will take: the older entry's if it is live, else a reserved one. */
+struct target {
+    struct entry older;
+    unsigned uses;
 };
 
-static uint64_t new_sequence(const struct snapshot *snapshot)
+static bool find_older(const struct store *store, const struct key_id *id, struct entry *older)
 {
-    uint64_t sequence = entries_so_far(snapshot).end;
-    store_relaxed(&snapshot->store->control->ledger.sequence, sequence);
-    return sequence;
-}
-
-static struct head head_for(const struct offer *offer, uint64_t sequence)
-{
-    int64_t ttl_ms = offer->ttl_ms > 0 ? offer->ttl_ms : 0;
-    int64_t stale_seconds = offer->stale_ms > 0 ? (offer->stale_ms - 1) / 1000 + 1 : 0;
-    struct head head = {
-        .compute_seconds = (float)offer->compute_seconds,
-        .value_sum = offer->value_sum,
-        .id = *offer->id,
-        .created_ms = (uint64_t)clock_ms(CLOCK_REALTIME),
-        .space = offer->space,
-        .tag = offer->tag,
-        .uptime_ms = (uint64_t)clock_ms(CLOCK_MONOTONIC) & UPTIME_MASK,
-        .stale_seconds =
-            stale_seconds < STALE_UNBOUNDED ? (uint64_t)stale_seconds : STALE_UNBOUNDED,
-        .ttl_ms = (uint64_t)ttl_ms < TTL_NONE ? (uint64_t)ttl_ms : TTL_NONE,
-        .computed = offer->ticket != NULL,
-        .size = offer->size,
-        .stamp = sequence & STAMP_MASK,
-        .sequence = sequence,
-    };
-    return head;
-}
-
-static void put_pieces(struct txn *txn, struct delivery *delivery, uint64_t end)
-{
-    for (uint64_t number = delivery->next_piece; number < end; number++) {
-        uint64_t offset = layout_offset(&delivery->layout, number);
-        size_t size = layout_offset(&delivery->layout, number + 1) - offset;
-        void *space = txn_put(txn, piece_key(delivery->sequence, number), size, LAST);
-        if (space)
-            copy_piece(space, delivery->offer->data + offset - HEAD_BYTES, size);
+    struct probe probe = index_probe(store, id->locator, index_shape(store).count);
+    while (index_next(&probe, &older->slot)) {
+        enum load loaded = slot_is_live(older->slot.word) ? entry_load(store, older) : LOAD_GONE;
+        if (loaded == LOAD_WHOLE && !memcmp(older->head.id.digest, id->digest, sizeof id->digest))
+            return true;
+        if (loaded == LOAD_CORRUPT)
+            slot_take_down(store, older->slot, GHOST_OTHER, 0);
     }
-    delivery->next_piece = end;
+    return false;
 }
 
-static void put_head(struct txn *txn, const struct delivery *delivery, struct head *head,
-                     unsigned uses)
+static void find_target(struct writer *writer, const struct key_id *id, struct target *target)
 {
-    struct tree_key expiry;
-    size_t size = layout_offset(&delivery->layout, 1);
-    txn_put(txn, name_key(prefix_of(&head->id), head->sequence), 0, FAR);
-    evict_enqueue(txn, head, uses);
-    head->check = head_check(head);
-    unsigned char *space =
-        txn_put(txn, piece_key(delivery->sequence, 0), size, delivery->is_upload ? FAR : LAST);
-    if (space)
-        memcpy(space, head, HEAD_BYTES);
-    if (space && size > HEAD_BYTES)
-        copy_piece(space + HEAD_BYTES, delivery->offer->data, size - HEAD_BYTES);
-    if (head_expiry_key(head, &expiry))
-        txn_put(txn, expiry, 0, FAR);
-    entry_tally(txn, head, 1);
-}
-
-static sekali_result upload_batch(struct txn *txn, struct delivery *delivery, uint64_t pieces)
-{
-    struct control *control = txn->store->control;
-    if (!delivery->is_upload) {
-        delivery->is_upload = true;
-        control->ledger.upload = debris_key(delivery->sequence);
-        txn_put(txn, control->ledger.upload, 0, FAR);
+    const struct store *store = writer->store;
+    struct entry *older = &target->older;
+    if (find_older(store, id, older)) {
+        target->uses = entry_uses(older);
+        return;
     }
-    put_pieces(txn, delivery, delivery->next_piece + pieces);
-    gate_show_progress(&control->upload_gate);
-    return txn_commit(txn);
+    while (!index_reserve(store, id->locator, &older->slot, &target->uses)) {
+        if (entry_load(store, older) == LOAD_WHOLE)
+            entry_remove(writer, older, GHOST_EVICTED);
+        else
+            slot_take_down(store, older->slot, GHOST_OTHER, 0);
+    }
+    target->uses *= ONE_USE;
+    store->control->ledger.keys_seen++;
 }
 
-static sekali_result finish(struct txn *txn, struct delivery *delivery)
+static sekali_result append_entry(struct writer *writer, struct offer *offer, uint64_t *position)
 {
-    struct store *store = txn->store;
-    const struct offer *offer = delivery->offer;
-    struct head head = head_for(offer, delivery->sequence);
-    delivery->leaves_debris = entry_remove_named(txn, offer->id);
-    unsigned uses = index_earned_count(store, offer->id->locator);
-    put_head(txn, delivery, &head, uses);
-    put_pieces(txn, delivery, delivery->layout.pieces);
-    if (delivery->is_upload)
-        txn_delete(txn, debris_key(delivery->sequence), FAR);
-    sekali_result result = txn_commit(txn);
+    struct head *head = &offer->head;
+    struct append append;
+    if (!offer->is_imported) {
+        head->created_ms = (uint64_t)clock_ms(CLOCK_REALTIME);
+        head->uptime_ms = (uint64_t)clock_ms(CLOCK_MONOTONIC) & UPTIME_MASK;
+    }
+    log_begin(&append, writer, head_log_bytes(head), room_left(writer->store));
+    *position = append.position;
+    head->check = head_check(writer->store, head, *position);
+    log_add(&append, head, sizeof *head);
+    for (size_t i = 0; i < offer->buffer_count && !head_has_file(head); i++)
+        log_add(&append, offer->buffers[i].data, offer->buffers[i].size);
+    log_add(&append, NULL, *position + head_log_bytes(head) - append.position);
+    return log_commit(&append);
+}
+
+/* A delete ends the computation first and then changes the slot, so the slot is read first here. */
+static sekali_result publish(struct writer *writer, const struct offer *offer, uint64_t position,
+                             struct target *target)
+{
+    const struct store *store = writer->store;
+    const struct head *head = &offer->head;
+    entry_tally(store, head, 1);
+    for (; !is_superseded(store, offer); find_target(writer, &head->id, target)) {
+        if (!slot_publish(target->older.slot, position, head_log_bytes(head)))
+            continue;
+        if (slot_is_live(target->older.slot.word))
+            entry_tally(store, &target->older.head, -1);
+        return SEKALI_OK;
+    }
+    entry_tally(store, head, -1);
+    return SEKALI_SUPERSEDED;
+}
+
+static sekali_result store_entry(struct writer *writer, struct offer *offer)
+{
+    const struct store *store = writer->store;
+    struct ledger *ledger = &store->control->ledger;
+    struct head *head = &offer->head;
+    struct target target;
+    uint64_t position;
+    find_target(writer, &head->id, &target);
+    if (offer->is_imported && slot_is_live(target.older.slot.word))
+        return SEKALI_SUPERSEDED;
+    head->uses = worth_first_uses(head, max_u64(target.uses, head->was_hit ? ONE_USE : 0));
+    sekali_result result = append_entry(writer, offer, &position);
     if (result != SEKALI_OK)
         return result;
-    markers_settle(store, offer->id->digest, offer->ticket);
-    index_put_up(store, offer->id->locator, head.stamp, uses);
-    index_grow(store);
-    return SEKALI_OK;
-}
-
-static bool is_superseded(const struct store *store, const struct delivery *delivery)
-{
-    const struct ticket *ticket = delivery->offer->ticket;
-    return (ticket && !marker_is_mine(store, ticket)) ||
-           (delivery->is_upload &&
-            !key_equal(store->control->ledger.upload, debris_key(delivery->sequence)));
-}
-
-static sekali_result deliver(struct store *store, struct delivery *delivery, uint64_t batch_pieces)
-{
-    struct gate *gate = &store->control->write_gate;
-    for (;;) {
-        uint64_t left = delivery->layout.pieces - delivery->next_piece + 1;
-        bool is_last = left <= batch_pieces;
-        uint64_t pages = is_last ? left : batch_pieces;
-        struct snapshot snapshot;
-        sekali_result result = write_lock_with_room(store, &snapshot, pages + 1);
-        if (result != SEKALI_OK)
-            return result;
-        if (is_superseded(store, delivery)) {
-            gate_leave(gate);
-            return SEKALI_SUPERSEDED;
-        }
-        if (!delivery->is_upload)
-            delivery->sequence = new_sequence(&snapshot);
-        struct txn txn = txn_begin(store, &snapshot, pages + PATH_PAGES, true);
-        result = is_last ? finish(&txn, delivery) : upload_batch(&txn, delivery, batch_pieces);
-        if (is_last || result != SEKALI_OK) {
-            gate_leave(gate);
-            return result;
-        }
-        gate_give_way(gate);
-    }
-}
-
-sekali_result entries_clear_debris(struct store *store)
-{
-    for (bool found = true; found;) {
-        struct snapshot snapshot;
-        sekali_result result = write_lock(store, &snapshot);
-        if (result != SEKALI_OK)
-            return result;
-        struct txn txn = txn_begin(store, &snapshot, memory_txn_pages(&snapshot), false);
-        found = debris_clear(&txn);
-        result = txn_commit(&txn);
-        gate_give_way(&store->control->write_gate);
-        if (result != SEKALI_OK)
-            return result;
-    }
-    return SEKALI_OK;
-}
-
-/* A computation that failed to store removes only while it still owns the key. */
-struct removal {
-    const struct key_id *id;
-    const struct ticket *only_if_owned;
-    const uint64_t *only_at_txn;
-};
-
-static sekali_result remove_key(struct store *store, struct removal removal)
-{
-    struct snapshot snapshot;
-    uint64_t sequence;
-    sekali_result result = write_lock(store, &snapshot);
-    if (result != SEKALI_OK)
+    /* From here on the log leads to the file, whether or not the entry becomes live. */
+    if (head_has_file(head))
+        draft_find(store, head->version)->session = 0;
+    result = publish(writer, offer, position, &target);
+    if (result != SEKALI_OK) {
+        if (head_has_file(head))
+            value_file_remove(writer, head);
         return result;
-    if (!removal.only_if_owned && !removal.only_at_txn)
-        markers_settle(store, removal.id->digest, NULL);
-    bool applies = (!removal.only_if_owned || marker_is_mine(store, removal.only_if_owned)) &&
-                   (!removal.only_at_txn || *removal.only_at_txn == snapshot.txn);
-    /* With nothing to remove, it succeeds even where no transaction could. */
-    sekali_result sought = entry_peek_name(&snapshot, prefix_of(removal.id), &sequence);
-    bool present = sought == SEKALI_OK || index_find(store, removal.id->locator).slot;
-    bool leaves_debris = false;
-    if (sought == SEKALI_DAMAGED) {
-        result = sought;
-    } else if (present && applies) {
-        struct txn txn = txn_begin(store, &snapshot, PATH_PAGES, false);
-        leaves_debris = entry_remove_named(&txn, removal.id);
-        result = txn_commit(&txn);
     }
-    gate_leave(&store->control->write_gate);
-    if (result == SEKALI_OK && leaves_debris)
-        entries_clear_debris(store);
+    store_relaxed(&ledger->stored, load_relaxed(&ledger->stored) + 1);
+    clean_expect_expiry(store, head);
+    if (!offer->is_imported)
+        markers_settle(store, head->id.digest, offer->ticket);
+    result = writer_sync(writer);
+    if (slot_is_live(target.older.slot.word) && head_has_file(&target.older.head))
+        value_file_remove(writer, &target.older.head);
     return result;
 }
 
-sekali_result entry_delete(struct store *store, const struct key_id *id)
+/* Leaves the gate while it writes. */
+static sekali_result write_file(struct writer *writer, const struct offer *offer)
 {
-    return remove_key(store, (struct removal){.id = id});
-}
-
-sekali_result entry_drop_corrupt(struct store *store, const struct key_id *id, uint64_t txn)
-{
-    return remove_key(store, (struct removal){.id = id, .only_at_txn = &txn});
-}
-
-static sekali_result store_value(struct store *store, const struct offer *offer)
-{
-    struct gate *upload_gate = &store->control->upload_gate;
-    struct delivery delivery = {offer, layout_of(store, offer->size), .next_piece = 1};
-    uint64_t batch_pieces = memory_txn_pages(&(struct snapshot){.store = store}) / 2;
-    bool uploads = delivery.layout.pieces > batch_pieces;
-    sekali_result result = uploads ? gate_enter(store, upload_gate) : SEKALI_OK;
+    const struct head *head = &offer->head;
+    if (!store_is_in_place(writer->store))
+        return STORE_MOVED;
+    sekali_result result =
+        room_make(writer, (struct need){head_log_bytes(head), value_file_bytes(head->size)});
     if (result != SEKALI_OK)
         return result;
-    result = deliver(store, &delivery, batch_pieces);
-    if (uploads)
-        gate_give_way(upload_gate);
-    if (result == SEKALI_OK ? delivery.leaves_debris : delivery.is_upload && result != SEKALI_BUSY)
-        entries_clear_debris(store);
+    if (!draft_start(writer, head))
+        return SEKALI_BUSY;
+    gate_leave(writer);
+    result = value_file_write(writer, head, offer->buffers, offer->buffer_count);
+    return result == SEKALI_OK ? room_lock(writer) : result;
+}
+
+static sekali_result make_room_and_store(struct writer *writer, struct offer *offer)
+{
+    const struct store *store = writer->store;
+    uint64_t wanted = room_wanted_buckets(store);
+    uint64_t buckets = index_shape(store).count;
+    struct need need = {head_log_bytes(&offer->head), buckets < wanted ? INDEX_STEP_BYTES : 0};
+    sekali_result result = room_make(writer, need);
+    if (result != SEKALI_OK)
+        return result;
+    /* Making room may have let another writer in. */
+    if (index_shape(store).count == buckets && buckets < wanted)
+        index_grow(writer);
+    else if (buckets > 4 * wanted && store->control->ledger.stored % PUTS_A_SHRINK == 0)
+        room_shrink_index(writer);
+    if (is_superseded(store, offer) ||
+        (head_has_file(&offer->head) && !draft_find(store, offer->head.version)))
+        return SEKALI_SUPERSEDED;
+    return store_entry(writer, offer);
+}
+
+static sekali_result try_to_write(struct writer *writer, struct offer *offer)
+{
+    const struct store *store = writer->store;
+    const struct head *head = &offer->head;
+    if (head->size > entry_largest_value(store))
+        return SEKALI_TOO_LARGE;
+    if (is_superseded(store, offer) ||
+        (offer->is_imported && entry_is_live(store, head->id.locator, head->version)))
+        return SEKALI_SUPERSEDED;
+    sekali_result result = room_lock(writer);
+    if (result == SEKALI_OK && head_has_file(head) && !draft_find(store, head->version))
+        result = write_file(writer, offer);
+    if (result == SEKALI_OK)
+        result = make_room_and_store(writer, offer);
+    /* Another program has taken room that was there at the last look. */
+    if (result == SEKALI_NO_ROOM && writer->holds_gate)
+        store->control->ledger.checked_ms = 0;
     return result;
 }
 
-sekali_result entry_write(struct store *store, const struct offer *offer)
+/* A computation removes the older value only while it still owns the key. */
+static sekali_result remove_older(struct writer *writer, const struct offer *offer)
 {
-    bool too_large = offer->size > entry_largest_value(store);
-    sekali_result result = too_large ? SEKALI_TOO_LARGE : store_value(store, offer);
-    if (result == SEKALI_OK || result == SEKALI_SUPERSEDED || result == STORE_MOVED ||
-        result == SEKALI_DAMAGED)
-        return result;
+    if (!offer->ticket)
+        return entry_delete(writer, &offer->head.id);
+    return marker_is_mine(writer->store, offer->ticket) ? entry_remove_key(writer, &offer->head.id)
+                                                        : SEKALI_OK;
+}
+
+sekali_result entry_write(struct store *store, struct offer *offer)
+{
+    struct writer writer = {store, offer->patience_ns, .skips_syncs = offer->is_imported};
+    if (!offer->is_imported)
+        key_note_written(store, &offer->head.id);
+    if (!offer->ticket && !offer->is_imported && offer->generation != store->generation) {
+        offer->head.version = version_next(store);
+        offer->generation = store->generation;
+    }
+    sekali_result result = try_to_write(&writer, offer);
     int error = errno;
-    sekali_result deleted =
-        remove_key(store, (struct removal){.id = offer->id, .only_if_owned = offer->ticket});
-    if (deleted != SEKALI_OK)
-        return deleted;
-    errno = error;
+    gate_leave(&writer);
+    offer->patience_ns = writer.patience_ns;
+    if (result == SEKALI_OK || result == STORE_MOVED || result == SEKALI_DAMAGED)
+        return result;
+    if (head_has_file(&offer->head))
+        draft_abandon(store, &offer->head);
+    sekali_result removed = result == SEKALI_SUPERSEDED || offer->is_imported
+                                ? SEKALI_OK
+                                : remove_older(&writer, offer);
+    errno = removed == SEKALI_OK ? error : errno;
+    return removed == SEKALI_OK ? result : removed;
+}
+
+sekali_result entries_add_markers(struct store *store)
+{
+    struct writer writer = {.store = store, .patience_ns = USUAL_PATIENCE_NS};
+    sekali_result result = room_lock(&writer);
+    if (result == SEKALI_OK && store->control->identity.has_extra_markers != true)
+        result = room_make(&writer, (struct need){.other_bytes = EXTRA_MARKER_BYTES});
+    if (result == SEKALI_OK)
+        result = markers_add_extra(store);
+    gate_leave(&writer);
     return result;
 }

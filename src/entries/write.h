@@ -1,38 +1,34 @@
-/* Storing and deleting one entry. These take the gates that they need. */
+/* Storing one entry. */
 #ifndef SEKALI_WRITE_H
 #define SEKALI_WRITE_H
 
-#include "entries/format.h"
+#include "entries/head.h"
 #include "store/markers.h"
 
+/* It lasts over all the attachments that one call goes through. */
 struct offer {
-    const struct key_id *id;
-    const unsigned char *data;
-    uint64_t size;
-    uint64_t value_sum;
-    sekali_tag tag;
-    int64_t ttl_ms;
-    int64_t stale_ms;
-    double compute_seconds;
-    unsigned space;
+    struct head head; /* a put's version and any entry's time of creation are filled in */
+    const sekali_buffer *buffers;
+    size_t buffer_count;
     const struct ticket *ticket; /* of the computation that made it; NULL for a put */
+    bool is_imported;            /* it has its version and age, and yields to any other write */
+    int64_t patience_ns;
+    uint64_t generation; /* of the store that a put's version is from */
 };
+
+/* The value's size and checksum are taken here, so a bad pointer faults outside the guard. */
+struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, size_t buffer_count);
 
 static inline uint64_t entry_largest_value(const struct store *store)
 {
-    return store_max_size(store) / 2;
+    return store->max_size / 2;
 }
 
-/* Stores the value and lands the key's markers. If it cannot, it still tries to remove the older
- * value, and the caller lands its own ticket. */
-sekali_result entry_write(struct store *store, const struct offer *offer);
+/* Stores the value and lands the key's markers. If it cannot, it removes the older value, and the
+ * caller lands its own ticket. */
+sekali_result entry_write(struct store *store, struct offer *offer);
 
-sekali_result entry_delete(struct store *store, const struct key_id *id);
-
-/* Removes an entry that was found corrupt at this transaction, unless one has passed since. */
-sekali_result entry_drop_corrupt(struct store *store, const struct key_id *id, uint64_t txn);
-
-/* Clears all debris, in short transactions. */
-sekali_result entries_clear_debris(struct store *store);
+/* Makes room for more computations than usual. */
+sekali_result entries_add_markers(struct store *store);
 
 #endif

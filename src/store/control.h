@@ -1,8 +1,8 @@
 /* The layout of the control file, which every process maps. It is part of the stored format.
  *
- * All zeroes is a valid state for everything but the identity. Any of it may hold garbage, so no
- * index or length from here is used unchecked. Fields that are not atomic belong to whoever holds
- * the write gate. */
+ * Any of it may hold garbage, so no index or length from here is used unchecked. Numbers that
+ * decide what is served are sealed with check bits. Fields that are not atomic belong to whoever
+ * holds the write gate. */
 #ifndef SEKALI_CONTROL_H
 #define SEKALI_CONTROL_H
 
@@ -14,8 +14,8 @@
 _Static_assert(sizeof(void *) == 8 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the stored format is that of 64-bit little-endian machines");
 
-#define FORMAT_VERSION 1
-#define CONTROL_MAGIC UINT64_C(0x0131696c616b6573)
+#define FORMAT_VERSION 2
+#define CONTROL_MAGIC UINT64_C(0x0232696c616b6573)
 
 enum {
     CACHE_LINE = 64,
@@ -27,79 +27,96 @@ enum {
     SPACE_NAME_SIZE = 92,
     COUNTER_SLOTS = 32,
 
-    MARKERS = 1024,
+    /* A key's markers are in one group. The extra ones take memory only once they are needed. */
+    MARKER_GROUPS = 64,
+    GROUP_MARKERS = 16,
+    GROUP_EXTRA_MARKERS = 224,
 
-    /* Sums that change with LMDB's transactions. The first two have a row for each namespace. */
-    TALLY_ENTRIES = 0,
-    TALLY_VALUE_BYTES = SPACES,
-    TALLY_ALL_ENTRIES = 2 * SPACES,
-    TALLY_PROBATION_BYTES,
-    TALLIES,
-    PENDING_TALLIES = 128,
+    LOG_FILES = 4,
+    DRAFTS = 128,
+    WORTH_LEVELS = 256,
+    WRITTEN_FILTER_WORDS = 16384,
 
-    BUCKET_SLOTS = 7,
-    SPILL_WORDS = 2,
-    FIRST_BUCKETS = 256,
+    BUCKET_SLOTS = 8,
+    STEP_BUCKETS = 512, /* the index starts with this many, and changes by as many at a time */
 };
 _Static_assert((int)SEKALI_COUNTER_COUNT <= COUNTER_SLOTS && (int)SPACES <= DIAGNOSIS_SPACES,
                "the tables have room");
 
-/* Read by every call and seldom written. A sealed number carries check bits. */
+enum import_state { IMPORT_OVER = 1, IMPORT_PENDING, IMPORT_NO_ROOM, IMPORT_UNREADABLE };
+
+/* Read by every call and seldom written. */
 struct identity {
     _Atomic uint64_t magic;
-    _Atomic uint64_t generation; /* random; GENERATION_RETIRED once replaced */
-    _Atomic uint64_t data_id;    /* names the LMDB file; 0 while there is none */
-    _Atomic uint64_t map_size;   /* sealed; the largest that max_size has been */
-    _Atomic uint64_t max_size;   /* sealed */
-    _Atomic uint64_t buckets;    /* sealed */
-    _Atomic uint64_t settled;    /* the boot and the data file that the ledger is true for */
-    _Atomic uint32_t hint_epoch; /* hints from another epoch may point into holes */
+    _Atomic uint64_t generation;    /* random; GENERATION_RETIRED once replaced */
+    _Atomic uint64_t limit;         /* sealed; twice the size, plus one if a resize set it */
+    _Atomic uint64_t chain;         /* sealed; which files the log has */
+    _Atomic uint64_t index_shape;   /* sealed */
+    _Atomic uint64_t position_base; /* sealed; slots hold only the low bits of a position */
+    _Atomic uint64_t import;        /* an import_state */
+    _Atomic uint64_t has_extra_markers;
 };
 #define GENERATION_RETIRED UINT64_MAX
 
+enum { POSITION_BASE_STEP = 1 << 30 };
+
+/* Imported entries have lower ones. */
+#define FIRST_VERSION (UINT64_C(1) << 40)
+
 struct gate {
     _Atomic uint32_t word; /* the holder's session, shifted past a bit for sleepers */
-    _Atomic uint32_t turn; /* moves with progress */
+    _Atomic uint32_t turn; /* moves with each holder */
     _Atomic uint32_t stalled_turn;
-    _Atomic uint32_t holder_pid_space;
     _Atomic int32_t holder_tid;
 };
 
-struct tree_key {
-    uint64_t major;
-    uint64_t minor;
-};
-
-struct pending_tally {
-    uint64_t row;
-    uint64_t value;
-};
-
 struct ledger {
-    _Atomic uint64_t published_txn;  /* the snapshot that readers use */
-    _Atomic uint64_t writer_session; /* of whoever is in a transaction, should the gate fail */
-    _Atomic uint32_t meta_sums[2];   /* of LMDB's two meta pages; 0 until a first commit there */
-    _Atomic uint64_t sequence;       /* counts stored values */
-    uint64_t first_sequence;         /* when the store was last empty */
-    uint64_t queue_floor[2];         /* the rank last taken from each eviction queue */
-    uint64_t backed_pages;           /* RAM is reserved for this many, unless `has_holes` */
-    uint64_t has_holes;
-    uint64_t punched_txn;          /* pages freed up to this transaction have been given back */
-    uint64_t index_backed;         /* in bytes */
-    _Atomic uint64_t discarded_id; /* an earlier data file that is being given back */
-    struct tree_key repack_hand;
-    struct tree_key upload;   /* the debris record of the value being uploaded */
-    _Atomic uint64_t copy_id; /* of the data file that is being made to replace this one */
-    uint64_t copy_session;    /* of its maker, or of a resize that may come to make one */
-    uint64_t old_limit;       /* holds for the files while a resize is lowering the budget */
-    uint64_t copy_bytes;      /* what it takes of the limit */
-    struct tree_key copy_hand;
-    uint64_t journal_start;
-    uint64_t journal_end;
-    _Atomic uint64_t pending_txn;
-    uint64_t pending_count;
-    struct pending_tally pending[PENDING_TALLIES];
-    _Atomic uint64_t tallies[TALLIES];
+    /* The log. */
+    _Atomic uint64_t start;
+    _Atomic uint64_t end;
+    uint64_t first_block; /* that is not given up yet */
+    uint64_t open_serial; /* one more than that of the file that takes writes, if one does */
+    uint64_t last_txn;
+    uint64_t backed_pages; /* of that file */
+    uint64_t used_pages;
+    uint64_t just_freed_pages;
+    uint64_t backed_table_bytes;
+    _Atomic uint64_t txn_session; /* of whoever is in a transaction, should the gate fail */
+
+    /* What it holds. A process that is killed can leave the first two off by an entry. */
+    _Atomic int64_t entries;
+    _Atomic int64_t live_bytes;
+    _Atomic uint64_t stored; /* counts values */
+    uint64_t keys_seen;
+
+    /* Room. */
+    _Atomic uint64_t value_file_bytes;
+    uint64_t closed_bytes[LOG_FILES];
+    uint64_t old_limit; /* holds for the files until they fit a lowered limit */
+    uint64_t filesystem_limit;
+    int64_t checked_ms;
+    uint64_t is_changing_files; /* the next writer counts them again if it finds this set */
+
+    /* The search for expired entries. */
+    uint64_t expiry_bucket;
+    int64_t first_expiry_ms;
+    int64_t next_first_expiry_ms;
+};
+
+/* Bytes that the cleaner has met, by their worth, in this lap of the log and in the last. */
+struct worth_histogram {
+    uint64_t lap_start;
+    uint64_t lap_end;
+    float bytes[WORTH_LEVELS];
+    float last_bytes[WORTH_LEVELS];
+};
+
+/* A value file that is being written. */
+struct draft {
+    _Atomic uint64_t session; /* 0 if the row is free */
+    uint64_t locator;
+    uint64_t version;
+    uint64_t size;
 };
 
 struct space_name {
@@ -113,8 +130,7 @@ struct hit_counters {
 };
 
 struct marker {
-    _Atomic uint32_t state;
-    _Atomic uint32_t session;
+    _Atomic uint64_t state; /* waiters sleep on the low half; the high half is a session */
     _Atomic uint64_t digest[2];
     _Atomic uint64_t thread_token;
     _Atomic int64_t started_ns;
@@ -126,46 +142,68 @@ struct marker {
     _Atomic uint8_t spawns;
 };
 
-struct slot {
-    _Atomic uint64_t label;
-    _Atomic uint64_t use;
+struct marker_group {
+    alignas(CACHE_LINE) _Atomic uint32_t claims;
+    _Atomic uint16_t tags[GROUP_MARKERS];
+    struct marker markers[GROUP_MARKERS];
+};
+
+struct extra_marker_group {
+    _Atomic uint16_t tags[GROUP_EXTRA_MARKERS];
+    struct marker markers[GROUP_EXTRA_MARKERS];
 };
 
 struct bucket {
-    alignas(2 * CACHE_LINE) struct slot slots[BUCKET_SLOTS];
-    _Atomic uint64_t spilled_hits[SPILL_WORDS]; /* bits for hit entries that found no slot */
+    alignas(CACHE_LINE) _Atomic uint64_t slots[BUCKET_SLOTS];
 };
 
 struct control {
     struct identity identity;
-    alignas(2 * CACHE_LINE) struct gate write_gate;
-    alignas(CACHE_LINE) struct gate upload_gate;
-    alignas(CACHE_LINE) struct ledger ledger;
+    alignas(2 * CACHE_LINE) struct gate gate;
+    alignas(2 * CACHE_LINE) _Atomic uint64_t last_version; /* sealed */
+    alignas(2 * CACHE_LINE) struct ledger ledger;
+    alignas(CACHE_LINE) _Atomic uint64_t cutoffs[SPACES]; /* sealed; lower versions are cleared */
+    struct worth_histogram worth;
+    struct draft drafts[DRAFTS];
     alignas(CACHE_LINE) _Atomic uint64_t space_hashes[SPACES];
     struct space_name space_names[SPACES];
     _Atomic uint64_t counters[SPACES][COUNTER_SLOTS];
     struct hit_counters hit_counters[STRIPES][SPACES]; /* by processor, so hits share no line */
-    _Atomic uint32_t marker_tags[MARKERS];
-    struct marker markers[MARKERS];
+    struct marker_group marker_groups[MARKER_GROUPS];
     alignas(4096) unsigned char diagnosis[DIAGNOSIS_BYTES];
+
+    /* These two are holes until the identity says otherwise. */
+    alignas(4096) struct extra_marker_group extra_marker_groups[MARKER_GROUPS];
+    alignas(4096) _Atomic uint64_t written_filter[WRITTEN_FILTER_WORDS]; /* during an import */
+
     struct bucket buckets[]; /* the index grows at the end of the file */
 };
 
-#define CONTROL_FIRST_SIZE (sizeof(struct control) + FIRST_BUCKETS * sizeof(struct bucket))
+#define CONTROL_FIXED_BYTES offsetof(struct control, extra_marker_groups)
+#define EXTRA_MARKER_BYTES (offsetof(struct control, written_filter) - CONTROL_FIXED_BYTES)
+#define WRITTEN_FILTER_BYTES (WRITTEN_FILTER_WORDS * sizeof(uint64_t))
+#define INDEX_STEP_BYTES (STEP_BUCKETS * sizeof(struct bucket))
+#define CONTROL_FIRST_SIZE (sizeof(struct control) + INDEX_STEP_BYTES)
 
 /* The index takes at most this share of the limit. */
-enum { INDEX_SHARE_DIVISOR = 4 };
+enum { INDEX_SHARE_DIVISOR = 3 };
 
-enum { SEAL_BITS = 24 };
+enum { SEAL_BITS = 16 };
 
+/* For a number of 48 bits. No sealed number is zero. */
 static inline uint64_t seal(uint64_t number)
 {
-    return number << SEAL_BITS | (number * UINT64_C(0x9E3779B97F4A7C15)) >> (64 - SEAL_BITS);
+    return number << SEAL_BITS | ((number + 1) * UINT64_C(0x9E3779B97F4A7C15)) >> (64 - SEAL_BITS);
 }
 
 static inline uint64_t unseal(uint64_t sealed)
 {
     return sealed >> SEAL_BITS;
+}
+
+static inline bool is_sealed(uint64_t word)
+{
+    return seal(unseal(word)) == word;
 }
 
 #define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)

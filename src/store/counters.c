@@ -31,8 +31,13 @@ static void write_name(struct space_name *row, const char *name, size_t size, ui
 
 unsigned namespace_claim(const struct store *store, const char *name, size_t size)
 {
+    return namespace_claim_hashed(store, name, size, hash_of(name, size));
+}
+
+unsigned namespace_claim_hashed(const struct store *store, const char *name, size_t size,
+                                uint64_t hash)
+{
     struct control *control = store->control;
-    uint64_t hash = hash_of(name, size);
     bool pooled =
         size == strlen(SEKALI_POOLED_NAMESPACE) && !memcmp(name, SEKALI_POOLED_NAMESPACE, size);
     for (unsigned probe = 0; !pooled && probe < SEKALI_MAX_NAMESPACES; probe++) {
@@ -94,8 +99,8 @@ void counters_read(const struct store *store, unsigned space,
         counters[SEKALI_HITS] += control->hit_counters[stripe][space].hits;
         counters[SEKALI_SECONDS_SAVED] += control->hit_counters[stripe][space].saved_us;
     }
-    counters[SEKALI_ENTRIES] = control->ledger.tallies[TALLY_ENTRIES + space];
-    counters[SEKALI_VALUE_BYTES] = control->ledger.tallies[TALLY_VALUE_BYTES + space];
+    counters[SEKALI_ENTRIES] = gauge_read(store, space, SEKALI_ENTRIES);
+    counters[SEKALI_VALUE_BYTES] = gauge_read(store, space, SEKALI_VALUE_BYTES);
     counters[SEKALI_MISSES] = counters[SEKALI_MISSES_UNIQUE] + counters[SEKALI_MISSES_EXPIRED] +
                               counters[SEKALI_MISSES_EVICTED] + counters[SEKALI_MISSES_OTHER];
     counters[SEKALI_LOOKUPS] = counters[SEKALI_HITS] + counters[SEKALI_MISSES];
@@ -104,7 +109,7 @@ void counters_read(const struct store *store, unsigned space,
 void counters_reset(const struct store *store, unsigned space)
 {
     struct control *control = store->control;
-    for (size_t i = 0; i < COUNTER_SLOTS; i++)
+    for (size_t i = SEKALI_LOOKUPS; i < COUNTER_SLOTS; i++)
         control->counters[space][i] = 0;
     for (size_t stripe = 0; stripe < STRIPES; stripe++) {
         control->hit_counters[stripe][space].hits = 0;

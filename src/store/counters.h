@@ -7,6 +7,10 @@
 /* The space of a namespace, which gets one if it has none; SPACE_POOLED when they have run out. */
 unsigned namespace_claim(const struct store *store, const char *name, size_t size);
 
+/* For a name that may have been cut short, with the hash of all of it. */
+unsigned namespace_claim_hashed(const struct store *store, const char *name, size_t size,
+                                uint64_t hash);
+
 /* By a name as given or as shown. SPACES if it has none. */
 unsigned namespace_find(const struct store *store, const char *name);
 
@@ -23,6 +27,13 @@ static inline void count_by(const struct store *store, unsigned space, sekali_co
 static inline void count(const struct store *store, unsigned space, sekali_counter counter)
 {
     count_by(store, space, counter, 1);
+}
+
+/* A removal can be counted before the write that it undoes. */
+static inline uint64_t gauge_read(const struct store *store, unsigned space, sekali_counter gauge)
+{
+    uint64_t value = store->control->counters[space][gauge];
+    return value > INT64_MAX ? 0 : value;
 }
 
 static inline void count_hit(const struct store *store, unsigned stripe, unsigned space,

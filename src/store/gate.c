@@ -6,14 +6,13 @@
 
 enum {
     SLEEPERS = 1,
-    /* About as long as a batch of evictions, and less than falling asleep and waking up. */
-    SPINS = 1000,
+    /* Each look takes the gate's cache line from its holder, and each change of holder moves the
+     * pages of a transaction to another processor. So a waiter looks seldom. */
+    LOOKS = 8,
+    PAUSES_BETWEEN_LOOKS = 160,
     PROBE_INTERVAL_MS = 4,
-    LONGEST_SLEEP_MS = 50,
-    /* For a holder that makes no progress. */
-    PATIENCE_MS = 70,
-    /* For one that is visibly at work, but short of a processor or blocked in the kernel. */
-    LONGEST_WAIT_MS = 3000,
+    LONGEST_SLEEP_MS = 30,
+    STALLED_AFTER_MS = 70,
     GIVE_WAY_NS = 50000,
 };
 
@@ -21,132 +20,124 @@ static void relax(void)
 {
 #ifdef __x86_64__
     __builtin_ia32_pause();
+#else
+    atomic_signal_fence(memory_order_seq_cst);
 #endif
 }
 
 static bool spin_for(struct gate *gate, uint32_t mine)
 {
-    for (int spin = 0; spin < SPINS; spin++) {
+    for (int look = 0; look < LOOKS; look++) {
         uint32_t free_word = 0;
         if (load_relaxed(&gate->word) == 0 &&
             atomic_compare_exchange_strong(&gate->word, &free_word, mine))
             return true;
-        relax();
+        for (int pause = 0; pause < PAUSES_BETWEEN_LOOKS; pause++)
+            relax();
     }
     return false;
 }
 
-static bool holder_is_working(const struct store *store, const struct gate *gate)
-{
-    const struct gate *write_gate = &store->control->write_gate;
-    if (gate->holder_pid_space != host_this_thread()->pid_space)
-        return false;
-    char state = host_thread_state(gate->holder_tid);
-    /* The holder of the upload gate sleeps while it waits for the other. */
-    if (state == 'S' && gate != write_gate && write_gate->word != 0)
-        return holder_is_working(store, write_gate);
-    return state == 'R' || state == 'D';
-}
-
-/* Any turn but this one is worth waiting for. The bias keeps a zeroed gate from looking stalled. */
+/* The bias keeps a zeroed gate from looking stalled. */
 static uint32_t stall_mark(uint32_t turn)
 {
     return ~turn;
 }
 
-/* An uploader that stopped inside the write gate must not cost a second wait there. */
-static void mark_stalled(const struct store *store, struct gate *gate, uint32_t turn)
+bool gate_is_stalled(const struct store *store)
 {
-    struct gate *write_gate = &store->control->write_gate;
-    uint32_t write_turn = write_gate->turn;
-    gate->stalled_turn = stall_mark(turn);
-    if (gate != write_gate && gate_holder(write_gate) == gate_holder(gate) &&
-        write_gate->holder_tid == gate->holder_tid)
-        write_gate->stalled_turn = stall_mark(write_turn);
+    const struct gate *gate = &store->control->gate;
+    return gate->word != 0 && gate->stalled_turn == stall_mark(gate->turn);
 }
 
 /* Hundreds of waiters that keep probing would take the processor from the holder. */
-static int64_t sleep_ms(int64_t waited_ms, int64_t idle_ms)
+static int64_t sleep_ns(int64_t waited_ns, int64_t left_ns)
 {
-    int64_t longest_ms = idle_ms < PATIENCE_MS ? PATIENCE_MS - idle_ms : LONGEST_SLEEP_MS;
-    longest_ms = longest_ms < LONGEST_SLEEP_MS ? longest_ms : LONGEST_SLEEP_MS;
-    return PROBE_INTERVAL_MS + waited_ms < longest_ms ? PROBE_INTERVAL_MS + waited_ms : longest_ms;
+    int64_t wanted_ns = PROBE_INTERVAL_MS * NS_PER_MS + waited_ns;
+    wanted_ns = wanted_ns < LONGEST_SLEEP_MS * NS_PER_MS ? wanted_ns : LONGEST_SLEEP_MS * NS_PER_MS;
+    return wanted_ns < left_ns ? wanted_ns : left_ns;
 }
 
-static sekali_result wait_for(struct store *store, struct gate *gate, uint32_t mine)
+/* A stalled holder costs one wait. After that, only callers with more than the usual patience
+ * wait for it. */
+static sekali_result wait_for(const struct writer *writer, uint32_t mine, int64_t began_ns)
 {
-    const int64_t began_ms = clock_ms(CLOCK_MONOTONIC);
-    int64_t progress_ms = began_ms;
-    uint32_t last_turn = gate->turn;
-    for (;;) {
+    const struct store *store = writer->store;
+    struct gate *gate = &store->control->gate;
+    int64_t progress_ns = began_ns;
+    for (uint32_t turn = gate->turn;;) {
         uint32_t word = gate->word;
-        uint32_t turn = gate->turn;
-        int64_t now_ms = clock_ms(CLOCK_MONOTONIC);
-        if (turn != last_turn)
-            progress_ms = now_ms;
-        last_turn = turn;
-        bool stalled = gate->stalled_turn == stall_mark(turn);
-        bool suspect = stalled || now_ms - progress_ms >= PROBE_INTERVAL_MS;
+        int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (gate->turn != turn)
+            progress_ns = now_ns;
+        turn = gate->turn;
+        int64_t idle_ms = (now_ns - progress_ns) / NS_PER_MS;
+        if (idle_ms >= STALLED_AFTER_MS)
+            gate->stalled_turn = stall_mark(turn);
+        int64_t left_ns = writer->patience_ns - (now_ns - began_ns);
+        bool gives_up =
+            left_ns <= 0 || (writer->patience_ns <= USUAL_PATIENCE_NS && gate_is_stalled(store));
 
-        if (word == 0 || (suspect && !session_is_alive(store, word >> 1))) {
+        if (word == 0 ||
+            ((gives_up || idle_ms >= PROBE_INTERVAL_MS) && !session_is_alive(store, word >> 1))) {
             if (atomic_compare_exchange_strong(&gate->word, &word, mine | SLEEPERS))
                 return SEKALI_OK;
             continue;
         }
         if (store_has_moved(store))
             return STORE_MOVED;
-        int64_t idle_ms = now_ms - progress_ms;
-        bool stalls = !stalled && idle_ms >= PATIENCE_MS &&
-                      (idle_ms >= LONGEST_WAIT_MS || !holder_is_working(store, gate));
-        if (stalled || stalls || now_ms - began_ms >= LONGEST_WAIT_MS) {
-            if (gate->turn != turn || gate->word == 0)
-                continue;
-            if (stalls)
-                mark_stalled(store, gate, turn);
+        /* Set also by one who gives up, since it may have taken another sleeper's waking. */
+        if (!atomic_compare_exchange_strong(&gate->word, &word, word | SLEEPERS))
+            continue;
+        if (gives_up)
             return SEKALI_BUSY;
-        }
-        if (atomic_compare_exchange_strong(&gate->word, &word, word | SLEEPERS))
-            futex_wait(&gate->word, word | SLEEPERS,
-                       sleep_ms(now_ms - began_ms, idle_ms) * NS_PER_MS);
+        futex_wait(&gate->word, word | SLEEPERS, sleep_ns(now_ns - began_ns, left_ns));
         if (gate->turn != turn && spin_for(gate, mine | SLEEPERS))
             return SEKALI_OK;
     }
 }
 
-sekali_result gate_enter(struct store *store, struct gate *gate)
+sekali_result gate_enter(struct writer *writer)
 {
+    struct store *store = writer->store;
+    struct gate *gate = &store->control->gate;
     guard_defer_cancellation();
     sekali_result result = session_start(store);
     if (result != SEKALI_OK)
         return result;
-    const struct thread_identity *thread = host_this_thread();
-    uint32_t mine = store->session << 1;
-    if (!spin_for(gate, mine) && (result = wait_for(store, gate, mine)) != SEKALI_OK)
-        return result;
-
-    store_relaxed(&gate->holder_pid_space, thread->pid_space);
-    store_relaxed(&gate->holder_tid, thread->tid);
-    gate_show_progress(gate);
+    int32_t tid = host_this_thread()->tid;
+    uint32_t mine = store->session.number << 1;
+    if (!spin_for(gate, mine)) {
+        int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+        result = wait_for(writer, mine, began_ns);
+        writer->patience_ns -= clock_ns(CLOCK_MONOTONIC) - began_ns;
+        if (result != SEKALI_OK)
+            return result;
+    }
+    store_relaxed(&gate->holder_tid, tid);
+    store_relaxed(&gate->turn, load_relaxed(&gate->turn) + 1);
+    writer->holds_gate = true;
     if (!store_has_moved(store))
         return SEKALI_OK;
-    gate_leave(gate);
+    gate_leave(writer);
     return STORE_MOVED;
 }
 
-static bool is_mine(const struct gate *gate)
+static bool is_mine(const struct store *store)
 {
-    return load_relaxed(&gate->holder_tid) == host_this_thread()->tid;
+    const struct gate *gate = &store->control->gate;
+    return load_relaxed(&gate->holder_tid) == host_this_thread()->tid &&
+           load_relaxed(&gate->word) >> 1 == store->session.number;
 }
 
-void gate_confirm(const struct gate *gate)
+void gate_confirm(const struct store *store)
 {
-    if (!is_mine(gate))
+    if (!is_mine(store))
         guard_escape();
 }
 
-bool gate_leave(struct gate *gate)
+static bool release(struct gate *gate)
 {
-    gate_confirm(gate);
     store_relaxed(&gate->holder_tid, 0);
     bool sleepers = atomic_exchange(&gate->word, 0) & SLEEPERS;
     if (sleepers)
@@ -154,35 +145,48 @@ bool gate_leave(struct gate *gate)
     return sleepers;
 }
 
-void gate_give_way(struct gate *gate)
+bool gate_leave(struct writer *writer)
 {
-    if (gate_leave(gate))
-        nanosleep(&(struct timespec){.tv_nsec = GIVE_WAY_NS}, NULL);
+    if (!writer->holds_gate)
+        return false;
+    writer->holds_gate = false;
+    gate_confirm(writer->store);
+    bool sleepers = release(&writer->store->control->gate);
+    if (writer->unlinked_fd > 0)
+        close(writer->unlinked_fd);
+    writer->unlinked_fd = 0;
+    return sleepers;
 }
 
-static void abandon(const struct store *store, struct gate *gate)
+void gate_give_way(struct writer *writer)
 {
-    if (gate_holder(gate) == store->session && is_mine(gate))
-        gate_leave(gate);
+    if (!gate_leave(writer))
+        return;
+    int64_t began_ns = clock_ns(CLOCK_MONOTONIC);
+    nanosleep(&(struct timespec){.tv_nsec = GIVE_WAY_NS}, NULL);
+    writer->patience_ns -= clock_ns(CLOCK_MONOTONIC) - began_ns;
 }
 
-void gates_abandon(const struct store *store)
+static bool look_after_fault(const struct store *store, bool releases)
 {
     struct guard guard;
+    volatile bool was_held = false;
     guard_enter(&guard, store->maps);
-    if (sigsetjmp(guard.landing, 0) == 0) {
-        abandon(store, &store->control->write_gate);
-        abandon(store, &store->control->upload_gate);
+    if (sigsetjmp(guard.landing, 0) == 0 && is_mine(store)) {
+        was_held = true;
+        if (releases)
+            release(&store->control->gate);
     }
     guard_leave(&guard);
+    return was_held;
 }
 
-void gate_show_progress(struct gate *gate)
+bool gate_is_mine(const struct store *store)
 {
-    store_relaxed(&gate->turn, load_relaxed(&gate->turn) + 1);
+    return look_after_fault(store, false);
 }
 
-bool gate_is_held(const struct store *store, const struct gate *gate)
+void gate_abandon(const struct store *store)
 {
-    return session_is_alive(store, gate_holder(gate));
+    look_after_fault(store, true);
 }

@@ -1,189 +1,207 @@
 #include "store/index.h"
 
-#include "store/memory.h"
+#include "system/numbers.h"
 
 enum {
-    /* With this many entries a bucket, one in two hundred has no slot. */
-    GOOD_LOAD = 3,
-    STEP_BUCKETS = 32,
-    SHRINK_STEP_BUCKETS = 2048,
     /* An evicted key that comes back within this many turnovers of the store was worth keeping. */
     REMEMBERED_TURNOVERS = 2,
+    TIME_BITS = LIVE_SHIFT - TIME_SHIFT,
+    SHAPE_SERIAL_STEP = 1 << 26,
+};
+#define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
+#define SHAPE_MASK ((UINT64_C(1) << (64 - SEAL_BITS)) - 1)
+
+static uint64_t fingerprint_in(uint64_t word)
+{
+    return word >> FINGERPRINT_SHIFT << FINGERPRINT_SHIFT;
+}
+
+/* Time is the count of stored values. */
+static uint64_t ghost_word(const struct store *store, uint64_t fingerprint, enum ghost ghost,
+                           unsigned uses)
+{
+    return fingerprint | (load_relaxed(&store->control->ledger.stored) & TIME_MASK) << TIME_SHIFT |
+           (uint64_t)ghost << GHOST_SHIFT | min_u64(uses, MOST_GHOST_USES);
+}
+
+static uint64_t ghost_age(const struct store *store, uint64_t word)
+{
+    return (load_relaxed(&store->control->ledger.stored) - (word >> TIME_SHIFT)) & TIME_MASK;
+}
+
+static bool replace(struct slot slot, uint64_t word)
+{
+    uint64_t found = slot.word;
+    while (!atomic_compare_exchange_strong(slot.place, &found, word)) {
+        if (!slot_is_live(found) || (found ^ slot.word) > MOST_HITS)
+            return false;
+    }
+    return true;
+}
+
+bool slot_take_down(const struct store *store, struct slot slot, enum ghost ghost, unsigned uses)
+{
+    return replace(slot, ghost_word(store, fingerprint_in(slot.word), ghost, uses));
+}
+
+bool slot_publish(struct slot slot, uint64_t position, uint64_t bytes)
+{
+    uint64_t size_class = (bytes > 256) + (bytes > 512) + (bytes > 1280);
+    uint64_t scrambled = position / POSITION_ALIGNMENT * POSITION_SCRAMBLER & POSITION_MASK;
+    return replace(slot, fingerprint_in(slot.word) | UINT64_C(1) << LIVE_SHIFT |
+                             scrambled << POSITION_SHIFT | size_class << SIZE_CLASS_SHIFT);
+}
+
+struct vacancy {
+    struct slot slot; /* an empty one, else the oldest ghost; no place if there is neither */
+    uint64_t age;
+    unsigned live_count;
 };
 
-static enum fate fate_of(uint64_t label)
+static struct vacancy vacancy_in(const struct store *store, struct bucket *bucket,
+                                 bool takes_reserved)
 {
-    unsigned fate = label >> STAMP_BITS & 7;
-    return fate <= FATE_LIVE ? (enum fate)fate : FATE_EMPTY;
-}
-
-static uint64_t fingerprint_of(uint64_t label)
-{
-    return label >> FINGERPRINT_SHIFT;
-}
-
-static bool names(uint64_t label, uint64_t locator)
-{
-    return fingerprint_of(label) == fingerprint_of(index_label(locator, FATE_EMPTY, 0)) &&
-           fate_of(label) != FATE_EMPTY;
-}
-
-static struct bucket *bucket_of(const struct store *store, uint64_t locator)
-{
-    return &store->control->buckets[index_home(locator, index_bucket_count(store))];
-}
-
-static uint64_t now(const struct store *store)
-{
-    return load_relaxed(&store->control->ledger.sequence);
-}
-
-static uint64_t entry_count(const struct store *store)
-{
-    return load_relaxed(&store->control->ledger.tallies[TALLY_ALL_ENTRIES]);
-}
-
-static struct slot *slot_of(struct bucket *bucket, uint64_t locator)
-{
-    for (size_t i = 0; i < BUCKET_SLOTS; i++) {
-        if (names(bucket->slots[i].label, locator))
-            return &bucket->slots[i];
+    struct vacancy vacancy = {0};
+    for (unsigned i = 0; i < BUCKET_SLOTS; i++) {
+        uint64_t word = bucket->slots[i];
+        uint64_t age = word ? ghost_age(store, word) + 1 : UINT64_MAX;
+        vacancy.live_count += slot_is_live(word);
+        if (!slot_is_live(word) && age > vacancy.age &&
+            (takes_reserved || slot_ghost(word) != GHOST_RESERVED)) {
+            vacancy.slot = (struct slot){&bucket->slots[i], word};
+            vacancy.age = age;
+        }
     }
-    return NULL;
+    return vacancy;
 }
 
-/* An empty slot, else that of the key that is longest gone; NULL if all are live. */
-static struct slot *spare_slot(struct bucket *bucket)
+static uint64_t fingerprint_for(uint64_t locator, unsigned choice)
 {
-    struct slot *oldest = NULL;
-    for (struct slot *slot = bucket->slots; slot < bucket->slots + BUCKET_SLOTS; slot++) {
-        enum fate fate = fate_of(slot->label);
-        if (fate == FATE_EMPTY)
-            return slot;
-        if (fate != FATE_LIVE && (!oldest || slot->use < oldest->use))
-            oldest = slot;
-    }
-    return oldest;
+    return (uint64_t)(index_hash(locator, choice) >> HOME_BITS) << FINGERPRINT_SHIFT;
 }
 
-static void fill(struct slot *slot, uint64_t label, uint64_t use)
+/* The bucket with fewer live slots, which keeps all of them far from full. */
+static unsigned better_choice(const struct vacancy vacancies[2])
 {
-    if (slot) {
-        store_release(&slot->use, use);
-        store_release(&slot->label, label);
-    }
-}
-
-static void clear_spilled(struct bucket *bucket, uint64_t locator)
-{
-    for (size_t word = 0; word < SPILL_WORDS; word++)
-        atomic_fetch_and(&bucket->spilled_hits[word], ~index_spill_bit(locator, word));
-}
-
-struct usage index_usage(const struct store *store, uint64_t locator, uint32_t stamp)
-{
-    struct sighting seen = index_find(store, locator);
-    if (seen.slot && seen.stamp == stamp)
-        return (struct usage){seen.use & USE_COUNT, seen.use & USE_EVER, seen.use & USE_LATELY};
-    bool hit = false;
-    for (size_t word = 0; word < SPILL_WORDS; word++)
-        hit |= (seen.bucket->spilled_hits[word] & index_spill_bit(locator, word)) != 0;
-    return (struct usage){hit, hit, hit};
+    if (vacancies[0].live_count != vacancies[1].live_count)
+        return vacancies[1].live_count < vacancies[0].live_count;
+    return vacancies[1].age > vacancies[0].age;
 }
 
 sekali_cause index_miss_cause(const struct store *store, uint64_t locator, bool remember)
 {
-    struct bucket *bucket = bucket_of(store, locator);
-    struct slot *slot = slot_of(bucket, locator);
-    if (slot) {
-        enum fate fate = fate_of(slot->label);
-        if (fate == FATE_EVICTED)
+    struct probe probe = index_probe(store, locator, index_shape(store).count);
+    struct slot slot;
+    if (index_next(&probe, &slot)) {
+        if (slot_ghost(slot.word) == GHOST_EVICTED)
             return SEKALI_CAUSE_EVICTED;
-        return fate == FATE_EXPIRED ? SEKALI_CAUSE_EXPIRED : SEKALI_CAUSE_OTHER;
+        return slot_ghost(slot.word) == GHOST_EXPIRED ? SEKALI_CAUSE_EXPIRED : SEKALI_CAUSE_OTHER;
     }
-    slot = remember ? spare_slot(bucket) : NULL;
-    uint64_t label = slot ? slot->label : 0;
-    if (slot && fate_of(label) != FATE_LIVE &&
-        atomic_compare_exchange_strong(&slot->label, &label, index_label(locator, FATE_OTHER, 0)))
-        store_relaxed(&slot->use, now(store) << USE_BITS);
+    if (remember) {
+        const struct vacancy vacancies[] = {vacancy_in(store, probe.buckets[0], false),
+                                            vacancy_in(store, probe.buckets[1], false)};
+        unsigned choice = better_choice(vacancies);
+        if (vacancies[choice].slot.place)
+            replace(vacancies[choice].slot,
+                    ghost_word(store, fingerprint_for(locator, choice), GHOST_OTHER, 0));
+    }
     return SEKALI_CAUSE_UNIQUE;
 }
 
-unsigned index_earned_count(const struct store *store, uint64_t locator)
+/* Returns the uses that the key's ghosts have earned it. */
+static unsigned remove_ghosts(const struct store *store, struct probe probe)
 {
-    const struct slot *slot = slot_of(bucket_of(store, locator), locator);
-    if (!slot)
-        return 0;
-    uint64_t use = slot->use;
-    unsigned count = use & USE_COUNT;
-    bool recent = now(store) - (use >> USE_BITS) <= REMEMBERED_TURNOVERS * entry_count(store) + 1;
-    return recent && (count > 0 || fate_of(slot->label) == FATE_EVICTED) ? count / 2 + 1 : 0;
-}
-
-void index_take_down(const struct store *store, uint64_t locator, enum fate fate)
-{
-    struct sighting seen = index_find(store, locator);
-    uint64_t use = now(store) << USE_BITS | (seen.use & USE_COUNT);
-    struct slot *kept = seen.slot;
-    /* A reader that missed during a put may have left a second slot. */
-    for (struct slot *slot = seen.bucket->slots; slot < seen.bucket->slots + BUCKET_SLOTS; slot++) {
-        if (slot != seen.slot && names(slot->label, locator))
-            slot->label = 0;
+    uint64_t entries = (uint64_t)load_relaxed(&store->control->ledger.entries);
+    unsigned uses = 0;
+    for (struct slot slot; index_next(&probe, &slot);) {
+        if (slot_is_live(slot.word))
+            continue;
+        if (ghost_age(store, slot.word) <= REMEMBERED_TURNOVERS * entries + 1)
+            uses = (slot.word & MOST_GHOST_USES) + (slot_ghost(slot.word) == GHOST_EVICTED);
+        replace(slot, 0);
     }
-    if (!kept) {
-        clear_spilled(seen.bucket, locator);
-        kept = spare_slot(seen.bucket);
+    return uses;
+}
+
+static struct slot least_used(const struct probe *probe)
+{
+    struct slot least = {NULL, MOST_HITS};
+    for (unsigned number = 0; number < KEY_SLOTS; number++) {
+        _Atomic uint64_t *place =
+            &probe->buckets[number / BUCKET_SLOTS]->slots[number % BUCKET_SLOTS];
+        uint64_t word = *place;
+        if (slot_hits(word) <= slot_hits(least.word))
+            least = (struct slot){place, word};
     }
-    fill(kept, index_label(locator, fate, 0), use);
+    return least;
 }
 
-void index_put_up(const struct store *store, uint64_t locator, uint32_t stamp, unsigned count)
+bool index_reserve(const struct store *store, uint64_t locator, struct slot *slot, unsigned *uses)
 {
-    struct sighting seen = index_find(store, locator);
-    struct slot *slot = seen.slot ? seen.slot : slot_of(seen.bucket, locator);
-    fill(slot ? slot : spare_slot(seen.bucket), index_label(locator, FATE_LIVE, stamp), count);
-}
-
-void index_requeue(const struct store *store, uint64_t locator, uint32_t stamp)
-{
-    struct sighting seen = index_find(store, locator);
-    if (!seen.slot || seen.stamp != stamp) {
-        clear_spilled(seen.bucket, locator);
-        index_put_up(store, locator, stamp, 1);
-        return;
+    struct probe probe = index_probe(store, locator, index_shape(store).count);
+    *uses = remove_ghosts(store, probe);
+    for (;;) {
+        const struct vacancy vacancies[] = {vacancy_in(store, probe.buckets[0], true),
+                                            vacancy_in(store, probe.buckets[1], true)};
+        unsigned choice = better_choice(vacancies);
+        *slot = vacancies[choice].slot;
+        if (!slot->place) {
+            *slot = least_used(&probe);
+            return false;
+        }
+        uint64_t word = ghost_word(store, fingerprint_for(locator, choice), GHOST_RESERVED, 0);
+        if (replace(*slot, word)) {
+            slot->word = word;
+            return true;
+        }
     }
-    uint64_t fade = (seen.use & USE_COUNT) / 4;
-    store_relaxed(&seen.slot->use, (seen.use & ~(uint64_t)USE_LATELY) - fade);
 }
 
-static void empty(struct bucket *bucket)
+static uint64_t home_of(uint64_t word, uint64_t bucket, uint64_t count)
 {
-    for (size_t i = 0; i < BUCKET_SLOTS; i++)
-        store_relaxed(&bucket->slots[i].label, 0);
-    for (size_t word = 0; word < SPILL_WORDS; word++)
-        store_relaxed(&bucket->spilled_hits[word], 0);
+    uint32_t hash = (uint32_t)(word >> FINGERPRINT_SHIFT << HOME_BITS | bucket % (1 << HOME_BITS));
+    return index_home(hash, count);
 }
 
-/* Copies the slots that belong in bucket `to` of a table of `count`. */
-static void copy_slots(struct bucket *buckets, uint64_t from, uint64_t to, uint64_t count)
+unsigned index_list_bucket(const struct store *store, uint64_t bucket, uint64_t count,
+                           struct slot slots[BUCKET_SLOTS])
 {
-    for (size_t i = 0; i < BUCKET_SLOTS; i++) {
-        const struct slot *slot = &buckets[from].slots[i];
-        uint64_t label = slot->label;
-        if (fate_of(label) != FATE_EMPTY && index_home(fingerprint_of(label), count) == to)
-            fill(spare_slot(&buckets[to]), label, slot->use);
+    unsigned found = 0;
+    for (unsigned i = 0; i < BUCKET_SLOTS; i++) {
+        _Atomic uint64_t *place = &store->control->buckets[bucket].slots[i];
+        slots[found] = (struct slot){place, *place};
+        found +=
+            slot_is_live(slots[found].word) && home_of(slots[found].word, bucket, count) == bucket;
     }
-    for (size_t word = 0; word < SPILL_WORDS; word++)
-        atomic_fetch_or(&buckets[to].spilled_hits[word], buckets[from].spilled_hits[word]);
+    return found;
 }
 
-/* Labels outside their home are no longer kept true, and must not come back into use. */
-static void drop_strays(struct bucket *buckets, uint64_t number, uint64_t count)
+/* A slot outside its home is no longer kept true, and must not come back into use. */
+static void drop_strays(const struct store *store, uint64_t bucket, uint64_t count)
 {
-    for (size_t i = 0; i < BUCKET_SLOTS; i++) {
-        struct slot *slot = &buckets[number].slots[i];
-        if (index_home(fingerprint_of(slot->label), count) != number)
-            store_release(&slot->label, 0);
+    for (unsigned i = 0; i < BUCKET_SLOTS; i++) {
+        _Atomic uint64_t *place = &store->control->buckets[bucket].slots[i];
+        uint64_t word = *place;
+        if (word && home_of(word, bucket, count) != bucket)
+            *place = 0;
+    }
+}
+
+/* A delete takes the original down before it looks for a copy. So it either finds the copy, or the
+ * original has changed by the time that it is read again here. */
+static void copy_slots(const struct store *store, uint64_t from, uint64_t to, uint64_t next_count)
+{
+    struct bucket *buckets = store->control->buckets;
+    for (unsigned i = 0; i < BUCKET_SLOTS; i++) {
+        struct slot original = {&buckets[from].slots[i], buckets[from].slots[i]};
+        if (!original.word || home_of(original.word, from, next_count) != to)
+            continue;
+        struct slot copy;
+        do
+            copy = vacancy_in(store, &buckets[to], true).slot;
+        while (copy.place && !replace(copy, original.word));
+        if (copy.place && !slot_holds(&original))
+            *copy.place = 0;
     }
 }
 
@@ -192,69 +210,63 @@ static uint64_t parent_of(uint64_t bucket)
     return bucket & UINT64_MAX >> (__builtin_clzll(bucket) + 1);
 }
 
-/* A power of two, since buckets that are not split yet carry twice the load. */
-static uint64_t wanted_buckets(const struct store *store)
+static void set_shape(const struct store *store, uint64_t count, uint64_t change)
 {
-    uint64_t for_entries = entry_count(store) / GOOD_LOAD;
-    uint64_t for_history = (now(store) - store->control->ledger.first_sequence) / GOOD_LOAD;
-    uint64_t wanted = FIRST_BUCKETS;
-    uint64_t history = memory_history_bytes(store) / sizeof(struct bucket);
-    uint64_t most = store_max_size(store) / INDEX_SHARE_DIVISOR / sizeof(struct bucket);
-    while (2 * wanted <= most && 2 * wanted <= store->most_buckets &&
-           (wanted < for_entries || (wanted < for_history && 2 * wanted <= history)))
-        wanted *= 2;
-    return wanted;
+    _Atomic uint64_t *shape = &store->control->identity.index_shape;
+    uint64_t serial = (unseal(*shape) | (SHAPE_SERIAL_STEP - 1)) + 1;
+    *shape = seal((serial | change | count / STEP_BUCKETS) & SHAPE_MASK);
 }
 
-bool index_grow(struct store *store)
+/* A writer that is killed here leaves only strays, which the next change drops first. On a disk,
+ * the copies are synced before they count, and that before the originals go. */
+static void change_size(const struct writer *writer, uint64_t count, uint64_t next_count)
 {
-    struct control *control = store->control;
-    uint64_t count = index_bucket_count(store);
-    uint64_t end = count + STEP_BUCKETS;
-    if (end > wanted_buckets(store) || !memory_grow_index(store, end * sizeof(struct bucket)))
-        return false;
-    for (uint64_t added = count; added < end; added++) {
-        empty(&control->buckets[added]);
-        copy_slots(control->buckets, parent_of(added), added, end);
+    const struct store *store = writer->store;
+    bool grows = next_count > count;
+    uint64_t first = min_u64(count, next_count);
+    set_shape(store, count, grows ? SHAPE_GROWS : SHAPE_SHRINKS);
+    for (uint64_t child = first; child < first + STEP_BUCKETS; child++) {
+        drop_strays(store, child, count);
+        drop_strays(store, parent_of(child), count);
+        if (grows)
+            copy_slots(store, parent_of(child), child, next_count);
+        else
+            copy_slots(store, child, parent_of(child), next_count);
     }
-    control->identity.buckets = seal(end);
-    for (uint64_t added = count; added < end; added++)
-        drop_strays(control->buckets, parent_of(added), end);
+    writer_sync(writer);
+    set_shape(store, next_count, 0);
+    writer_sync(writer);
+    for (uint64_t child = first; grows && child < first + STEP_BUCKETS; child++)
+        drop_strays(store, parent_of(child), next_count);
+}
+
+static uint64_t offset_of(uint64_t bucket)
+{
+    return sizeof(struct control) + bucket * sizeof(struct bucket);
+}
+
+sekali_result index_grow(const struct writer *writer)
+{
+    const struct store *store = writer->store;
+    uint64_t count = index_shape(store).count;
+    sekali_result result = store_reserve_control(store, offset_of(count), INDEX_STEP_BYTES);
+    if (result == SEKALI_OK)
+        change_size(writer, count, count + STEP_BUCKETS);
+    return result;
+}
+
+bool index_shrink(const struct writer *writer)
+{
+    const struct store *store = writer->store;
+    uint64_t next_count = index_shape(store).count - STEP_BUCKETS;
+    struct slot slots[BUCKET_SLOTS];
+    for (uint64_t child = next_count; child < next_count + STEP_BUCKETS; child++) {
+        if (index_list_bucket(store, child, next_count + STEP_BUCKETS, slots) +
+                index_list_bucket(store, parent_of(child), next_count + STEP_BUCKETS, slots) >
+            BUCKET_SLOTS)
+            return false;
+    }
+    change_size(writer, next_count + STEP_BUCKETS, next_count);
+    store_punch_control(store, offset_of(next_count), store->maps[0].size - offset_of(next_count));
     return true;
-}
-
-bool index_shrink(struct store *store)
-{
-    struct control *control = store->control;
-    uint64_t count = index_bucket_count(store);
-    uint64_t wanted = wanted_buckets(store);
-    if (count <= wanted)
-        return false;
-    uint64_t end = count - wanted > SHRINK_STEP_BUCKETS ? count - SHRINK_STEP_BUCKETS : wanted;
-    for (; count > end; count--) {
-        uint64_t parent = parent_of(count - 1);
-        drop_strays(control->buckets, parent, count);
-        drop_strays(control->buckets, count - 1, count);
-        copy_slots(control->buckets, count - 1, parent, count - 1);
-        control->identity.buckets = seal(count - 1);
-    }
-    memory_shrink_index(store, end * sizeof(struct bucket));
-    return true;
-}
-
-void index_clear(struct store *store)
-{
-    for (size_t i = 0; i < FIRST_BUCKETS; i++)
-        empty(&store->control->buckets[i]);
-    store->control->identity.buckets = seal(FIRST_BUCKETS);
-    memory_shrink_index(store, FIRST_BUCKETS * sizeof(struct bucket));
-}
-
-/* Readers then ask LMDB, and set an address only for the record that they find there. */
-void index_forget_addresses(const struct store *store)
-{
-    for (uint64_t i = 0; i < index_bucket_count(store); i++) {
-        for (size_t j = 0; j < BUCKET_SLOTS; j++)
-            store->control->buckets[i].slots[j].use &= (1 << USE_BITS) - 1;
-    }
 }

@@ -1,161 +1,198 @@
-/* The index: where each entry lay when last read, how often it is hit, and what became of keys
- * that are gone. LMDB holds the truth; without a slot, an entry is only slower to read.
+/* The index is the only authority: an entry exists exactly while a live slot holds its position.
  *
- * A slot's label names one version of one key, by a fingerprint and a stamp. Only a writer makes a
- * label live, after its commit, and it takes the old one down before. So a record that is whole and
- * carries the stamp of a live label is current, wherever it was found, and readers may write
- * addresses and counts freely. A kill at any point leaves at worst an entry with no slot. */
+ * A slot is one word, and changes only by compare-and-swap. Only the holder of the write gate makes
+ * one live; anyone may take one down. A slot that was taken down stays as a ghost, which says why
+ * its key is gone, until its place is needed. A key has a choice of two buckets. */
 #ifndef SEKALI_INDEX_H
 #define SEKALI_INDEX_H
 
-#include "store/store.h"
+#include "store/gate.h"
 
-enum fate { FATE_EMPTY, FATE_EVICTED, FATE_EXPIRED, FATE_OTHER, FATE_LIVE };
+enum ghost {
+    GHOST_NONE,
+    GHOST_EVICTED,
+    GHOST_EXPIRED,
+    GHOST_OTHER,
+    GHOST_RESERVED, /* the gate's holder is about to make it live, unless a delete comes first */
+};
 
 enum {
-    /* A label is fingerprint, fate, stamp. */
-    STAMP_BITS = 27,
-    FINGERPRINT_SHIFT = STAMP_BITS + 3,
-    /* A live slot's use is address, lines, epoch, flags, count. A dead one's is time and count. */
-    USE_COUNT = 31,
-    USE_EVER = 1 << 6,
-    USE_LATELY = 1 << 7,
-    USE_BITS = 8,
-    EPOCH_BITS = 15,
-    LINES_SHIFT = USE_BITS + EPOCH_BITS,
-    MOST_LINES = 31,
-    ADDRESS_SHIFT = LINES_SHIFT + 5,
-};
-#define STAMP_MASK ((UINT32_C(1) << STAMP_BITS) - 1)
-#define EPOCH_MASK ((UINT32_C(1) << EPOCH_BITS) - 1)
+    /* A slot is a fingerprint and the live bit; then position, size class and hits if it is live,
+     * else time, ghost and uses. */
+    FINGERPRINT_SHIFT = 40,
+    LIVE_SHIFT = 39,
+    POSITION_SHIFT = 5,
+    POSITION_BITS = LIVE_SHIFT - POSITION_SHIFT,
+    SIZE_CLASS_SHIFT = 3,
+    MOST_HITS = 7,
+    TIME_SHIFT = 8,
+    GHOST_SHIFT = 5,
+    MOST_GHOST_USES = 31,
 
-/* A key's place in the index, as it was at one moment. */
-struct sighting {
-    struct bucket *bucket;
-    struct slot *slot; /* NULL unless the key has a live one */
-    uint64_t use;
-    uint32_t stamp;
-    uint32_t epoch;
+    POSITION_ALIGNMENT = 8,
+    /* The fingerprint is the rest of a 32-bit hash, so a bucket can be split without its keys. */
+    HOME_BITS = 8,
+    KEY_SLOTS = 2 * BUCKET_SLOTS,
 };
 
-static inline uint64_t index_label(uint64_t locator, enum fate fate, uint32_t stamp)
+/* Positions are multiplied by this, so that a flipped bit leads far away, and never to an older
+ * version of the same key. */
+#define POSITION_SCRAMBLER UINT64_C(0x9E3779B97F4A7C15)
+#define POSITION_UNSCRAMBLER UINT64_C(0xF1DE83E19937733D)
+#define POSITION_MASK ((UINT64_C(1) << POSITION_BITS) - 1)
+
+/* A slot, and what it held at one moment. */
+struct slot {
+    _Atomic uint64_t *place;
+    uint64_t word;
+};
+
+/* While the table changes size, `next_count` differs from `count`, and slots are being copied to
+ * their next buckets. Readers use `count` alone. Whoever takes a slot down must do it under both,
+ * until the shape is the same before and after. */
+struct index_shape {
+    uint64_t sealed;
+    uint64_t count;
+    uint64_t next_count;
+};
+
+enum { SHAPE_STEPS_BITS = 24, SHAPE_GROWS = 1 << 24, SHAPE_SHRINKS = 1 << 25 };
+
+static inline struct index_shape index_shape(const struct store *store)
 {
-    return locator << FINGERPRINT_SHIFT | (uint64_t)fate << STAMP_BITS | stamp;
+    uint64_t sealed = store->control->identity.index_shape;
+    uint64_t number = store_unseal(sealed);
+    uint64_t count = (number & ((1 << SHAPE_STEPS_BITS) - 1)) * STEP_BUCKETS;
+    uint64_t next_count = count + (number & SHAPE_GROWS ? STEP_BUCKETS : 0) -
+                          (number & SHAPE_SHRINKS ? STEP_BUCKETS : 0);
+    if (count - 1 >= store->most_buckets || next_count - 1 >= store->most_buckets)
+        guard_escape();
+    return (struct index_shape){sealed, count, next_count};
 }
 
-static inline uint64_t index_bucket_count(const struct store *store)
+static inline bool index_has_changed(const struct store *store, const struct index_shape *shape)
 {
-    uint64_t sealed = store->control->identity.buckets;
-    uint64_t count = unseal(sealed);
-    return seal(count) == sealed && count >= FIRST_BUCKETS && count <= store->most_buckets
-               ? count
-               : FIRST_BUCKETS;
+    return store->control->identity.index_shape != shape->sealed;
 }
 
-/* Linear hashing: the table grows and shrinks one bucket at a time. */
-static inline uint64_t index_home(uint64_t locator, uint64_t count)
+/* Linear hashing: the table grows and shrinks at its end. */
+static inline uint64_t index_home(uint32_t hash, uint64_t count)
 {
     uint64_t mask = UINT64_MAX >> __builtin_clzll(count);
-    return (locator & mask) < count ? locator & mask : locator & mask >> 1;
+    return (hash & mask) < count ? hash & mask : hash & mask >> 1;
 }
 
-static inline struct sighting index_find(const struct store *store, uint64_t locator)
+static inline uint32_t index_hash(uint64_t locator, unsigned choice)
 {
-    struct sighting seen = {
-        .bucket = &store->control->buckets[index_home(locator, index_bucket_count(store))],
-        .epoch = store->control->identity.hint_epoch & EPOCH_MASK,
-    };
-    __builtin_prefetch(seen.bucket->spilled_hits);
-    uint64_t wanted = index_label(locator, FATE_LIVE, 0);
-    size_t found = BUCKET_SLOTS;
+    return (uint32_t)(locator >> 32 * choice);
+}
+
+static inline void index_prefetch(const struct bucket *buckets, uint64_t count, uint64_t locator)
+{
+    __builtin_prefetch(&buckets[index_home(index_hash(locator, 0), count)]);
+    __builtin_prefetch(&buckets[index_home(index_hash(locator, 1), count)]);
+}
+
+/* The slots that bear a key's fingerprint, live or not. */
+struct probe {
+    struct bucket *buckets[2];
+    uint64_t locator;
+    unsigned matches; /* a bit for each of KEY_SLOTS */
+};
+
+static inline struct probe index_probe(const struct store *store, uint64_t locator, uint64_t count)
+{
+    struct probe probe = {.locator = locator};
     /* With no early exit, since the processor cannot guess where that would come. */
-#pragma GCC unroll 7
-    for (size_t i = 0; i < BUCKET_SLOTS; i++)
-        found = (seen.bucket->slots[i].label ^ wanted) <= STAMP_MASK ? i : found;
-    if (found == BUCKET_SLOTS)
-        return seen;
-    uint64_t difference = seen.bucket->slots[found].label ^ wanted;
-    if (difference <= STAMP_MASK) {
-        seen.slot = &seen.bucket->slots[found];
-        seen.stamp = (uint32_t)difference;
-        seen.use = load_relaxed(&seen.slot->use);
+#pragma GCC unroll 2
+    for (unsigned choice = 0; choice < 2; choice++) {
+        uint32_t hash = index_hash(locator, choice);
+        struct bucket *bucket = &store->control->buckets[index_home(hash, count)];
+        probe.buckets[choice] = bucket;
+#pragma GCC unroll 8
+        for (unsigned i = 0; i < BUCKET_SLOTS; i++)
+            probe.matches |= (unsigned)(bucket->slots[i] >> FINGERPRINT_SHIFT == hash >> HOME_BITS)
+                             << (choice * BUCKET_SLOTS + i);
     }
-    return seen;
+    return probe;
 }
 
-/* Where to try first, or 0. */
-static inline uint64_t index_hint(const struct sighting *seen)
+static inline bool index_next(struct probe *probe, struct slot *slot)
 {
-    bool current = (seen->use >> USE_BITS & EPOCH_MASK) == seen->epoch;
-    return current ? seen->use >> ADDRESS_SHIFT << 1 : 0;
+    while (probe->matches) {
+        unsigned number = (unsigned)__builtin_ctz(probe->matches);
+        unsigned choice = number / BUCKET_SLOTS;
+        probe->matches &= probe->matches - 1;
+        slot->place = &probe->buckets[choice]->slots[number % BUCKET_SLOTS];
+        slot->word = *slot->place;
+        if (slot->word &&
+            slot->word >> FINGERPRINT_SHIFT == index_hash(probe->locator, choice) >> HOME_BITS)
+            return true;
+    }
+    return false;
 }
 
-/* How many cache lines the record there takes, so that they can all be asked for at once. */
-static inline size_t index_hint_lines(const struct sighting *seen)
+static inline bool slot_is_live(uint64_t word)
 {
-    return seen->use >> LINES_SHIFT & MOST_LINES;
+    return word >> LIVE_SHIFT & 1;
 }
 
-/* While an entry has no slot, a bit in each word says that it was hit. Either is enough, since
- * another entry may share one and clear it. */
-static inline uint64_t index_spill_bit(uint64_t locator, size_t word)
+static inline enum ghost slot_ghost(uint64_t word)
 {
-    return UINT64_C(1) << (locator >> (40 + 6 * word) & 63);
+    return slot_is_live(word) ? GHOST_NONE : (enum ghost)(word >> GHOST_SHIFT & 7);
+}
+
+/* Since the entry was last written to the log. */
+static inline unsigned slot_hits(uint64_t word)
+{
+    return word & MOST_HITS;
+}
+
+static inline uint64_t slot_position(const struct store *store, uint64_t word)
+{
+    uint64_t base = store_unseal(store->control->identity.position_base) * POSITION_BASE_STEP;
+    uint64_t low = (word >> POSITION_SHIFT) * POSITION_UNSCRAMBLER;
+    return base + ((low - base / POSITION_ALIGNMENT) & POSITION_MASK) * POSITION_ALIGNMENT;
+}
+
+/* About how many bytes the entry has, so that they can all be asked for at once. */
+static inline size_t slot_prefetch_bytes(uint64_t word)
+{
+    return (size_t)256 << (word >> SIZE_CLASS_SHIFT & 3);
+}
+
+/* Whether it still names the same bytes of the log. */
+static inline bool slot_holds(const struct slot *slot)
+{
+    return (*slot->place ^ slot->word) <= MOST_HITS;
 }
 
 /* Once an entry is hot this writes nothing, so its readers share the cache line. */
-static inline void index_note_hit(const struct sighting *seen, uint64_t locator, uint32_t stamp,
-                                  uint64_t address, uint64_t lines)
+static inline void slot_note_hit(struct slot slot)
 {
-    if (seen->slot && seen->stamp == stamp) {
-        uint64_t old = seen->use;
-        uint64_t count = (old & USE_COUNT) + ((old & USE_COUNT) < USE_COUNT);
-        uint64_t use = address >> 1 << ADDRESS_SHIFT |
-                       (lines < MOST_LINES ? lines : MOST_LINES) << LINES_SHIFT |
-                       seen->epoch << USE_BITS | USE_LATELY | USE_EVER | count;
-        if (use != old)
-            atomic_compare_exchange_strong(&seen->slot->use, &old, use);
-        return;
-    }
-    for (size_t word = 0; word < SPILL_WORDS; word++) {
-        _Atomic uint64_t *bits = &seen->bucket->spilled_hits[word];
-        if (!(load_relaxed(bits) & index_spill_bit(locator, word)))
-            atomic_fetch_or(bits, index_spill_bit(locator, word));
-    }
+    if (slot_hits(slot.word) < MOST_HITS)
+        atomic_compare_exchange_strong(slot.place, &slot.word, slot.word + 1);
 }
 
-struct usage {
-    unsigned count;
-    bool ever;
-    bool lately; /* since it was last queued */
-};
+/* These two change a slot unless more than its count of hits has changed, and say if they did. */
+bool slot_take_down(const struct store *store, struct slot slot, enum ghost ghost, unsigned uses);
+bool slot_publish(struct slot slot, uint64_t position, uint64_t bytes);
 
-struct usage index_usage(const struct store *store, uint64_t locator, uint32_t stamp);
-
-/* Why a key that is not in LMDB misses. If `remember`, an unseen key is seen from now on. */
+/* Why a key that has no entry misses. If `remember`, an unseen key is seen from now on. */
 sekali_cause index_miss_cause(const struct store *store, uint64_t locator, bool remember);
 
-/* The calls below need the write gate. */
+/* Gives a bucket's live slots, and returns how many. */
+unsigned index_list_bucket(const struct store *store, uint64_t bucket, uint64_t count,
+                           struct slot slots[BUCKET_SLOTS]);
 
-/* The count of uses that a key about to be stored has earned before. */
-unsigned index_earned_count(const struct store *store, uint64_t locator);
+/* ---- These need the write gate. ---- */
 
-/* Before the commit that removes or replaces the entry. */
-void index_take_down(const struct store *store, uint64_t locator, enum fate fate);
+/* Reserves a slot for a key that has no live one, and gives the uses that its ghost has earned it.
+ * If every slot is live, returns false with the least used. */
+bool index_reserve(const struct store *store, uint64_t locator, struct slot *slot, unsigned *uses);
 
-/* After the commit that stored it. */
-void index_put_up(const struct store *store, uint64_t locator, uint32_t stamp, unsigned count);
-
-/* Clears `lately`, and lets old fame fade. */
-void index_requeue(const struct store *store, uint64_t locator, uint32_t stamp);
-
-/* Each moves the table a bounded step towards the size that it needs, and says if it did. */
-bool index_grow(struct store *store);
-bool index_shrink(struct store *store);
-
-void index_clear(struct store *store);
-
-/* After a reboot, when the labels may be older than LMDB. Counts of use stay. */
-void index_forget_addresses(const struct store *store);
+/* Each adds or removes STEP_BUCKETS. It does not shrink if that would lose an entry. */
+sekali_result index_grow(const struct writer *writer);
+bool index_shrink(const struct writer *writer);
 
 #endif

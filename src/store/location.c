@@ -1,6 +1,7 @@
 #include "store/location.h"
 
 #include "system/host.h"
+#include "system/numbers.h"
 
 #include <errno.h>
 #include <linux/magic.h>
@@ -216,4 +217,15 @@ uint64_t location_size_limit(const struct location *location)
     uint64_t eighth = host_memory_limit() / 8;
     limit = eighth < limit ? eighth : limit;
     return limit < SEKALI_SMALLEST_STORE ? SEKALI_SMALLEST_STORE : limit;
+}
+
+uint64_t location_room(const struct location *location)
+{
+    enum { OTHERS_DIVISOR = 8, MOST_FOR_OTHERS = 64 << 20 };
+    struct statfs filesystem;
+    if (statfs(location->path, &filesystem) != 0 || filesystem.f_blocks == 0)
+        return SEKALI_LARGEST_STORE;
+    uint64_t unit = (uint64_t)filesystem.f_bsize;
+    return minus_or_zero(filesystem.f_bavail * unit,
+                         min_u64(filesystem.f_blocks * unit / OTHERS_DIVISOR, MOST_FOR_OTHERS));
 }

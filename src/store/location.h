@@ -8,13 +8,15 @@
 #include <stdbool.h>
 
 /* Leaves room for the names of the store's files. */
-enum { LOCATION_PATH_SIZE = PATH_MAX - 64 };
+enum { LOCATION_PATH_SIZE = PATH_MAX - 96 };
 
 struct location {
     char path[LOCATION_PATH_SIZE]; /* absolute */
     bool named;                    /* under the user's directory in /dev/shm */
     bool may_create;
-    uint64_t max_size; /* for a new store; 0 means the default */
+    uint64_t max_size; /* that the caller asks for; 0 means the default */
+    /* The limit of a store of an older format in the directory, or 0. */
+    uint64_t (*older_store_size)(const struct location *location);
 };
 
 /* Calls that fail put the cause in `why`. */
@@ -27,6 +29,9 @@ sekali_result location_prepare(const struct location *location, bool *on_disk,
                                char why[SEKALI_TEXT_SIZE]);
 
 uint64_t location_size_limit(const struct location *location);
+
+/* How much the store may add to its filesystem, leaving some room for other programs. */
+uint64_t location_room(const struct location *location);
 
 /* The result and the words for errno. */
 sekali_result location_failure(const char *action, char why[SEKALI_TEXT_SIZE]);

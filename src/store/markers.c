@@ -1,67 +1,100 @@
 #include "store/markers.h"
 
 #include "store/counters.h"
-#include "store/gate.h"
-#include "store/pages.h"
 #include "store/session.h"
 #include "system/futex.h"
 #include "system/host.h"
+#include "system/numbers.h"
 
 #include <limits.h>
 
 enum {
-    /* A key's markers lie within this many positions of its home. */
-    WINDOW = 64,
-    /* A state is a serial number, two flags and a landing. */
+    /* A state is a session, a serial number, three flags and a landing. */
     STATE_LANDING = 7,
-    STATE_PENDING = 1 << 3,
-    STATE_SLEEPERS = 1 << 4,
-    SERIAL_STEP = 1 << 5,
+    STATE_TAKEN = 1 << 3,
+    STATE_PENDING = 1 << 4, /* taken, and its fields are filled in */
+    STATE_SLEEPERS = 1 << 5,
+    SERIAL_STEP = 1 << 6,
+    SESSION_SHIFT = 32,
     /* Waiters share one probe of the owner in this time. */
     PROBE_INTERVAL_MS = 8,
 };
 
-static uint32_t tag_of(const unsigned char *digest)
+/* A position is a group, plus MARKER_GROUPS times the marker's number in it. */
+static uint32_t group_of(const unsigned char *digest)
 {
-    return (uint32_t)(read_u64(digest) >> 32) | 1;
+    return (uint32_t)(read_u64(digest + 8) % MARKER_GROUPS);
 }
 
-static uint32_t home_of(const unsigned char *digest)
+static uint16_t tag_of(const unsigned char *digest)
 {
-    return (uint32_t)(read_u64(digest + 8) % (MARKERS - WINDOW + 1));
+    return (uint16_t)read_u64(digest) | 1;
 }
 
 static struct marker *marker_at(const struct store *store, uint32_t position)
 {
-    return &store->control->markers[position];
+    uint32_t group = position % MARKER_GROUPS;
+    uint32_t number = position / MARKER_GROUPS;
+    return number < GROUP_MARKERS
+               ? &store->control->marker_groups[group].markers[number]
+               : &store->control->extra_marker_groups[group].markers[number - GROUP_MARKERS];
 }
 
-static uint32_t state_at(const struct store *store, uint32_t position)
+static _Atomic uint16_t *tag_at(const struct store *store, uint32_t position)
 {
-    return marker_at(store, position)->state & ~(uint32_t)STATE_SLEEPERS;
+    uint32_t group = position % MARKER_GROUPS;
+    uint32_t number = position / MARKER_GROUPS;
+    return number < GROUP_MARKERS
+               ? &store->control->marker_groups[group].tags[number]
+               : &store->control->extra_marker_groups[group].tags[number - GROUP_MARKERS];
+}
+
+uint32_t markers_count(const struct store *store)
+{
+    bool has_extra = store->control->identity.has_extra_markers == true;
+    return MARKER_GROUPS * (GROUP_MARKERS + (has_extra ? GROUP_EXTRA_MARKERS : 0));
+}
+
+sekali_result markers_add_extra(const struct store *store)
+{
+    sekali_result result = store_reserve_control(store, CONTROL_FIXED_BYTES, EXTRA_MARKER_BYTES);
+    if (result == SEKALI_OK)
+        store->control->identity.has_extra_markers = true;
+    return result;
 }
 
 static struct ticket ticket_at(const struct store *store, uint32_t position)
 {
-    return (struct ticket){store->generation, position, state_at(store, position)};
+    uint64_t state = marker_at(store, position)->state & ~(uint64_t)STATE_SLEEPERS;
+    return (struct ticket){store->generation, state, position};
 }
 
-static bool is_pending(const struct store *store, const struct ticket *ticket)
+static uint32_t session_of(const struct ticket *ticket)
 {
-    return ticket->generation == store->generation && ticket->state & STATE_PENDING &&
-           state_at(store, ticket->position) == ticket->state;
+    return (uint32_t)(ticket->state >> SESSION_SHIFT);
+}
+
+static bool is_taken(const struct store *store, const struct ticket *ticket)
+{
+    return ticket->generation == store->generation && ticket->state & STATE_TAKEN &&
+           ticket_at(store, ticket->position).state == ticket->state;
+}
+
+static _Atomic uint32_t *futex_of(struct marker *marker)
+{
+    return (_Atomic uint32_t *)&marker->state;
 }
 
 static bool land(const struct store *store, const struct ticket *ticket, enum landing landing)
 {
     struct marker *marker = marker_at(store, ticket->position);
-    uint32_t landed = (ticket->state & ~(uint32_t)(SERIAL_STEP - 1)) | landing;
-    while (is_pending(store, ticket)) {
-        uint32_t state = ticket->state | (marker->state & STATE_SLEEPERS);
+    uint64_t landed = (ticket->state & ~(uint64_t)(SERIAL_STEP - 1)) | landing;
+    while (is_taken(store, ticket)) {
+        uint64_t state = ticket->state | (marker->state & STATE_SLEEPERS);
         if (!atomic_compare_exchange_strong(&marker->state, &state, landed))
             continue;
         if (state & STATE_SLEEPERS)
-            futex_wake(&marker->state, INT_MAX);
+            futex_wake(futex_of(marker), INT_MAX);
         return true;
     }
     return false;
@@ -72,20 +105,19 @@ void marker_land(const struct store *store, const struct ticket *ticket, enum la
     land(store, ticket, landing);
 }
 
-/* Steps `position` to the key's next pending marker. */
+/* Steps `position`, which starts at the key's group, past the key's next pending marker. */
 static bool next_of_key(const struct store *store, const unsigned char *digest, uint32_t *position,
                         struct ticket *ticket)
 {
-    const _Atomic uint32_t *tags = store->control->marker_tags;
-    uint32_t tag = tag_of(digest);
-    for (uint32_t end = home_of(digest) + WINDOW, at = *position; at < end; at++) {
-        if (load_relaxed(&tags[at]) != tag)
+    uint16_t tag = tag_of(digest);
+    for (uint32_t at = *position, end = markers_count(store); at < end; at += MARKER_GROUPS) {
+        if (*tag_at(store, at) != tag)
             continue;
         const struct marker *marker = marker_at(store, at);
         *ticket = ticket_at(store, at);
-        *position = at + 1;
-        if (ticket->state & STATE_PENDING && marker->digest[0] == read_u64(digest) &&
-            marker->digest[1] == read_u64(digest + 8))
+        *position = at + MARKER_GROUPS;
+        if (ticket->state & STATE_PENDING && ticket->state & STATE_TAKEN &&
+            marker->digest[0] == read_u64(digest) && marker->digest[1] == read_u64(digest + 8))
             return true;
     }
     return false;
@@ -98,7 +130,7 @@ static bool owner_has_died(const struct store *store, const struct ticket *ticke
     if (now_ms - marker->probed_ms < PROBE_INTERVAL_MS)
         return false;
     marker->probed_ms = now_ms;
-    if (session_is_alive(store, marker->session))
+    if (session_is_alive(store, session_of(ticket)))
         return false;
     unsigned space = marker->space;
     if (land(store, ticket, LANDING_DIED))
@@ -106,21 +138,12 @@ static bool owner_has_died(const struct store *store, const struct ticket *ticke
     return true;
 }
 
-bool marker_find(const struct store *store, const unsigned char *digest, struct ticket *ticket)
-{
-    for (uint32_t at = home_of(digest); next_of_key(store, digest, &at, ticket);) {
-        if (!owner_has_died(store, ticket))
-            return true;
-    }
-    return false;
-}
-
-static uint64_t reap(const struct store *store, uint32_t first, uint32_t end, bool dry_run)
+static uint64_t reap(const struct store *store, uint32_t first, uint32_t step, bool dry_run)
 {
     uint64_t dead = 0;
-    for (uint32_t at = first; at < end; at++) {
+    for (uint32_t at = first; at < markers_count(store); at += step) {
         struct ticket ticket = ticket_at(store, at);
-        if (ticket.state & STATE_PENDING && !session_is_alive(store, marker_at(store, at)->session))
+        if (ticket.state & STATE_TAKEN && !session_is_alive(store, session_of(&ticket)))
             dead += dry_run || land(store, &ticket, LANDING_DIED);
     }
     return dead;
@@ -128,72 +151,73 @@ static uint64_t reap(const struct store *store, uint32_t first, uint32_t end, bo
 
 uint64_t markers_reap(const struct store *store, bool dry_run)
 {
-    return reap(store, 0, MARKERS, dry_run);
+    return reap(store, 0, 1, dry_run);
 }
 
-/* A marker that waiters have yet to read the landing of is taken last. */
-static uint32_t free_position(const struct store *store, uint32_t home)
+/* A marker whose landing waiters have yet to read is taken last. */
+static bool take_free(const struct store *store, uint32_t group, struct ticket *ticket)
 {
-    uint32_t fallback = MARKERS;
-    for (uint32_t at = home; at < home + WINDOW; at++) {
-        if (state_at(store, at) & STATE_PENDING)
-            continue;
-        if (marker_at(store, at)->waiters == 0)
-            return at;
-        fallback = at;
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint32_t at = group; at < markers_count(store); at += MARKER_GROUPS) {
+            struct marker *marker = marker_at(store, at);
+            uint64_t state = marker->state;
+            uint32_t serial = ((uint32_t)state | (SERIAL_STEP - 1)) + 1;
+            uint64_t taken =
+                (uint64_t)store->session.number << SESSION_SHIFT | serial | STATE_TAKEN;
+            *ticket = (struct ticket){store->generation, taken, at};
+            if (!(state & STATE_TAKEN) && (pass > 0 || marker->waiters == 0) &&
+                atomic_compare_exchange_strong(&marker->state, &state, taken))
+                return true;
+        }
     }
-    return fallback;
+    return false;
 }
 
-static sekali_result place(struct store *store, const unsigned char *digest, unsigned space,
-                           bool spawns, struct ticket *ticket)
+static void fill(const struct store *store, const struct claimant *claimant, struct ticket *ticket)
 {
-    uint32_t home = home_of(digest);
-    uint32_t at = free_position(store, home);
-    if (at == MARKERS && reap(store, home, home + WINDOW, false) > 0)
-        at = free_position(store, home);
-    if (at == MARKERS)
-        return SEKALI_BYPASS;
-
     const struct thread_identity *thread = host_this_thread();
-    struct marker *marker = marker_at(store, at);
-    store_relaxed(&marker->session, store->session);
-    store_relaxed(&marker->digest[0], read_u64(digest));
-    store_relaxed(&marker->digest[1], read_u64(digest + 8));
+    struct marker *marker = marker_at(store, ticket->position);
+    store_relaxed(&marker->digest[0], read_u64(claimant->digest));
+    store_relaxed(&marker->digest[1], read_u64(claimant->digest + 8));
     store_relaxed(&marker->thread_token, thread->token);
     store_relaxed(&marker->started_ns, clock_ns(CLOCK_MONOTONIC));
     store_relaxed(&marker->probed_ms, 0);
     store_relaxed(&marker->pid_space, thread->pid_space);
     store_relaxed(&marker->pid, thread->pid);
     store_relaxed(&marker->waiters, 0);
-    store_relaxed(&marker->space, (uint8_t)space);
-    store_relaxed(&marker->spawns, spawns);
-    store_relaxed(&store->control->marker_tags[at], tag_of(digest));
-    uint32_t state = ((marker->state | (SERIAL_STEP - 1)) + 1) | STATE_PENDING;
-    store_release(&marker->state, state);
-    *ticket = (struct ticket){store->generation, at, state};
-    return SEKALI_OK;
+    store_relaxed(&marker->space, (uint8_t)claimant->space);
+    store_relaxed(&marker->spawns, claimant->spawns);
+    store_relaxed(tag_at(store, ticket->position), tag_of(claimant->digest));
+    ticket->state |= STATE_PENDING;
+    store_release(&marker->state, ticket->state);
 }
 
-sekali_result marker_claim(struct store *store, const unsigned char *digest, unsigned space,
-                           bool exclusive, bool spawns, struct ticket *ticket)
+/* A claim stands only if no other was made in its group since it looked for an owner. */
+enum claim marker_claim(const struct store *store, const struct claimant *claimant,
+                        struct ticket *ticket)
 {
-    struct gate *gate = &store->control->write_gate;
-    sekali_result result = gate_enter(store, gate);
-    if (result != SEKALI_OK)
-        return result;
-    uint32_t at = home_of(digest);
-    result = exclusive && next_of_key(store, digest, &at, ticket)
-                 ? SEKALI_MISS
-                 : place(store, digest, space, spawns, ticket);
-    gate_leave(gate);
-    return result;
+    uint32_t group = group_of(claimant->digest);
+    _Atomic uint32_t *claims = &store->control->marker_groups[group].claims;
+    for (;;) {
+        uint32_t seen = *claims;
+        for (uint32_t at = group;
+             claimant->is_exclusive && next_of_key(store, claimant->digest, &at, ticket);) {
+            if (!owner_has_died(store, ticket))
+                return CLAIM_LOST;
+        }
+        if (!take_free(store, group, ticket) &&
+            !(reap(store, group, MARKER_GROUPS, false) > 0 && take_free(store, group, ticket)))
+            return CLAIM_NO_MARKER;
+        fill(store, claimant, ticket);
+        if (atomic_compare_exchange_strong(claims, &seen, seen + 1))
+            return CLAIM_WON;
+        land(store, ticket, LANDING_SETTLED);
+    }
 }
 
 bool marker_is_mine(const struct store *store, const struct ticket *ticket)
 {
-    return is_pending(store, ticket) &&
-           marker_at(store, ticket->position)->session == store->session;
+    return is_taken(store, ticket) && session_of(ticket) == store->session.number;
 }
 
 bool marker_would_deadlock(const struct store *store, const struct ticket *ticket)
@@ -210,33 +234,49 @@ void markers_settle(const struct store *store, const unsigned char *digest,
 {
     int64_t latest_ns = ticket ? marker_at(store, ticket->position)->started_ns : INT64_MAX;
     struct ticket found;
-    for (uint32_t at = home_of(digest); next_of_key(store, digest, &at, &found);) {
+    for (uint32_t at = group_of(digest); next_of_key(store, digest, &at, &found);) {
         if (marker_at(store, found.position)->started_ns <= latest_ns)
             land(store, &found, LANDING_SETTLED);
     }
 }
 
+void markers_settle_spaces(const struct store *store, unsigned first, unsigned end)
+{
+    for (uint32_t at = 0; at < markers_count(store); at++) {
+        struct ticket ticket = ticket_at(store, at);
+        unsigned space = marker_at(store, at)->space;
+        if (ticket.state & STATE_PENDING && space >= first && space < end)
+            land(store, &ticket, LANDING_SETTLED);
+    }
+}
+
+static bool is_same_use(const struct store *store, const struct ticket *ticket, uint64_t state)
+{
+    return ticket->generation == store->generation && (state ^ ticket->state) < SERIAL_STEP;
+}
+
 enum landing marker_wait(const struct store *store, const struct ticket *ticket, int64_t timeout_ns)
 {
+    if (ticket->generation != store->generation)
+        return LANDING_SETTLED;
     struct marker *marker = marker_at(store, ticket->position);
-    uint32_t state = ticket->state;
-    if (is_pending(store, ticket) && !owner_has_died(store, ticket)) {
+    uint64_t state = ticket->state;
+    if (is_taken(store, ticket) && !owner_has_died(store, ticket)) {
         atomic_compare_exchange_strong(&marker->state, &state, ticket->state | STATE_SLEEPERS);
-        futex_wait(&marker->state, ticket->state | STATE_SLEEPERS, timeout_ns);
+        futex_wait(futex_of(marker), (uint32_t)ticket->state | STATE_SLEEPERS, timeout_ns);
     }
-    if (is_pending(store, ticket))
+    if (is_taken(store, ticket))
         return LANDING_NOT_YET;
     state = marker->state;
-    bool same_use =
-        ticket->generation == store->generation && (state ^ ticket->state) < SERIAL_STEP;
-    return same_use && state & STATE_LANDING ? (enum landing)(state & STATE_LANDING)
-                                             : LANDING_SETTLED;
+    return is_same_use(store, ticket, state) && state & STATE_LANDING
+               ? (enum landing)(state & STATE_LANDING)
+               : LANDING_SETTLED;
 }
 
 void marker_count_waiter(const struct store *store, const struct ticket *ticket, int change)
 {
     struct marker *marker = marker_at(store, ticket->position);
-    if (ticket->generation == store->generation && (marker->state ^ ticket->state) < SERIAL_STEP)
+    if (ticket->generation == store->generation && is_same_use(store, ticket, marker->state))
         atomic_fetch_add(&marker->waiters, (uint16_t)change);
 }
 
@@ -253,14 +293,14 @@ unsigned marker_describe(const struct store *store, uint32_t position, sekali_fl
 
 bool marker_is_pending(const struct store *store, uint32_t position)
 {
-    return state_at(store, position) & STATE_PENDING &&
-           session_is_alive(store, marker_at(store, position)->session);
+    struct ticket ticket = ticket_at(store, position);
+    return ticket.state & STATE_PENDING && session_is_alive(store, session_of(&ticket));
 }
 
 void markers_abandon_thread(const struct store *store)
 {
     uint64_t token = host_this_thread()->token;
-    for (uint32_t at = 0; at < MARKERS; at++) {
+    for (uint32_t at = 0; at < markers_count(store); at++) {
         struct ticket ticket = ticket_at(store, at);
         if (ticket.state & STATE_PENDING && marker_at(store, at)->thread_token == token)
             land(store, &ticket, LANDING_FAILED);

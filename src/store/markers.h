@@ -1,9 +1,8 @@
 /* Pending markers: who is computing which key.
  *
- * They are claimed under the write gate, like an LMDB write, but live in the control file, so they
- * cost no transaction, work in a full store and are never synced. A marker counts only while its
- * session is alive. It lands, once, by a compare-and-swap that anyone may do with no gate. A key
- * has more than one when callers have given up waiting. */
+ * They live in the control file and change only by compare-and-swap, so they need no gate, cost no
+ * transaction and work in a full store. A marker counts only while its session is alive. It lands
+ * once, and anyone may land it. A key has more than one when callers have given up waiting. */
 #ifndef SEKALI_MARKERS_H
 #define SEKALI_MARKERS_H
 
@@ -20,17 +19,29 @@ enum landing {
 /* One use of one marker. All zeroes is none. */
 struct ticket {
     uint64_t generation;
+    uint64_t state;
     uint32_t position;
-    uint32_t state;
 };
 
-/* The key's marker, if its owner is alive. */
-bool marker_find(const struct store *store, const unsigned char *digest, struct ticket *ticket);
+struct claimant {
+    const unsigned char *digest;
+    unsigned space;
+    bool is_exclusive; /* it yields to an owner who came first */
+    bool spawns;
+};
 
-/* SEKALI_OK with the caller's own ticket; SEKALI_MISS, if `exclusive`, with the ticket of an owner
- * who came first; else trouble. */
-sekali_result marker_claim(struct store *store, const unsigned char *digest, unsigned space,
-                           bool exclusive, bool spawns, struct ticket *ticket);
+enum claim {
+    CLAIM_WON,  /* the ticket is the caller's */
+    CLAIM_LOST, /* the ticket is that of a living owner */
+    CLAIM_NO_MARKER,
+};
+
+/* The session must have been started. */
+enum claim marker_claim(const struct store *store, const struct claimant *claimant,
+                        struct ticket *ticket);
+
+/* Takes EXTRA_MARKER_BYTES of memory, for good. Needs the write gate. */
+sekali_result markers_add_extra(const struct store *store);
 
 /* Whether it is still pending, and this process's. */
 bool marker_is_mine(const struct store *store, const struct ticket *ticket);
@@ -40,9 +51,12 @@ bool marker_would_deadlock(const struct store *store, const struct ticket *ticke
 
 void marker_land(const struct store *store, const struct ticket *ticket, enum landing landing);
 
-/* With the write gate: lands the key's markers, or given a ticket, that one and the older ones. */
+/* Lands the key's markers, or given a ticket, that one and the older ones. */
 void markers_settle(const struct store *store, const unsigned char *digest,
                     const struct ticket *ticket);
+
+/* Lands the markers of the spaces from `first` up to `end`. */
+void markers_settle_spaces(const struct store *store, unsigned first, unsigned end);
 
 /* Sleeps until the marker lands or the time is up, and notices a dead owner. */
 enum landing marker_wait(const struct store *store, const struct ticket *ticket,
@@ -52,6 +66,9 @@ void marker_count_waiter(const struct store *store, const struct ticket *ticket,
 
 /* Fills all of `info` but the name, and gives the space. */
 unsigned marker_describe(const struct store *store, uint32_t position, sekali_flight_info *info);
+
+/* Positions are below this. */
+uint32_t markers_count(const struct store *store);
 
 /* Whether the marker at this position has a living owner. Changes nothing. */
 bool marker_is_pending(const struct store *store, uint32_t position);

@@ -11,19 +11,28 @@ enum { ANCHOR_BYTES = 1, SESSION_BITS = 31 };
 
 pthread_mutex_t session_mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static struct flock lock_for(uint32_t session)
+/* The application may have closed it, and opened a file of its own. So its position is set to the
+ * session's number, which no other descriptor has. */
+static bool has_descriptor(const struct session *session)
 {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = session, .l_len = 1};
+    return session->fd > 0 && lseek(session->fd, 0, SEEK_CUR) == session->number;
+}
+
+static void keep_descriptor(struct session *session, int fd)
+{
+    session->fd = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    lseek(fd, session->number, SEEK_SET);
 }
 
 /* Returns 0 or an errno. */
 static int take_lock(struct store *store, int fd)
 {
-    uint32_t session;
+    struct session *session = &store->session;
+    uint32_t number;
     for (;;) {
-        session = (uint32_t)host_random() >> (32 - SESSION_BITS);
-        struct flock lock = lock_for(session);
-        if (session == 0)
+        number = (uint32_t)host_random() >> (32 - SESSION_BITS);
+        struct flock lock = host_byte_lock(number);
+        if (number == 0)
             continue;
         if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
             break;
@@ -34,23 +43,41 @@ static int take_lock(struct store *store, int fd)
     if (anchor == MAP_FAILED)
         return errno;
     madvise(anchor, ANCHOR_BYTES, MADV_DONTFORK);
-    store->session_anchor = anchor;
-    store->session = session;
+    session->anchor = anchor;
+    session->number = number;
     return 0;
+}
+
+/* Returns 0 or an errno. Where the mapping has kept the lock, taking it again fails harmlessly. */
+static int start_or_renew(struct store *store)
+{
+    struct session *session = &store->session;
+    struct flock lock = host_byte_lock(session->number);
+    int fd = store_open_control(store);
+    if (fd < 0)
+        return errno;
+    int error = 0;
+    if (session->number)
+        fcntl(fd, F_OFD_SETLK, &lock);
+    else
+        error = take_lock(store, fd);
+    if (!error && store->on_disk) {
+        keep_descriptor(session, fd);
+        error = session->fd < 0 ? errno : 0;
+    }
+    close(fd);
+    return error;
 }
 
 sekali_result session_start(struct store *store)
 {
-    if (store->session)
+    const struct session *session = &store->session;
+    if (session->number && !store->on_disk)
         return SEKALI_OK;
-    int error = 0;
+    guard_defer_cancellation();
     pthread_mutex_lock(&session_mutex);
-    if (!store->session) {
-        int fd = store_open_control(store);
-        error = fd < 0 ? errno : take_lock(store, fd);
-        if (fd >= 0)
-            close(fd);
-    }
+    bool is_whole = session->number && (!store->on_disk || has_descriptor(session));
+    int error = is_whole ? 0 : start_or_renew(store);
     pthread_mutex_unlock(&session_mutex);
     errno = error;
     if (error == ENOENT || error == ESTALE)
@@ -63,41 +90,36 @@ void session_hand_over(struct store *from, struct store *to)
     if (from->generation != to->generation || from->control_file.inode != to->control_file.inode)
         return;
     pthread_mutex_lock(&session_mutex);
-    to->session = from->session;
-    to->session_anchor = from->session_anchor;
-    from->session_anchor = NULL;
+    to->session = (struct session){from->session.number, from->session.anchor, from->session.fd};
+    from->session.anchor = NULL;
+    from->session.fd = 0;
     pthread_mutex_unlock(&session_mutex);
 }
 
 void session_end(struct store *store)
 {
-    if (store->session_anchor)
-        munmap(store->session_anchor, ANCHOR_BYTES);
+    if (store->session.anchor)
+        munmap(store->session.anchor, ANCHOR_BYTES);
     session_forget(store);
 }
 
 void session_forget(struct store *store)
 {
-    store->session = 0;
-    store->session_anchor = NULL;
-}
-
-bool session_holds_lock(int control_fd, uint32_t session)
-{
-    struct flock lock = lock_for(session);
-    return session != 0 && (fcntl(control_fd, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK);
+    if (has_descriptor(&store->session))
+        close(store->session.fd);
+    store->session = (struct session){0};
 }
 
 bool session_is_alive(const struct store *store, uint32_t session)
 {
     if (session == 0)
         return false;
-    if (session == store->session)
+    if (session == store->session.number)
         return true;
     int fd = store_open_control(store);
     if (fd < 0)
         return true;
-    bool alive = session_holds_lock(fd, session);
+    bool alive = files_session_is_alive(fd, session);
     close(fd);
     return alive;
 }

@@ -1,5 +1,7 @@
 #include "system/checksum.h"
 
+#include "system/numbers.h"
+
 #ifdef __x86_64__
 #include <sys/platform/x86.h>
 #endif
@@ -24,4 +26,27 @@ uint64_t checksum_extend(uint64_t sum, const void *data, size_t size)
         size -= block;
     }
     return sum;
+}
+
+uint64_t checksum_of_buffers(const sekali_buffer *buffers, size_t count)
+{
+    unsigned char block[CHECKSUM_BLOCK_BYTES];
+    size_t filled = 0;
+    uint64_t sum = 0;
+    if (count == 1)
+        return checksum_of(buffers->data, buffers->size);
+    for (const sekali_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
+        for (size_t done = 0, size; done < buffer->size; done += size) {
+            const char *next = (const char *)buffer->data + done;
+            size = filled ? 0 : (buffer->size - done) / sizeof block * sizeof block;
+            sum = checksum_extend(sum, next, size);
+            if (size > 0)
+                continue;
+            size = min_u64(buffer->size - done, sizeof block - filled);
+            memcpy(block + filled, next, size);
+            filled = (filled + size) % sizeof block;
+            sum = checksum_extend(sum, block, filled ? 0 : sizeof block);
+        }
+    }
+    return checksum_extend(sum, block, filled);
 }

@@ -2,6 +2,8 @@
 #ifndef SEKALI_CHECKSUM_H
 #define SEKALI_CHECKSUM_H
 
+#include "sekali.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,6 +23,9 @@ static inline uint64_t checksum_of(const void *data, size_t size)
     return size > 0 && size <= XXH3_MIDSIZE_MAX ? XXH3_64bits(data, size)
                                                 : checksum_extend(0, data, size);
 }
+
+/* The same as checksum_of() for the buffers' bytes in a row. */
+uint64_t checksum_of_buffers(const sekali_buffer *buffers, size_t count);
 
 /* XXH3, built for AVX2. */
 uint64_t checksum_block_avx2(const void *data, size_t size);

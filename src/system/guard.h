@@ -15,7 +15,7 @@ struct mapping {
     size_t size;
 };
 
-enum { GUARDED_MAPPINGS = 2 };
+enum { GUARDED_MAPPINGS = 9 };
 
 struct guard {
     sigjmp_buf landing;

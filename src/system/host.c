@@ -1,6 +1,5 @@
 #include "system/host.h"
 
-#include "system/checksum.h"
 #include "system/clock.h"
 
 #include <errno.h>
@@ -43,12 +42,16 @@ uint64_t host_random(void)
     return bits ? bits : 1;
 }
 
-uint64_t host_boot_id(void)
+int host_open_above_stderr(const char *path, int flags, mode_t mode)
 {
-    char id[64];
-    errno = ENODATA;
-    size_t size = read_text("/proc/sys/kernel/random/boot_id", id, sizeof id);
-    return size ? XXH3_64bits(id, size) : 0;
+    int fd = open(path, flags | O_CLOEXEC, mode);
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int higher = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int error = errno;
+    close(fd);
+    errno = error;
+    return higher;
 }
 
 static uint64_t tightest_limit(const char *mount, char *group, const char *file)
@@ -132,13 +135,6 @@ static const char *read_stat(int32_t id, char *text, size_t room)
     read_text(path, text, room);
     const char *name_end = strrchr(text, ')');
     return name_end && name_end[1] && name_end[2] ? name_end + 2 : NULL;
-}
-
-char host_thread_state(int32_t tid)
-{
-    char text[128];
-    const char *fields = read_stat(tid, text, sizeof text);
-    return fields ? fields[0] : '\0';
 }
 
 bool host_is_ancestor(int32_t pid)

@@ -2,14 +2,20 @@
 #ifndef SEKALI_HOST_H
 #define SEKALI_HOST_H
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 /* Never zero. */
 uint64_t host_random(void);
 
-/* Differs from boot to boot; 0, with errno, if it cannot be read. */
-uint64_t host_boot_id(void);
+/* As open(), for a descriptor that is kept a while: as 0 to 2, it would be printed to. */
+int host_open_above_stderr(const char *path, int flags, mode_t mode);
+
+static inline struct flock host_byte_lock(uint32_t offset)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+}
 
 /* The tightest limit of this process's cgroup and its parents, or UINT64_MAX. */
 uint64_t host_memory_limit(void);
@@ -32,9 +38,6 @@ const struct thread_identity *host_this_thread(void);
 
 /* To be called in the child of a fork. */
 void host_forget_this_thread(void);
-
-/* The letter that ps shows, such as R for running, or 0. */
-char host_thread_state(int32_t tid);
 
 bool host_is_ancestor(int32_t pid);
 

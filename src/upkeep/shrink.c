@@ -1,147 +1,111 @@
+/* Memory goes back by closing the open log file and running the cleaner over the closed ones. */
 #include "upkeep/upkeep.h"
 
-#include "entries/evict.h"
-#include "entries/repack.h"
-#include "store/files.h"
-#include "store/memory.h"
-#include "store/writer.h"
-#include "system/host.h"
+#include "entries/room.h"
+#include "store/log.h"
+#include "store/log_files.h"
 
-#include <errno.h>
-#include <unistd.h>
+enum {
+    /* A log is not copied for less waste than this share of it. */
+    WASTE_DIVISOR = 32,
+    LEAST_WASTE_PAGES = 64,
+    /* Writers may add as fast as a prune evicts. */
+    MOST_LAPS = 64,
+};
 
-/* Fewer free pages than this are not worth a new file. */
-enum { WORTH_A_NEW_FILE_PAGES = 256 };
-
-sekali_result upkeep_set_limit(struct store *store, struct snapshot *snapshot,
-                               struct upkeep *upkeep)
+sekali_result upkeep_set_limit(struct writer *writer, struct upkeep *upkeep)
 {
-    (void)snapshot;
-    struct identity *identity = &store->control->identity;
-    if (upkeep->new_limit > unseal(identity->map_size)) {
-        struct stat status;
-        int fd = writer_descriptor(store, &status);
-        if (fd < 0 || !host_allows_file_size(upkeep->new_limit) ||
-            ftruncate(fd, (off_t)upkeep->new_limit) != 0 || fsync(fd) != 0)
-            return result_of_errno(errno);
-        identity->map_size = seal(upkeep->new_limit);
-    }
-    /* A prune's copy would be in the way of this one's. */
-    copy_cancel(store);
-    store->control->ledger.copy_session = store->session;
-    store->control->ledger.old_limit = store_max_size(store);
-    identity->max_size = seal(upkeep->new_limit);
-    store_sync_identity(store);
+    const struct store *store = writer->store;
+    struct control *control = store->control;
+    control->ledger.old_limit = max_u64(control->ledger.old_limit, store->max_size);
+    control->identity.limit = seal(2 * upkeep->new_limit + 1);
+    upkeep->phase.is_over = true;
+    return store_sync(store);
+}
+
+sekali_result upkeep_shrink_index(struct writer *writer, struct upkeep *upkeep)
+{
+    const struct store *store = writer->store;
+    if (store->control->ledger.entries <= 0)
+        store->control->ledger.keys_seen = 0;
+    upkeep->phase.is_over = !room_shrink_index(writer);
     return SEKALI_OK;
 }
 
-sekali_result upkeep_repack(struct store *store, struct snapshot *snapshot, struct upkeep *upkeep)
+static sekali_result clean(struct writer *writer, struct upkeep *upkeep, enum keep keep,
+                           uint64_t size)
 {
-    sekali_result result = repack_step(store, snapshot, &upkeep->phase.hand, REPACK_SWEEP);
-    upkeep->phase.done = (double)upkeep->phase.hand.major / (double)UINT64_MAX;
-    return result != SEKALI_OK || key_equal(upkeep->phase.hand, (struct tree_key){0}) ? result
-                                                                                      : SEKALI_MISS;
+    struct cleaning *cleaning = &upkeep->phase.cleaning;
+    cleaning->keep = keep;
+    cleaning->evicted_entries = cleaning->evicted_bytes = 0;
+    sekali_result result = room_clean(writer, cleaning, size);
+    upkeep->report.entries += cleaning->evicted_entries;
+    upkeep->report.value_bytes += cleaning->evicted_bytes;
+    return result;
 }
 
-static uint64_t excess_pages(const struct snapshot *snapshot, const struct upkeep *upkeep)
+static bool is_worth_compacting(const struct store *store, const struct upkeep *upkeep)
 {
-    const struct store *store = snapshot->store;
-    if (upkeep->new_limit) {
-        uint64_t goal = memory_is_overgrown(snapshot) ? memory_copyable_pages(store)
-                                                      : memory_budget_pages(store);
-        return snapshot->used_pages > goal ? snapshot->used_pages - goal : 0;
+    if (upkeep->new_limit && room_used_with_reserve(store) <= store->max_size)
+        return false;
+    uint64_t length = log_length(store);
+    uint64_t dead = room_dead_bytes(store);
+    uint64_t waste = dead + minus_or_zero(log_size(store), length + length / WASTE_DIVISOR);
+    return dead == length ||
+           waste > max_u64(length / WASTE_DIVISOR, LEAST_WASTE_PAGES * store->page_size);
+}
+
+sekali_result upkeep_compact(struct writer *writer, struct upkeep *upkeep)
+{
+    const struct store *store = writer->store;
+    struct phase_state *phase = &upkeep->phase;
+    if (!phase->has_begun) {
+        phase->first = log_start(store);
+        phase->end = is_worth_compacting(store, upkeep) ? log_end(store) : 0;
+        phase->cursor = phase->end ? store->end_serial : 0;
     }
-    uint64_t size = memory_compact_size(snapshot);
+    phase->is_over = store->end_serial - store->file_count >= phase->cursor;
+    if (phase->is_over)
+        return SEKALI_OK;
+    /* With no file to spare, entries would have nowhere to go. */
+    if (store->end_serial == phase->cursor && store->file_count < LOG_FILES - 1)
+        log_close_file(writer);
+    phase->done =
+        (double)(log_start(store) - phase->first) / (double)(phase->end - phase->first + 1);
+    return clean(writer, upkeep, KEEP_ALL, 0);
+}
+
+sekali_result upkeep_evict_excess(struct writer *writer, struct upkeep *upkeep)
+{
+    const struct store *store = writer->store;
+    struct phase_state *phase = &upkeep->phase;
     uint64_t goal = upkeep->options.name_space ? UINT64_MAX : upkeep->options.to_size;
-    return size > goal ? (size - goal) / store->page_size + 1 : 0;
-}
-
-sekali_result upkeep_evict_excess(struct store *store, struct snapshot *snapshot,
-                                  struct upkeep *upkeep)
-{
-    if (index_shrink(store))
-        return SEKALI_MISS;
-    uint64_t excess = excess_pages(snapshot, upkeep);
-    if (excess == 0)
+    goal = upkeep->new_limit ? store->max_size : goal;
+    uint64_t size = upkeep->new_limit ? room_used_with_reserve(store) : room_used(store);
+    uint64_t excess = minus_or_zero(size, goal);
+    if (excess > 0 && room_shrink_index(writer))
         return SEKALI_OK;
-    upkeep->phase.units = excess > upkeep->phase.units ? excess : upkeep->phase.units;
-    upkeep->phase.done = 1 - (double)excess / (double)upkeep->phase.units;
-    struct harvest harvest = {0};
-    sekali_result result = evict_round(store, snapshot, excess, &harvest);
-    if (result != SEKALI_OK)
-        return result;
-    upkeep->report.entries += harvest.entries;
-    upkeep->report.value_bytes += harvest.value_bytes;
-    return harvest.exhausted ? SEKALI_OK : SEKALI_MISS;
-}
-
-/* A new file is quicker than tidying an empty one, and has no holes to slow its writers. */
-sekali_result upkeep_renew_if_empty(struct store *store, struct snapshot *snapshot,
-                                    struct upkeep *upkeep)
-{
-    struct cursor cursor;
-    struct record record;
-    (void)upkeep;
-    bool empty = pages_seek(snapshot, &cursor, piece_key(0, 0), &record) == SEKALI_MISS;
-    if (empty && snapshot->page_count > WORTH_A_NEW_FILE_PAGES)
-        return write_start_afresh(store);
-    return SEKALI_OK;
-}
-
-static bool is_worth_copying(const struct snapshot *snapshot, const struct upkeep *upkeep)
-{
-    uint64_t free_pages = snapshot->page_count - snapshot->used_pages;
-    if (upkeep->new_limit)
-        return memory_is_overgrown(snapshot);
-    return free_pages > WORTH_A_NEW_FILE_PAGES && free_pages > snapshot->used_pages / 4 &&
-           snapshot->used_pages <= memory_copyable_pages(snapshot->store);
-}
-
-/* If the copy cannot be made, the next phase still punches holes. */
-sekali_result upkeep_compact(struct store *store, struct snapshot *snapshot, struct upkeep *upkeep)
-{
-    struct copy *copy = &upkeep->copy;
-    if (!copy->target.data_id &&
-        (!is_worth_copying(snapshot, upkeep) || copy_start(store, copy) != SEKALI_OK))
+    phase->end = phase->end ? phase->end : size;
+    phase->is_over =
+        excess == 0 || store->file_count == 0 || phase->cleaning.work > MOST_LAPS * phase->end;
+    if (phase->is_over)
         return SEKALI_OK;
-    upkeep->phase.done = (double)copy->backed_pages / (double)snapshot->used_pages;
-    return copy_step(store, snapshot, copy) == SEKALI_MISS ? SEKALI_MISS : SEKALI_OK;
-}
-
-/* What the last transaction freed can be given back only after one more. */
-static sekali_result pass_a_transaction(struct store *store, struct snapshot *snapshot)
-{
-    enum { PAGES = 16 };
-    struct tree_key scratch = debris_key(0);
-    struct txn txn = txn_begin(store, snapshot, PAGES, false);
-    txn_put(&txn, scratch, 0, FAR);
-    txn_delete(&txn, scratch, NEARBY);
-    return txn_commit(&txn);
-}
-
-sekali_result upkeep_give_back(struct store *store, struct snapshot *snapshot,
-                               struct upkeep *upkeep)
-{
-    struct ledger *ledger = &store->control->ledger;
-    if (upkeep->phase.horizon_txn == 0) {
-        copy_cancel_if_abandoned(store);
-        ledger->old_limit = upkeep->new_limit ? 0 : ledger->old_limit;
-        if (!ledger->discarded_id && !ledger->copy_id)
-            files_sweep_data(store);
-        sekali_result result = snapshot->txn > 0 ? pass_a_transaction(store, snapshot) : SEKALI_OK;
-        if (result == SEKALI_DAMAGED)
-            return result;
-        upkeep->phase.horizon_txn = snapshot->txn + 1;
-        ledger->punched_txn = 0;
+    phase->first = max_u64(phase->first, excess);
+    phase->done = 1 - (double)excess / (double)phase->first;
+    if (store->file_count == 1 && log_has_open_file(store)) {
+        log_close_file(writer);
+        return SEKALI_OK;
     }
-    /* The horizon ends the phase although other writers keep freeing pages. */
-    bool more =
-        memory_give_back(store, snapshot) && ledger->punched_txn < upkeep->phase.horizon_txn;
-    uint64_t size = store_size(store);
-    uint64_t spare = size - memory_compact_size(snapshot);
-    upkeep->phase.units = upkeep->phase.units ? upkeep->phase.units : spare;
-    upkeep->phase.done =
-        spare < upkeep->phase.units ? 1 - (double)spare / (double)upkeep->phase.units : 0;
-    upkeep->report.size_after = size;
-    return more ? SEKALI_MISS : SEKALI_OK;
+    return clean(writer, upkeep, KEEP_WORTHY, goal);
+}
+
+sekali_result upkeep_recount_files(struct writer *writer, struct upkeep *upkeep)
+{
+    const struct store *store = writer->store;
+    room_recount(writer);
+    if (room_used_with_reserve(store) <= store->max_size)
+        store->control->ledger.old_limit = 0;
+    upkeep->report.size_after = store_size(store);
+    upkeep->phase.is_over = true;
+    return store_sync(store);
 }

@@ -1,19 +1,12 @@
-/* Pruning and resizing are phases of short steps, each of which leaves a valid store. A step gives
- * SEKALI_MISS while its phase has more to do. */
+/* Pruning and resizing are phases of short steps, each of which leaves a valid store. */
 #ifndef SEKALI_UPKEEP_H
 #define SEKALI_UPKEEP_H
 
+#include "entries/clean.h"
 #include "entries/read.h"
-#include "handle.h"
-#include "store/copy.h"
+#include "store/counters.h"
 
-enum { UPKEEP_BATCH = 512, KEPT_BITS = 1 << 24 };
-
-struct upkeep;
-
-/* Runs with the write gate held. */
-typedef sekali_result locked_step(struct store *store, struct snapshot *snapshot,
-                                  struct upkeep *upkeep);
+enum { UPKEEP_BATCH = 1024 };
 
 struct upkeep {
     sekali_prune_options options;
@@ -23,39 +16,39 @@ struct upkeep {
 
     uint64_t kept_entries;
     uint64_t kept_bytes;
-    struct copy copy;
-
-    /* The entries that were there at the start, and a bit for the sequence of each that stays. */
-    uint64_t generation;
-    struct log_span span;
-    uint64_t oldest;
-    uint64_t kept[KEPT_BITS / 64];
+    uint64_t kept_footprint;
 
     /* Of the current phase; they start at zero. */
     struct phase_state {
-        locked_step *step;
-        struct tree_key hand;
+        bool has_begun;
+        bool is_over;
         double done;
-        uint64_t units;
-        uint64_t horizon_txn;
+        uint64_t generation;
+        uint64_t cursor;
+        uint64_t first;
+        uint64_t end;
+        struct cleaning cleaning;
     } phase;
+    int64_t gauge_errors[SPACES][2];
+    int64_t live_bytes_error;
     struct listed_entry batch[UPKEEP_BATCH];
 };
 
-/* choose.c: which entries go. */
-handle_step upkeep_survey;
-handle_step upkeep_remove_chosen;
-handle_step upkeep_estimate_shrinking;
-locked_step upkeep_fix_span;
-locked_step upkeep_discard_everything;
-locked_step upkeep_sweep;
+/* A step sets `phase.is_over` when its phase has no more to do. */
+typedef sekali_result upkeep_step(struct writer *writer, struct upkeep *upkeep);
 
-/* shrink.c: making the files smaller. */
-locked_step upkeep_set_limit;
-locked_step upkeep_repack;
-locked_step upkeep_evict_excess;
-locked_step upkeep_renew_if_empty;
-locked_step upkeep_compact;
-locked_step upkeep_give_back;
+/* choose.c: which entries go. These need no gate. */
+upkeep_step upkeep_survey;
+upkeep_step upkeep_remove_chosen;
+upkeep_step upkeep_trim_namespace;
+upkeep_step upkeep_estimate_shrinking;
+upkeep_step upkeep_recount_entries;
+
+/* shrink.c: making the files smaller. These run with the write gate held. */
+upkeep_step upkeep_set_limit;
+upkeep_step upkeep_shrink_index;
+upkeep_step upkeep_compact;
+upkeep_step upkeep_evict_excess;
+upkeep_step upkeep_recount_files;
 
 #endif

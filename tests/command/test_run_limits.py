@@ -109,7 +109,7 @@ def test_a_working_directory_that_is_gone(sekali):
 
 def test_a_damaged_store_is_replaced_with_a_word(sekali):
     sekali("run", "--", "echo", "a")
-    (sekali.store / "sekali-1.control").write_bytes(b"damage" * 1000)
+    (sekali.store / "sekali-2.control").write_bytes(b"damage" * 1000)
     done = sekali("run", "--", "echo", "a")
     assert done.stdout == b"a\n" and done.stderr.count(b"\n") == 1 and b"damaged" in done.stderr
     assert sekali("run", "--", "echo", "a").stderr == b""

@@ -1,4 +1,4 @@
-foreach name : ['values', 'flights', 'limit', 'upkeep']
+foreach name : ['values', 'flights', 'limit', 'large', 'upkeep']
   program = executable(
     'test_' + name,
     ['test_' + name + '.c', 'support.c'],

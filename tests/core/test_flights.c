@@ -302,6 +302,47 @@ Test(flights, a_computation_does_not_overwrite_a_put_or_a_delete)
     cr_assert(hits(2));
 }
 
+Test(flights, a_clear_ends_the_computations_of_its_namespace)
+{
+    sekali_prune_options all = SEKALI_PRUNE_OPTIONS_INIT;
+    sekali_flight *other;
+    all.flags = SEKALI_PRUNE_ALL;
+    for (int round = 0; round < 2; round++) {
+        all.name_space = round ? NULL : "test";
+        sekali_flight *flight = own(1);
+        cr_assert_eq(sekali_begin(cache, key_in("other", round), NULL, &value, &other),
+                     SEKALI_MISS);
+        cr_assert_eq(sekali_prune(cache, &all, NULL), SEKALI_OK);
+        cr_assert_eq(commit(flight), SEKALI_SUPERSEDED);
+        cr_assert_eq(commit(other), round ? SEKALI_SUPERSEDED : SEKALI_OK);
+        cr_assert_not(hits(1));
+    }
+    cr_assert_eq(commit(own(1)), SEKALI_OK);
+    cr_assert(hits(1));
+}
+
+static int names_the_crowd(void *context, const sekali_finding *finding)
+{
+    (void)context;
+    return strstr(finding->advice, "computations at once") != NULL;
+}
+
+Test(flights, ten_thousand_can_be_in_flight_and_past_that_the_cause_is_named)
+{
+    enum { TRIED = 30000 };
+    static sekali_flight *flights[TRIED];
+    for (int64_t id = 0; id < 10000; id++)
+        flights[id] = own(id);
+    for (int64_t id = 10000; id < TRIED; id++)
+        sekali_begin(cache, key_for(id), &policy, &value, &flights[id]);
+    cr_assert_eq(report.trouble, SEKALI_CROWDED);
+    cr_assert_eq(sekali_list_findings(cache, NULL, names_the_crowd, NULL), SEKALI_INTERRUPTED);
+    for (int64_t id = 0; id < TRIED; id++)
+        cr_assert(commit(flights[id]) == SEKALI_OK || (id >= 10000 && !flights[id]));
+    cr_assert_eq(counter(SEKALI_STORED) + counter(SEKALI_BYPASSED_CROWDED), TRIED);
+    cr_assert_leq(store_du(), 16 * MIB);
+}
+
 Test(flights, waiters_get_their_result_however_short_its_ttl)
 {
     policy.ttl_ms = 0;
@@ -395,14 +436,13 @@ Test(flights, an_input_edited_and_put_back_is_not_stored)
     unlink(path);
 }
 
-Test(flights, a_flight_outlasts_a_resize_and_a_new_data_file)
+Test(flights, a_flight_outlasts_a_resize_and_a_new_log_file)
 {
-    sekali_prune_options all = SEKALI_PRUNE_OPTIONS_INIT;
-    all.flags = SEKALI_PRUNE_ALL;
+    put_with_ttl(2, 100, 0);
     sekali_flight *flight = own(1);
     start_waiters(fetch_answer);
     cr_assert_eq(sekali_resize(cache, 64 * MIB), SEKALI_OK);
-    cr_assert_eq(sekali_prune(cache, &all, NULL), SEKALI_OK);
+    cr_assert_eq(sekali_prune(cache, NULL, NULL), SEKALI_OK);
     cr_assert_eq(commit(flight), SEKALI_OK);
     finish_waiters();
     cr_assert_eq(shared->computations, 0);

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <math.h>
+#include <string.h>
 #include <sys/wait.h>
 
 TestSuite(limit, .fini = remove_store, .timeout = 240);
@@ -22,6 +23,9 @@ static int write_a_quarter_of_50_limits(int number)
     for (uint64_t written = 0; written < limit * 50 / 4; id++) {
         size_t size = size_between(&random, 100, limit / 4);
         sekali_result result = put(id, size);
+        /* It ran out of patience for the room that the others' unfinished values take. */
+        if (result == SEKALI_BUSY)
+            continue;
         if (result != SEKALI_OK)
             return -result;
         written += size;
@@ -32,16 +36,23 @@ static int write_a_quarter_of_50_limits(int number)
     return 0;
 }
 
+static void write_50_limits(uint64_t size)
+{
+    open_store(limit = size);
+    hits(-1);
+    run_children(4, write_a_quarter_of_50_limits);
+    /* The store was never taken for damaged. */
+    cr_assert(!hits(-1) && counter(SEKALI_LOOKUPS) == counter(SEKALI_STORED) + 2);
+}
+
 Test(limit, the_smallest_store_takes_fifty_times_its_limit)
 {
-    open_store(limit = 4 * MIB);
-    run_children(4, write_a_quarter_of_50_limits);
+    write_50_limits(4 * MIB);
 }
 
 Test(limit, a_larger_store_takes_fifty_times_its_limit)
 {
-    open_store(limit = 32 * MIB);
-    run_children(4, write_a_quarter_of_50_limits);
+    write_50_limits(32 * MIB);
 }
 
 Test(limit, it_holds_when_sizes_swing_between_tiny_and_large)
@@ -81,8 +92,122 @@ Test(limit, mixed_sizes_fill_most_of_it)
     for (int64_t id = 0; id < 900; id++) {
         cr_assert_eq(put(id, size_between(&random, KIB, limit / 8)), SEKALI_OK);
         if (id > 200)
-            cr_assert_geq(counter(SEKALI_VALUE_BYTES), limit * 6 / 10);
+            cr_assert_geq(counter(SEKALI_VALUE_BYTES), limit * 8 / 10);
     }
+}
+
+static double share_in_values(size_t size, bool reads)
+{
+    uint64_t random = 1;
+    open_store(limit = 64 * MIB);
+    int64_t keys = (int64_t)(2 * limit / (size + 100));
+    for (int64_t i = 0; i < 2 * keys; i++) {
+        int64_t id = reads ? (int64_t)(next_random(&random) % (uint64_t)keys) : i;
+        if (!(reads && hits(id)) && put(id, size) != SEKALI_OK)
+            cr_assert_fail("put %ld", id);
+    }
+    cr_assert_leq(store_du(), limit);
+    return (double)counter(SEKALI_VALUE_BYTES) / (double)limit;
+}
+
+Test(limit, values_of_100_bytes_hold_42_percent)
+{
+    cr_assert_geq(share_in_values(100, false), 0.42);
+}
+
+Test(limit, values_of_1000_bytes_read_at_random_hold_85_percent)
+{
+    cr_assert_geq(share_in_values(1000, true), 0.85);
+}
+
+Test(limit, a_store_of_brief_entries_stays_near_what_is_alive)
+{
+    enum { A_MILLISECOND = 10, TTL_MS = 500, SIZE = 1000 };
+    open_store(1024 * MIB);
+    freeze_time();
+    put(-1, SIZE);
+    for (int64_t id = 0; id < 300000; id++) {
+        pass_time(id % A_MILLISECOND == 0);
+        if (put_with_ttl(id, id % 3000 ? SIZE : MIB, TTL_MS) != SEKALI_OK)
+            cr_assert_fail("put %ld", id);
+        if (id % 1000 == 0)
+            cr_assert_lt(store_du(), 40 * MIB, "%lu at %ld", store_du(), id);
+    }
+    cr_assert(hits(-1));
+    cr_assert_eq(counter(SEKALI_EVICTIONS), 0);
+}
+
+Test(limit, overwriting_one_key_evicts_nothing)
+{
+    enum { KEPT = 4000 };
+    open_store(8 * MIB);
+    for (int64_t id = 0; id < 50 * KEPT; id++)
+        put(id < KEPT ? id : KEPT, 1000);
+    for (int64_t id = 0; id <= KEPT; id++)
+        cr_assert(hits(id));
+}
+
+static int take_20_ms(void *id, sekali_value *out)
+{
+    pass_time(20);
+    return sekali_value_append(out, bytes_for(*(int64_t *)id, 1000), 1000);
+}
+
+Test(limit, a_cheap_hot_set_displaces_a_costly_one_that_went_cold)
+{
+    enum { COSTLY = 8000, CHEAP = 4000, WINDOW = 10000 };
+    sekali_value value = SEKALI_VALUE_INIT;
+    uint64_t random = 1;
+    open_store(9 * MIB);
+    for (int i = 0; i < 20 * COSTLY; i++) {
+        int64_t id = (int64_t)(next_random(&random) % COSTLY);
+        sekali_fetch(cache, key_for(id), NULL, take_20_ms, &id, &value);
+    }
+    int hit_count = 0;
+    for (int i = 0; i < 8 * WINDOW; i++) {
+        int64_t id = COSTLY + (int64_t)(next_random(&random) % CHEAP);
+        hit_count = i % WINDOW ? hit_count : 0;
+        hit_count += hits(id) || put(id, 1000) != SEKALI_OK;
+    }
+    cr_assert_geq(hit_count, WINDOW * 95 / 100, "%d", hit_count);
+    sekali_value_free(&value);
+}
+
+static void note_line(void *lines, sekali_result trouble, const char *message)
+{
+    *(int *)lines += trouble == SEKALI_INVALID && strstr(message, "keeps its limit") ? 1 : 100;
+}
+
+/* Returns how many lines the handle logged. */
+static int ask_for(uint64_t max_size)
+{
+    int lines = 0;
+    sekali_options options = SEKALI_OPTIONS_INIT;
+    options.max_size = max_size;
+    options.log = note_line;
+    options.context = &lines;
+    sekali *handle = sekali_open(store_path, &options);
+    pass_time(1000);
+    cr_assert_eq(sekali_put(handle, key_for(-1), "", 0, NULL), SEKALI_OK);
+    sekali_close(handle);
+    return lines;
+}
+
+Test(limit, a_larger_one_is_applied_unless_a_resize_set_it)
+{
+    open_store(4 * MIB);
+    put(0, 1000);
+    cr_assert_eq(ask_for(16 * MIB), 0);
+    for (int64_t id = 1; id < 12000; id++)
+        put(id, 1000);
+    for (int64_t id = 0; id < 12000; id++)
+        cr_assert(hits(id));
+    cr_assert_eq(ask_for(8 * MIB), 1);
+    cr_assert_eq(sekali_max_value_size(cache), 8 * MIB);
+    cr_assert_eq(sekali_resize(cache, 16 * MIB), SEKALI_OK);
+    cr_assert_eq(ask_for(32 * MIB), 1);
+    cr_assert_eq(ask_for(16 * MIB), 0);
+    cr_assert_eq(sekali_max_value_size(cache), 8 * MIB);
 }
 
 Test(limit, half_of_it_is_the_largest_value)

@@ -94,10 +94,10 @@ Test(upkeep, a_plain_prune_takes_only_the_expired_and_gives_their_memory_back)
     cr_assert_lt(store_du(), before / 6);
     cr_assert_eq(hits_among(0, 60000), 10000);
 
-    /* Writing does not take the memory again. */
-    for (int round = 0; round < 5000; round++)
+    /* Writing takes only about as much again as is alive. */
+    for (int round = 0; round < 200000; round++)
         put(0, 100);
-    cr_assert_lt(store_du(), before / 6);
+    cr_assert_lt(store_du(), before / 3);
 }
 
 Test(upkeep, an_entry_in_its_stale_period_stays)
@@ -170,6 +170,16 @@ Test(upkeep, pruning_all_frees_memory_under_an_idle_application)
     cr_assert_eq(hits_among(0, 1000), 0);
     cr_assert_eq(counter(SEKALI_HITS), 1000);
     kill_and_reap(idle);
+}
+
+Test(upkeep, a_prune_counts_the_markers_of_dead_owners)
+{
+    stage = shared_memory(sizeof *stage);
+    pid_t owner = spawn(sit_on_the_store, 0);
+    AWAIT(*stage == 1);
+    prune();
+    cr_assert_eq(report.markers, 0);
+    kill_and_reap(owner);
     prune();
     cr_assert_eq(report.markers, 1);
 }
@@ -257,6 +267,17 @@ Test(upkeep, resizing_goes_both_ways_and_keeps_what_was_hit)
     cr_assert_eq(sekali_resize(cache, 4 * MIB - 1), SEKALI_INVALID);
 }
 
+Test(upkeep, a_small_step_down_evicts_only_what_it_must)
+{
+    fill(0, 70000, 1000, SEKALI_FOREVER);
+    hits_among(0, 70000);
+    uint64_t before = counter(SEKALI_ENTRIES);
+    cr_assert_eq(sekali_resize(cache, 60 * MIB), SEKALI_OK);
+    cr_assert_leq(store_du(), 60 * MIB);
+    cr_assert_geq(counter(SEKALI_ENTRIES), before * 59 / 64);
+    cr_assert_eq(hits_among(0, 70000), counter(SEKALI_ENTRIES));
+}
+
 enum { MODEL_KEYS = 3000 };
 
 /* Its keys are its own and never evicted, so it knows what each get must give. */
@@ -274,7 +295,10 @@ static int follow_a_model(int number)
             return 1;
         uint64_t choice = next_random(&random) % 1000;
         sizes[slot] = choice < 300 ? 0 : 1 + next_random(&random) % (choice < 999 ? 1500 : 300000);
-        if ((sizes[slot] ? put(id, sizes[slot]) : sekali_delete(cache, key_for(id))) != SEKALI_OK)
+        result = sizes[slot] ? put(id, sizes[slot]) : sekali_delete(cache, key_for(id));
+        if (result == SEKALI_BUSY && sizes[slot])
+            sizes[slot] = 0;
+        else if (result != SEKALI_OK)
             return 2;
     }
     return 0;

@@ -137,11 +137,11 @@ static int hit_under_seccomp(int unused)
 }
 
 /* In strict mode, any system call but read, write and exit kills the child. */
-Test(values, a_hit_makes_no_system_call)
+Test(values, a_hit_of_up_to_64_kib_makes_no_system_call)
 {
     put(1, 100);
     put(2, 5000);
-    put(3, 2 * MIB);
+    put(3, 64 * KIB);
     for (int i = 0; i < 100; i++)
         put_with_ttl(4 + i, 100, MINUTE_MS);
     cr_assert_eq(wait_for_exit(spawn(hit_under_seccomp, 0)), 0);

@@ -41,6 +41,7 @@ foreach suite, sources : {
     'test_limits.c',
     'test_peers.c',
     'test_process.c',
+    'test_races.c',
     'test_room.c',
     'test_steps.c',
     'test_trust.c',

@@ -23,7 +23,7 @@ struct scene {
     int64_t span_us;   /* in which the signal comes */
     bool starts_empty; /* with no store */
     bool may_lose_values;
-    bool starts_bloated; /* with so many free pages that a prune copies it into a new file */
+    bool starts_bloated; /* with so many dead entries that a prune copies it into a new file */
 };
 
 static const struct scene *scene;
@@ -69,9 +69,9 @@ static void writing(void)
     put_next(peers_handle, versions->last_begun % 2 ? SIZE_SMALL : SIZE_PIECES);
 }
 
-static void uploading(void)
+static void writing_a_file(void)
 {
-    put_next(peers_handle, SIZE_UPLOADED);
+    put_next(peers_handle, SIZE_FILE);
 }
 
 static void computing(void)
@@ -126,7 +126,8 @@ static void furnish(void)
     for (int i = 0; i < 20; i++)
         must_equal(put(cache, fresh_number(), 1, i % 4 ? SIZE_SMALL : SIZE_PIECES), SEKALI_OK);
     if (scene->starts_bloated)
-        must(put(cache, BYSTANDER, 1, 3 * MIB / 2) == SEKALI_OK);
+        for (int i = 0; i < 50; i++)
+            must(put(cache, BYSTANDER, 1, SIZE_PIECES) == SEKALI_OK);
     must_equal(put(cache, BYSTANDER, 1, SIZE_PIECES), SEKALI_OK);
     must_equal(get(cache, BYSTANDER), 1);
     must_equal(put_next(cache, SIZE_PIECES), SEKALI_OK);
@@ -144,7 +145,7 @@ static void kill_the_peer(void)
     must_equal(wait_status(start_child(be_the_peer)), SIGKILL);
     check_survivors();
     must(fetch(cache, COMPUTED, SIZE_SMALL) != UNCACHED);
-    must_equal(put_next(cache, SIZE_UPLOADED), SEKALI_OK);
+    must_equal(put_next(cache, SIZE_FILE), SEKALI_OK);
     must_equal(get(cache, CONTESTED), versions->last_returned);
 }
 
@@ -154,7 +155,7 @@ static void stop_the_peer(void)
     pid_t peer = start_child(be_the_peer);
     await_stop(peer);
     check_survivors();
-    fetch(cache, fresh_number(), SIZE_UPLOADED);
+    fetch(cache, fresh_number(), SIZE_FILE);
     run(fresh_number());
     for (int i = 0; scene->work == reading && i < 500; i++)
         must_equal(put_next(cache, SIZE_PIECES), SEKALI_OK);
@@ -197,9 +198,9 @@ Test(anywhere, writing)
     play((struct scene){writing, .span_us = 600});
 }
 
-Test(anywhere, uploading)
+Test(anywhere, writing_a_file)
 {
-    play((struct scene){uploading, .span_us = 1500});
+    play((struct scene){writing_a_file, .span_us = 1500});
 }
 
 Test(anywhere, computing)

@@ -23,7 +23,7 @@ static void empty(enum store_file file)
 
 static void cut_short(enum store_file file)
 {
-    cut_to(file, 2 * PAGE + 100);
+    cut_to(file, PAGE + 100);
 }
 
 static void unlink_file(enum store_file file)
@@ -46,20 +46,25 @@ static void overwrite(enum store_file file, off_t first, off_t end, uint64_t mas
     close(fd);
 }
 
+static off_t end_of(enum store_file file)
+{
+    return file == CONTROL_FILE ? (off_t)CONTROL_FIRST_SIZE : used_bytes(file);
+}
+
 static void randomize(enum store_file file)
 {
-    overwrite(file, 0, used_bytes(file), UINT64_MAX);
+    overwrite(file, 0, end_of(file), UINT64_MAX);
 }
 
 static void randomize_all_but_the_start(enum store_file file)
 {
-    overwrite(file, file == DATA_FILE ? 2 * PAGE : (off_t)sizeof(struct identity), used_bytes(file),
+    overwrite(file, file == LOG_FILE ? 2 * PAGE : (off_t)sizeof(struct identity), end_of(file),
               UINT64_MAX);
 }
 
 static void zero(enum store_file file)
 {
-    overwrite(file, 0, used_bytes(file), 0);
+    overwrite(file, 0, end_of(file), 0);
 }
 
 static void remove_directory(enum store_file file)
@@ -109,9 +114,13 @@ static void survive(void (*harm)(enum store_file), enum store_file file)
     {                                                                                              \
         survive(harm, CONTROL_FILE);                                                               \
     }                                                                                              \
-    Test(damage, harm##_data)                                                                      \
+    Test(damage, harm##_log)                                                                       \
     {                                                                                              \
-        survive(harm, DATA_FILE);                                                                  \
+        survive(harm, LOG_FILE);                                                                   \
+    }                                                                                              \
+    Test(damage, harm##_table)                                                                     \
+    {                                                                                              \
+        survive(harm, TABLE_FILE);                                                                 \
     }
 
 DAMAGE_TESTS(empty)
@@ -123,14 +132,14 @@ DAMAGE_TESTS(zero)
 
 Test(damage, remove_directory)
 {
-    survive(remove_directory, DATA_FILE);
+    survive(remove_directory, LOG_FILE);
 }
 
 Test(damage, a_removed_store_is_left_in_time_and_gives_back_its_ram)
 {
     struct stat status;
     fill_store(cache = open_store());
-    int old_data = site_open(&site, DATA_FILE);
+    int old_data = site_open(&site, LOG_FILE);
     site_remove_store(&site);
     usleep(120000);
     must_equal(get(cache, 1), 0);
@@ -163,7 +172,7 @@ Test(damage, replacing_a_store_is_logged)
     options.log = note_trouble;
     options.context = &noted;
     fill_store(cache = sekali_open(site.store, &options));
-    randomize(DATA_FILE);
+    empty(LOG_FILE);
     must_equal(fetch(cache, 1, SIZE_SMALL), STORED);
     must_equal(noted, SEKALI_DAMAGED);
 }
@@ -175,17 +184,17 @@ Test(damage, an_observer_that_meets_damage_holds_nobody_up)
     sekali *observer = open_with(0, SEKALI_OPEN_EXISTING);
     must_equal(sekali_prune(observer, NULL, NULL), SEKALI_OK);
     must_equal(sekali_status(cache), SEKALI_OK);
-    empty(DATA_FILE);
-    must(erase(observer, 1) != SEKALI_OK);
+    empty(LOG_FILE);
+    must(put(observer, fresh_number(), 1, SIZE_SMALL) != SEKALI_OK);
     struct gate gate;
-    site_peek(&site, offsetof(struct control, write_gate), &gate, sizeof gate);
+    site_peek(&site, offsetof(struct control, gate), &gate, sizeof gate);
     must_equal(gate.word, 0);
     must_equal(put(cache, 1, 2, SIZE_SMALL), SEKALI_OK);
     expect_recovery(cache);
     sekali_close(observer);
 }
 
-/* Readers use only the newer of LMDB's two meta pages, but LMDB reads both when it opens. */
+/* LMDB reads both when it opens. */
 Test(damage, either_meta_page_at_any_field)
 {
     enum { META_BYTES = 152, FIELD = 8 };
@@ -195,7 +204,7 @@ Test(damage, either_meta_page_at_any_field)
             for (uint64_t number = 0; number < 4; number++)
                 must_equal(put(handle, number, 1, SIZE_SMALL), SEKALI_OK);
             sekali_close(handle);
-            overwrite(DATA_FILE, page + offset, page + META_BYTES, UINT64_C(0xFFFFFFFFFF));
+            overwrite(LOG_FILE, page + offset, page + META_BYTES, UINT64_C(0xFFFFFFFFFF));
             handle = open_store();
             must_equal(put(handle, 1, 2, SIZE_SMALL), SEKALI_OK);
             must_equal(get(handle, 1), 2);
@@ -216,16 +225,17 @@ Test(damage, an_overflow_page_that_claims_millions_more)
     enum { OVERFLOW = 4 };
     int damaged = 0;
     fill_store(cache = open_store());
-    int fd = site_open(&site, DATA_FILE);
-    for (off_t offset = 0; offset < used_bytes(DATA_FILE); offset += PAGE) {
+    int fd = site_open(&site, LOG_FILE);
+    for (off_t offset = 0; offset < used_bytes(LOG_FILE); offset += PAGE) {
         must(pread(fd, &header, sizeof header, offset) == sizeof header);
         header.span = 50000000;
         if (header.flags == OVERFLOW)
             damaged += pwrite(fd, &header, sizeof header, offset) > 0;
     }
     must(damaged > 0 && close(fd) == 0);
-    must_equal(erase(cache, 2), SEKALI_OK);
-    must_equal(get(cache, 2), 0);
+    must_equal(put(cache, 2, 2, SIZE_SMALL), SEKALI_OK);
+    for (uint64_t number = 0; number < VALUES; number++)
+        must_equal(get(cache, number), number == 2 ? 2 : 1);
     expect_recovery(cache);
 }
 
@@ -260,15 +270,63 @@ Test(damage, a_root_that_leads_to_the_older_tree)
     cache = open_store();
     must_equal(put(cache, 1, 1, SIZE_SMALL), SEKALI_OK);
     must_equal(put(cache, 1, 2, SIZE_SMALL), SEKALI_OK);
-    int fd = site_open(&site, DATA_FILE);
+    int fd = site_open(&site, LOG_FILE);
     for (off_t page = 0; page < 2; page++)
         must(pread(fd, &roots[page], ROOT_BYTES, page * PAGE + ROOT_AT) == ROOT_BYTES);
     must(roots[0] != roots[1]);
     for (off_t page = 0; page < 2; page++)
         must(pwrite(fd, &roots[1 - page], ROOT_BYTES, page * PAGE + ROOT_AT) == ROOT_BYTES);
     close(fd);
-    must(get(cache, 1) != 1);
+    must_equal(get(cache, 1), 2);
     expect_recovery(cache);
+}
+
+/* Readers never ask the tree, and the writer leaves one that it finds at fault. */
+Test(damage, each_key_of_the_root_page_with_its_top_bit_flipped)
+{
+    enum { KEYS = 300, POINTERS_AT = 16, LOWER_AT = 12, KEY_AT = 8 };
+    for (uint16_t pointer = POINTERS_AT, lower = UINT16_MAX; pointer < lower; pointer += 2) {
+        uint16_t node;
+        unsigned char top;
+        sekali *handle = open_store();
+        for (uint64_t number = 0; number < KEYS; number++)
+            must_equal(put(handle, number, 1, SIZE_PIECES), SEKALI_OK);
+        int fd = site_open(&site, LOG_FILE);
+        off_t root = (off_t)site_root_offset(fd);
+        must(pread(fd, &lower, 2, root + LOWER_AT) == 2 &&
+             pread(fd, &node, 2, root + pointer) == 2);
+        must(lower > POINTERS_AT + 4 && pread(fd, &top, 1, root + node + KEY_AT) == 1);
+        top ^= 0x80;
+        must(pwrite(fd, &top, 1, root + node + KEY_AT) == 1 && close(fd) == 0);
+        for (uint64_t number = 0; number < KEYS; number += 2)
+            must(erase(handle, number) == SEKALI_OK &&
+                 put(handle, KEYS + number, 1, SIZE_PIECES) == SEKALI_OK);
+        must_equal(sekali_prune(handle, NULL, NULL), SEKALI_OK);
+        for (uint64_t number = 0; number < KEYS; number++)
+            must_equal(get(handle, number), number % 2);
+        sekali_close(handle);
+        site_remove_store(&site);
+    }
+}
+
+Test(damage, a_value_file_that_is_changed_cut_or_removed)
+{
+    void (*const harms[])(enum store_file) = {randomize, cut_short, empty, unlink_file};
+    sekali_value value = SEKALI_VALUE_INIT;
+    sekali_key *key = sekali_key_new("sample");
+    sample_key(key, 1);
+    cache = open_store();
+    for (size_t i = 0; i < 2 * sizeof harms / sizeof *harms; i++) {
+        must_equal(put(cache, 1, 1, SIZE_FILE), SEKALI_OK);
+        close(site_open(&site, VALUE_FILE));
+        harms[i / 2](VALUE_FILE);
+        must_equal(i % 2 ? sekali_map(cache, key, NULL, &value) : sekali_get(cache, key, &value),
+                   SEKALI_MISS);
+        must_equal(counter(cache, SEKALI_CORRUPT), i + 1);
+        must_equal(counter(cache, SEKALI_ENTRIES), 0);
+    }
+    sekali_value_free(&value);
+    sekali_key_free(key);
 }
 
 /* Until its next check, the first handle still has the store that was moved away. */

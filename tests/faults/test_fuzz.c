@@ -93,7 +93,6 @@ static volatile struct {
     bool has_lost;
 } * writer;
 
-/* A damaged page can hide a record from a delete, and show it again after a later change. */
 static void be_the_writer(void)
 {
     for (int i = 0; i < 2 * KEYS; i++) {
@@ -126,6 +125,14 @@ static bool write_and_read(sekali *handle)
     return writer->has_lost;
 }
 
+static void damage(enum store_file target)
+{
+    if (target == LOG_FILE && dice_below(&dice, 2))
+        site_damage_tree(&site, &dice);
+    else
+        site_damage(&site, target, &dice);
+}
+
 /* `use` says whether it noticed the damage. */
 static void fuzz(enum store_file target, bool (*use)(sekali *), uint64_t usual_rounds)
 {
@@ -139,7 +146,7 @@ static void fuzz(enum store_file target, bool (*use)(sekali *), uint64_t usual_r
         must(site_copy_store(&original, &site));
         sekali *handle = round_number % 2 ? open_store() : NULL;
         for (uint64_t blows = 1 + dice_below(&dice, 8); blows > 0; blows--)
-            site_damage(&site, target, &dice);
+            damage(target);
         handle = handle ? handle : open_store();
         noticed += use(handle);
         sekali_close(handle);
@@ -150,7 +157,7 @@ static void fuzz(enum store_file target, bool (*use)(sekali *), uint64_t usual_r
 
 Test(fuzz, reading_damaged_pages)
 {
-    fuzz(DATA_FILE, read_everything, 500);
+    fuzz(LOG_FILE, read_everything, 500);
 }
 
 Test(fuzz, reading_with_a_damaged_control_file)
@@ -158,9 +165,14 @@ Test(fuzz, reading_with_a_damaged_control_file)
     fuzz(CONTROL_FILE, read_everything, 500);
 }
 
+Test(fuzz, reading_with_a_damaged_table)
+{
+    fuzz(TABLE_FILE, read_everything, 300);
+}
+
 Test(fuzz, writing_over_damaged_pages)
 {
-    fuzz(DATA_FILE, write_and_read, 150);
+    fuzz(LOG_FILE, write_and_read, 150);
 }
 
 Test(fuzz, writing_with_a_damaged_control_file)

@@ -1,6 +1,7 @@
 /* The fault guard takes the store's faults, and no others. */
 #include "support/rig.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -108,7 +109,7 @@ static void repair_the_page(int signal_number)
 static void truncate_and_fetch(void)
 {
     char path[PATH_MAX];
-    must(site_path(&site, DATA_FILE, path) && truncate(path, 0) == 0);
+    must(site_path(&site, LOG_FILE, path) && truncate(path, 0) == 0);
     must_equal(fetch(cache, 1, SIZE_SMALL), STORED);
 }
 
@@ -164,6 +165,42 @@ static void open_with_no_guard(void)
     must_equal(fetch(open_with(0, SEKALI_OPEN_NO_FAULT_GUARD), 1, SIZE_SMALL), STORED);
     for (size_t i = 0; i < sizeof fault_signals / sizeof *fault_signals; i++)
         must(sigaction(fault_signals[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL);
+}
+
+static char *shrinking;
+static int shrinking_fd;
+
+static void *cut_the_buffer(void *unused)
+{
+    for (;;) {
+        must(ftruncate(shrinking_fd, 0) == 0 && ftruncate(shrinking_fd, SIZE_FILE) == 0);
+        usleep(20);
+    }
+    return unused;
+}
+
+static void put_from_a_buffer_that_is_cut(void)
+{
+    pthread_t cutter;
+    sekali_key *key = sekali_key_new("cut");
+    shrinking_fd = memfd_create("shrinking", 0);
+    must(ftruncate(shrinking_fd, SIZE_FILE) == 0);
+    shrinking = mmap(NULL, SIZE_FILE, PROT_READ, MAP_SHARED, shrinking_fd, 0);
+    must(pthread_create(&cutter, NULL, cut_the_buffer, NULL) == 0);
+    for (size_t round = 0;; round++)
+        sekali_put(cache, key, shrinking, round % 4 ? 60000 : SIZE_FILE, NULL);
+}
+
+Test(guard, a_fault_in_the_callers_buffer_spares_the_store)
+{
+    if (SANITIZED)
+        skip("sanitizers report the fault");
+    handle_all_with((struct sigaction){.sa_handler = SIG_DFL});
+    must_equal(put(cache = open_store(), 1, 1, SIZE_SMALL), SEKALI_OK);
+    for (int i = 0; i < 30; i++) {
+        must_equal(wait_status(start_child(put_from_a_buffer_that_is_cut)) & ~WCOREFLAG, SIGBUS);
+        must_equal(get(cache, 1), 1);
+    }
 }
 
 Test(guard, a_host_can_forbid_it)

@@ -25,8 +25,8 @@ static void use_with_small_files(void)
     set_limit(RLIMIT_FSIZE, limit);
     sekali *handle = open_store();
     for (int i = 0; i < 20; i++) {
-        fetch(cache, fresh_number(), SIZE_UPLOADED);
-        fetch(handle, fresh_number(), SIZE_UPLOADED);
+        fetch(cache, fresh_number(), SIZE_FILE);
+        fetch(handle, fresh_number(), SIZE_FILE);
     }
     sekali_resize(handle, SEKALI_LARGEST_STORE);
     sekali_prune(handle, NULL, NULL);

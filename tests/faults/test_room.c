@@ -1,8 +1,10 @@
 /* A full filesystem and a full store. */
+#include "support/interpose.h"
 #include "support/rig.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 FAULT_SUITE(room);
 
@@ -74,8 +76,7 @@ Test(room, full_after_opening)
     must_equal(get(cache, 1), 1);
 }
 
-/* The pages that a prune gave back are the ones that LMDB writes to next. */
-Test(room, full_after_a_prune_left_holes)
+Test(room, full_after_a_prune)
 {
     mount_small_tmpfs(32 * MIB);
     cache = open_store();
@@ -91,9 +92,84 @@ Test(room, full_after_a_prune_left_holes)
     run(1);
     for (uint64_t number = 1; number < 100; number++)
         must_equal(get(cache, number), number == 1);
+    must(erase(cache, 1) == SEKALI_OK && get(cache, 1) == 0);
     site_drain(&site);
     expect_recovery(cache);
-    must_equal(get(cache, 1), 1);
+}
+
+static uint64_t free_bytes(void)
+{
+    struct statvfs filesystem;
+    must(statvfs(site.root, &filesystem) == 0);
+    return filesystem.f_bavail * filesystem.f_frsize;
+}
+
+static void put_briefly(uint64_t number, size_t size)
+{
+    static const char bytes[SIZE_FILE];
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    sekali_key *key = sekali_key_new("sample");
+    policy.ttl_ms = 300;
+    sample_key(key, number);
+    must_equal(sekali_put(cache, key, bytes, size, &policy), SEKALI_OK);
+    sekali_key_free(key);
+}
+
+Test(room, a_limit_larger_than_the_filesystem)
+{
+    mount_small_tmpfs(16 * MIB);
+    cache = open_with(32 * MIB, 0);
+    for (int round = 0; round < 2; round++) {
+        for (uint64_t number = 0; number < 3000; number++) {
+            put_briefly(number, round && number % 20 == 0 ? SIZE_FILE : SIZE_PIECES);
+            must(free_bytes() > MIB);
+        }
+        usleep(300000);
+    }
+    must_equal(sekali_prune(cache, NULL, NULL), SEKALI_OK);
+    must(site_du(&site) < MIB);
+}
+
+Test(room, a_prune_frees_a_full_filesystem)
+{
+    mount_small_tmpfs(16 * MIB);
+    cache = open_with(8 * MIB, 0);
+    for (uint64_t number = 0; number < 400; number++)
+        put_briefly(number, SIZE_PIECES);
+    must(put(cache, 400, 1, SIZE_SMALL) == SEKALI_OK && site_fill(&site));
+    usleep(300000);
+    must_equal(sekali_prune(cache, NULL, NULL), SEKALI_OK);
+    must(site_du(&site) < MIB && get(cache, 400) == 1);
+}
+
+static void use_with_large_pages(void)
+{
+    char text[SEKALI_TEXT_SIZE];
+    uint64_t least = interpose_page_size > 16384 ? 8 * MIB : 4 * MIB;
+    sekali *handle = open_with(4 * MIB, 0);
+    if (least > 4 * MIB) {
+        must(sekali_status(handle) == SEKALI_INVALID);
+        must(strstr(sekali_status_text(handle, text), "least size limit is 8"));
+        handle = open_with(least, 0);
+    }
+    for (uint64_t number = 0; number < 3000; number++) {
+        size_t size = number % 500 == 0 ? least / 2 : number % 20 == 0 ? SIZE_FILE : SIZE_PIECES;
+        must(put(handle, number, 1, size) == SEKALI_OK && get(handle, number) == 1);
+        must(site_du(&site) <= least);
+    }
+    must(counter(handle, SEKALI_VALUE_BYTES) > least / 3);
+}
+
+Test(room, pages_of_16_and_64_kib)
+{
+    if (SANITIZED)
+        skip("sanitizers need the true page size");
+    for (long size = 16384; size <= 65536; size *= 4) {
+        interpose_page_size = size;
+        in_child(use_with_large_pages);
+        interpose_page_size = 0;
+        site_remove_store(&site);
+    }
 }
 
 /* Plain LMDB needs a new page for its 63rd reader, and refuses the 127th. */
@@ -113,7 +189,7 @@ Test(room, readers_need_no_room)
 
 Test(room, a_full_store_still_stores_and_deletes)
 {
-    static const size_t sizes[] = {SIZE_SMALL, SIZE_PIECES, SIZE_SMALL, SIZE_UPLOADED};
+    static const size_t sizes[] = {SIZE_SMALL, SIZE_PIECES, SIZE_SMALL, SIZE_FILE};
     cache = open_with(SEKALI_SMALLEST_STORE, 0);
     for (uint64_t number = 0; number < 1000; number++) {
         must_equal(fetch(cache, number, sizes[number % 4]), STORED);

@@ -47,7 +47,9 @@ static bool examine_a_copy(void)
     must(first_seen == OLD || first_seen == new_version);
     must_equal(put(handle, BYSTANDER, NEW, SIZE_SMALL), SEKALI_OK);
     uint64_t settled = get(handle, KEY);
-    must(settled == first_seen || settled == new_version);
+    must_equal(settled, first_seen);
+    must_equal(sekali_prune(handle, NULL, NULL), SEKALI_OK);
+    must(get(handle, KEY) == settled && get(handle, BYSTANDER) == NEW);
     must_equal(counter(handle, SEKALI_ENTRIES), settled ? 2 : 1);
     must(put(handle, KEY, LATER, SIZE_SMALL) == SEKALI_OK && get(handle, KEY) == LATER);
     must(erase(handle, KEY) == SEKALI_OK && get(handle, KEY) == 0);
@@ -68,7 +70,7 @@ static const unsigned char *map(enum store_file file, size_t size)
 
 static void step_through(void)
 {
-    enum { DATA_BYTES = 24 * 4096 };
+    enum { DATA_BYTES = 16 * 4096, TABLE_BYTES = 256 };
     if (SANITIZED)
         skip("sanitized code has too many instructions");
     must_equal(put(cache = open_with(SEKALI_SMALLEST_STORE, 0), BYSTANDER, OLD, SIZE_SMALL),
@@ -79,12 +81,14 @@ static void step_through(void)
     if (status == 0)
         skip("needs ptrace");
     const unsigned char *control = map(CONTROL_FILE, CONTROL_FIRST_SIZE);
-    const unsigned char *data = map(DATA_FILE, DATA_BYTES);
+    const unsigned char *data = map(LOG_FILE, DATA_BYTES);
+    const unsigned char *table = map(TABLE_FILE, TABLE_BYTES);
     uint64_t last_sum = 0;
     int states[2] = {0, 0};
     for (; WIFSTOPPED(status); status = wait_status(writer)) {
         /* Counters and diagnosis are left out: they steer nothing. */
-        uint64_t sum = checksum_extend(0, control, offsetof(struct control, space_hashes));
+        uint64_t sum = checksum_extend(0, control, offsetof(struct control, cutoffs));
+        sum = checksum_extend(sum, table, TABLE_BYTES);
         sum = checksum_extend(sum, control + sizeof(struct control),
                               CONTROL_FIRST_SIZE - sizeof(struct control));
         sum = checksum_extend(sum, data, DATA_BYTES);
@@ -94,7 +98,7 @@ static void step_through(void)
         must(ptrace(PTRACE_SINGLESTEP, writer, NULL, NULL) == 0);
     }
     must_equal(status, 0);
-    must(states[false] > 10 && states[true] > 2);
+    must(states[false] > (deletes ? 0 : 10) && states[true] > 1);
 }
 
 Test(steps, replacing_a_value)

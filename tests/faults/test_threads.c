@@ -151,7 +151,7 @@ static void *read_with_cancellation_pending(void *handle)
     lift_time_limit();
     pthread_cancel(pthread_self());
     must_equal(get(handle, 1), 0);
-    must_equal(fetch(handle, 2, SIZE_UPLOADED), STORED);
+    must_equal(fetch(handle, 2, SIZE_FILE), STORED);
     rounds++;
     pthread_testcancel();
     return NULL;
@@ -167,7 +167,7 @@ static void no_call_is_cancelled_halfway(void)
         sekali_close(handle);
         handle = open_store();
         spoil((struct sample){1, 1, SIZE_SMALL, SEKALI_FOREVER}, 60);
-        int fd = site_open(&site, DATA_FILE);
+        int fd = site_open(&site, LOG_FILE);
         must((!damaged_store || ftruncate(fd, 0) == 0) && close(fd) == 0);
         must(pthread_create(threads, NULL, read_with_cancellation_pending, handle) == 0);
         must(pthread_join(threads[0], &result) == 0 && result == PTHREAD_CANCELED);

@@ -63,7 +63,7 @@ Test(trust, a_new_store_is_private_whatever_the_umask)
     umask(0);
     store_one_value();
     must(stat(site.store, &status) == 0 && (status.st_mode & ALLPERMS) == 0700);
-    for (enum store_file file = CONTROL_FILE; file <= DATA_FILE; file++)
+    for (enum store_file file = CONTROL_FILE; file <= TABLE_FILE; file++)
         must(site_path(&site, file, path) && stat(path, &status) == 0 &&
              (status.st_mode & ALLPERMS) == 0600);
 }
@@ -85,7 +85,7 @@ Test(trust, files_that_others_can_write)
 {
     char path[PATH_MAX];
     store_one_value();
-    for (enum store_file file = CONTROL_FILE; file <= DATA_FILE; file++) {
+    for (enum store_file file = CONTROL_FILE; file <= TABLE_FILE; file++) {
         must(site_path(&site, file, path) && chmod(path, 0666) == 0);
         expect_distrust("not private");
         must(chmod(path, 0600) == 0);
@@ -137,7 +137,7 @@ Test(trust, a_symlink_in_place_of_a_file)
     char path[PATH_MAX];
     char target[PATH_MAX];
     plant(join(site.root, "target", target));
-    for (enum store_file file = CONTROL_FILE; file <= DATA_FILE; file++) {
+    for (enum store_file file = CONTROL_FILE; file <= TABLE_FILE; file++) {
         store_one_value();
         must(site_path(&site, file, path) && unlink(path) == 0 && symlink(target, path) == 0);
         expect_refusal(SEKALI_UNUSABLE, "symbolic links");
@@ -158,11 +158,11 @@ Test(trust, other_files_and_other_formats_are_left_alone)
     static const char *const names[] = {"letter.txt",
                                         "data.mdb",
                                         "lock.mdb",
-                                        "sekali-2.control",
-                                        "sekali-2.0123456789abcdef.mdb",
-                                        "sekali-1.notes.mdb",
-                                        "sekali-1.control.bak",
-                                        "sekali-1.0123456789abcdef.mdb.bak"};
+                                        "sekali-3.control",
+                                        "sekali-3.0123456789abcdef.0.mdb",
+                                        "sekali-2.notes.mdb",
+                                        "sekali-2.control.bak",
+                                        "sekali-2.0123456789abcdef.0.mdb.bak"};
     char path[PATH_MAX];
     must(mkdir(site.store, 0755) == 0);
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
@@ -171,7 +171,8 @@ Test(trust, other_files_and_other_formats_are_left_alone)
     sekali_prune_options everything = SEKALI_PRUNE_OPTIONS_INIT;
     everything.flags = SEKALI_PRUNE_ALL;
     must_equal(sekali_prune(cache, &everything, NULL), SEKALI_OK);
-    must(site_path(&site, DATA_FILE, path) && truncate(path, 0) == 0);
+    must_equal(put(cache, 1, 1, SIZE_SMALL), SEKALI_OK);
+    must(site_path(&site, LOG_FILE, path) && truncate(path, 0) == 0);
     expect_recovery(cache);
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         expect_untouched(join(site.store, names[i], path));

@@ -21,6 +21,7 @@ typedef struct {
     PyObject ob_base;
     sekali *handle;
     PyObject *warned; /* set of the (namespace, topic) pairs that have had their warning */
+    char notice[SEKALI_TEXT_SIZE]; /* from opening the handle */
 } Store;
 
 extern PyTypeObject store_type;

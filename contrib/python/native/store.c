@@ -127,6 +127,20 @@ static PyObject *store_stats(PyObject *self, PyObject *args)
     return counters;
 }
 
+/* Called without the GIL. Other trouble is told by the call that meets it. */
+static void note_ignored_size(void *store, sekali_result trouble, const char *message)
+{
+    if (trouble == SEKALI_INVALID && !((Store *)store)->handle)
+        snprintf(((Store *)store)->notice, SEKALI_TEXT_SIZE, "%s", message);
+}
+
+static int warn_of_notice(const Store *store)
+{
+    if (!store->notice[0] || sekali_status(store->handle) == SEKALI_INVALID)
+        return 0;
+    return PyErr_WarnFormat(cache_warning, CALLER_OF_CACHE_METHOD, "%s", store->notice);
+}
+
 static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     PyObject *location;
@@ -140,9 +154,13 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
     if (store && (store->warned = PySet_New(NULL))) {
         sekali_options options = SEKALI_OPTIONS_INIT;
         options.max_size = max_size;
+        options.log = note_ignored_size;
+        options.context = store;
         PyThreadState *thread = PyEval_SaveThread();
         store->handle = sekali_open(encoded ? PyBytes_AS_STRING(encoded) : NULL, &options);
         PyEval_RestoreThread(thread);
+        if (warn_of_notice(store) < 0)
+            Py_CLEAR(store);
     } else {
         Py_CLEAR(store);
     }

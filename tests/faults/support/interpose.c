@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -12,7 +13,7 @@
 _Thread_local volatile long interpose_allocations_left;
 uint32_t interpose_filesystem;
 _Thread_local volatile unsigned interpose_syncs;
-_Thread_local volatile unsigned interpose_unsynced_writes;
+long interpose_page_size;
 
 static long setting(const char *name)
 {
@@ -34,23 +35,26 @@ int statfs(const char *path, struct statfs *filesystem)
     return status;
 }
 
-int fdatasync(int fd)
+int fsync(int fd)
 {
     interpose_syncs++;
-    interpose_unsynced_writes = 0;
-    return (int)syscall(SYS_fdatasync, fd);
+    return (int)syscall(SYS_fsync, fd);
 }
 
-ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
+int msync(void *start, size_t size, int flags)
 {
-    interpose_unsynced_writes++;
-    return syscall(SYS_pwrite64, fd, data, size, offset);
+    interpose_syncs++;
+    return (int)syscall(SYS_msync, start, size, flags);
 }
-
-/* With large files, the header names the function above pwrite64, and LMDB calls this one. */
-__typeof__(pwrite) plain_pwrite __asm__("pwrite") __attribute__((alias("pwrite64")));
 
 #if !SANITIZED
+long __sysconf(int name);
+
+long sysconf(int name)
+{
+    return name == _SC_PAGESIZE && interpose_page_size ? interpose_page_size : __sysconf(name);
+}
+
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
 void *__libc_realloc(void *old, size_t size);

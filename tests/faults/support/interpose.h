@@ -12,8 +12,10 @@ extern _Thread_local volatile long interpose_allocations_left;
 /* FAULTS_FILESYSTEM. Unless it is 0, what statfs() gives as the type. */
 extern uint32_t interpose_filesystem;
 
-/* This thread's calls of fdatasync(), and its writes since the last one. */
+/* This thread's calls of msync() and fsync(). */
 extern _Thread_local volatile unsigned interpose_syncs;
-extern _Thread_local volatile unsigned interpose_unsynced_writes;
+
+/* Unless it is 0, what sysconf() gives as the size of a page. */
+extern long interpose_page_size;
 
 #endif

@@ -101,8 +101,8 @@ void spoil(struct sample sample, size_t skip)
 {
     enum { NEEDLE = 32 };
     sekali_value value = SEKALI_VALUE_INIT;
-    size_t size = (size_t)used_bytes(DATA_FILE);
-    int fd = site_open(&site, DATA_FILE);
+    size_t size = (size_t)used_bytes(LOG_FILE);
+    int fd = site_open(&site, LOG_FILE);
     char *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     must(data != MAP_FAILED && sample_write(sample, &value));
     for (char *copy; (copy = memmem(data, size, (char *)value.data + skip, NEEDLE));)
@@ -364,7 +364,7 @@ static bool shares_a_store(sekali *old, sekali *young)
 {
     uint64_t number = fresh_number();
     return fetch(old, number, SIZE_SMALL) == STORED && get(young, number) == 1 &&
-           put(young, number, 2, SIZE_UPLOADED) == SEKALI_OK && get(old, number) == 2;
+           put(young, number, 2, SIZE_FILE) == SEKALI_OK && get(old, number) == 2;
 }
 
 void expect_recovery(sekali *old)

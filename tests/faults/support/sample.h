@@ -6,8 +6,8 @@
 
 #include <stdbool.h>
 
-/* Sizes that take each of the store's three ways of writing, at limits of up to 32 MiB. */
-enum { SIZE_SMALL = 100, SIZE_PIECES = 10000, SIZE_UPLOADED = 150000 };
+/* Sizes that lie within a block of the log, across several, and in a file. */
+enum { SIZE_SMALL = 100, SIZE_PIECES = 10000, SIZE_FILE = 150000 };
 
 struct sample {
     uint64_t number; /* of its key */

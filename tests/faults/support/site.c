@@ -130,21 +130,33 @@ void site_peek(const struct site *site, size_t offset, void *data, size_t size)
 
 bool site_path(const struct site *site, enum store_file file, char path[PATH_MAX])
 {
-    uint64_t id;
+    struct identity identity;
+    glob_t values;
     if (file == CONTROL_FILE)
         return access(control_path(site, path), F_OK) == 0;
-    site_peek(site, offsetof(struct control, identity.data_id), &id, sizeof id);
-    snprintf(path, PATH_MAX, "%s/sekali-%d.%016" PRIx64 ".mdb", site->store, FORMAT_VERSION, id);
+    if (file == VALUE_FILE) {
+        snprintf(path, PATH_MAX, "%s/*.value", site->store);
+        if (glob(path, 0, NULL, &values) != 0)
+            return false;
+        snprintf(path, PATH_MAX, "%s", values.gl_pathv[0]);
+        globfree(&values);
+        return true;
+    }
+    site_peek(site, 0, &identity, sizeof identity);
+    snprintf(path, PATH_MAX, "%s/sekali-%d.%016" PRIx64 ".%" PRIx64 ".%s", site->store,
+             FORMAT_VERSION, (uint64_t)identity.generation, (unseal(identity.chain) >> 8) - 1,
+             file == LOG_FILE ? "mdb" : "table");
     return access(path, F_OK) == 0;
 }
 
 int site_open(const struct site *site, enum store_file file)
 {
     char path[PATH_MAX];
-    return site_path(site, file, path) ? open(path, O_RDWR | O_CLOEXEC) : -1;
+    if (!site_path(site, file, path) || (file == VALUE_FILE && chmod(path, S_IRUSR | S_IWUSR) != 0))
+        return -1;
+    return open(path, O_RDWR | O_CLOEXEC);
 }
 
-/* Pages that are reserved but not yet written look like holes, so it goes by the blocks. */
 static bool copy_file(const char *path, const char *directory)
 {
     char copy[PATH_MAX];
@@ -152,8 +164,12 @@ static bool copy_file(const char *path, const char *directory)
     snprintf(copy, sizeof copy, "%s%s", directory, strrchr(path, '/'));
     int from = open(path, O_RDONLY | O_CLOEXEC);
     int to = open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    bool done = fstat(from, &status) == 0 && sendfile(to, from, NULL, status.st_blocks * 512) > 0 &&
-                ftruncate(to, status.st_size) == 0;
+    bool done = fstat(from, &status) == 0 && ftruncate(to, status.st_size) == 0;
+    for (off_t at = 0; done && (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t size = lseek(from, at, SEEK_HOLE) - at;
+        done = lseek(to, at, SEEK_SET) == at && sendfile(to, from, &at, (size_t)size) == size;
+    }
+    done = done && futimens(to, (struct timespec[]){status.st_atim, status.st_mtim}) == 0;
     close(from);
     close(to);
     return done;
@@ -161,27 +177,34 @@ static bool copy_file(const char *path, const char *directory)
 
 bool site_copy_store(const struct site *from, const struct site *to)
 {
-    char path[PATH_MAX];
-    return mkdir(to->store, S_IRWXU) == 0 && site_path(from, CONTROL_FILE, path) &&
-           copy_file(path, to->store) && site_path(from, DATA_FILE, path) &&
-           copy_file(path, to->store);
+    char pattern[PATH_MAX];
+    glob_t files;
+    snprintf(pattern, sizeof pattern, "%s/*", from->store);
+    if (mkdir(to->store, S_IRWXU) != 0 || glob(pattern, 0, NULL, &files) != 0)
+        return false;
+    bool done = true;
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        done = done && copy_file(files.gl_pathv[i], to->store);
+    globfree(&files);
+    return done;
 }
 
-/* Half of the shots go to the few bytes that steer everything else. */
+/* Most shots go to the few bytes that steer everything else. */
 static uint64_t aim_at_control(uint64_t size, uint64_t *dice)
 {
-    switch (dice_below(dice, 6)) {
+    switch (dice_below(dice, 8)) {
     case 0:
-        return dice_below(dice, offsetof(struct control, ledger.pending));
+        return dice_below(dice, offsetof(struct control, cutoffs));
     case 1:
-        return offsetof(struct control, ledger) +
-               dice_below(dice, offsetof(struct ledger, pending));
+        return offsetof(struct control, ledger) + dice_below(dice, sizeof(struct ledger));
     case 2:
-        return size > sizeof(struct control)
-                   ? sizeof(struct control) + dice_below(dice, size - sizeof(struct control))
-                   : 0;
+        return dice_below(dice, offsetof(struct control, space_hashes));
+    case 3:
+    case 4:
+    case 5:
+        return sizeof(struct control) + dice_below(dice, INDEX_STEP_BYTES);
     default:
-        return dice_below(dice, size);
+        return dice_below(dice, size < CONTROL_FIXED_BYTES ? size : CONTROL_FIXED_BYTES);
     }
 }
 
@@ -219,11 +242,67 @@ bool site_damage(const struct site *site, enum store_file file, uint64_t *dice)
     bool done = fstat(fd, &status) == 0 && status.st_size > 0 && status.st_blocks > 0;
     if (done) {
         uint64_t size = (uint64_t)status.st_size;
-        uint64_t offset = file == CONTROL_FILE
-                              ? aim_at_control(size, dice)
-                              : aim_at_data(fd, (uint64_t)status.st_blocks * 512, dice);
+        uint64_t resident = (uint64_t)status.st_blocks * 512;
+        uint64_t offset = file == CONTROL_FILE ? aim_at_control(size, dice)
+                          : file == LOG_FILE   ? aim_at_data(fd, resident, dice)
+                                               : dice_below(dice, resident);
         done = offset < size && overwrite(fd, offset, size, dice);
     }
     close(fd);
+    return done;
+}
+
+/* The layout of LMDB 0.9, which only the tests know. */
+enum {
+    META_FREE_ROOT_AT = 80,
+    META_ROOT_AT = 128,
+    META_TXN_AT = 144,
+    PAGE_FLAGS_AT = 10,
+    PAGE_LOWER_AT = 12,
+    PAGE_UPPER_AT = 14,
+    PAGE_POINTERS_AT = 16,
+    BRANCH_FLAG = 1,
+};
+
+static uint64_t number_at(int fd, uint64_t offset, size_t size)
+{
+    uint64_t number = 0;
+    (void)!pread(fd, &number, size, (off_t)offset);
+    return number;
+}
+
+static uint64_t root_offset(int fd, uint64_t field)
+{
+    bool is_second = number_at(fd, PAGE_BYTES + META_TXN_AT, 8) > number_at(fd, META_TXN_AT, 8);
+    uint64_t page = number_at(fd, (is_second ? PAGE_BYTES : 0) + field, 8);
+    return page < UINT32_MAX ? page * PAGE_BYTES : 0;
+}
+
+uint64_t site_root_offset(int log_fd)
+{
+    return root_offset(log_fd, META_ROOT_AT);
+}
+
+bool site_damage_tree(const struct site *site, uint64_t *dice)
+{
+    int fd = site_open(site, LOG_FILE);
+    uint64_t page = root_offset(fd, dice_below(dice, 2) ? META_ROOT_AT : META_FREE_ROOT_AT);
+    uint64_t lower = number_at(fd, page + PAGE_LOWER_AT, 2);
+    if (number_at(fd, page + PAGE_FLAGS_AT, 2) & BRANCH_FLAG && dice_below(dice, 3) == 0) {
+        uint64_t node =
+            number_at(fd, page + (dice_below(dice, 2) ? PAGE_POINTERS_AT : lower - 2), 2);
+        page = number_at(fd, page + node, 4) * PAGE_BYTES;
+        lower = number_at(fd, page + PAGE_LOWER_AT, 2);
+    }
+    /* Only the two ends of a page are in use. */
+    uint64_t upper = number_at(fd, page + PAGE_UPPER_AT, 2);
+    uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END);
+    bool done = page > 0 && page < size && lower > 0 && lower <= upper && upper < PAGE_BYTES;
+    if (done) {
+        uint64_t shot = dice_below(dice, lower + PAGE_BYTES - upper);
+        done = overwrite(fd, page + (shot < lower ? shot : shot - lower + upper), size, dice);
+    }
+    if (fd >= 0)
+        close(fd);
     return done;
 }

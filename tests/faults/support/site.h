@@ -14,7 +14,8 @@ struct site {
     bool is_mounted;
 };
 
-enum store_file { CONTROL_FILE, DATA_FILE };
+/* The log file and its table are the newest ones, and the value is any. */
+enum store_file { CONTROL_FILE, LOG_FILE, TABLE_FILE, VALUE_FILE };
 
 bool site_make(struct site *site, const char *parent);
 void site_remove(struct site *site);
@@ -49,5 +50,11 @@ void site_peek(const struct site *site, size_t offset, void *data, size_t size);
 /* Flips a bit, or writes zeroes or random bytes over a few bytes or pages, somewhere in the part
  * of the file that is in use. False if there was nothing to damage. */
 bool site_damage(const struct site *site, enum store_file file, uint64_t *dice);
+
+/* The same, in a page that LMDB's newest tree or free list has at its root or at either end. */
+bool site_damage_tree(const struct site *site, uint64_t *dice);
+
+/* Where the newest tree's root page lies in the log file, or 0. */
+uint64_t site_root_offset(int log_fd);
 
 #endif

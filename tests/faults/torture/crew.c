@@ -50,7 +50,7 @@ static void judge_exit(struct crew *crew, unsigned worker, int status)
         was_writing |= crew->model->seats[worker][i].is_writing;
     if (status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL))
         return;
-    if (was_writing && crew->store_is_damaged)
+    if (was_writing && crew->model->is_harmed)
         crew->model->tallies[CRASHES_IN_WRITES]++;
     else
         model_fail(crew->model, VERDICT_CRASH, "a worker crashed, with wait status %#x", status);
@@ -106,29 +106,33 @@ static void note_coverage(struct crew *crew)
 {
     struct model *model = crew->model;
     struct identity identity;
-    struct slot slot;
-    uint64_t hand;
-    uint64_t copy_id;
-    site_peek(&model->site, offsetof(struct control, ledger.copy_id), &copy_id, sizeof copy_id);
-    model->tallies[COPIES] += copy_id && copy_id != crew->copy_id;
-    crew->copy_id = copy_id;
-    site_peek(&model->site, offsetof(struct control, ledger.repack_hand), &hand, sizeof hand);
-    site_peek(&model->site,
-              sizeof(struct control) + model->clock % FIRST_BUCKETS * sizeof(struct bucket), &slot,
-              sizeof slot);
     site_peek(&model->site, 0, &identity, sizeof identity);
-    if (identity.data_id == crew->data_id) {
-        struct sighting seen = {.use = slot.use, .epoch = identity.hint_epoch & EPOCH_MASK};
-        model->tallies[INDEX_GROWTHS] += identity.buckets > crew->buckets;
-        model->tallies[INDEX_SHRINKS] += identity.buckets < crew->buckets;
-        model->tallies[PUNCHES] += identity.hint_epoch != crew->hint_epoch;
-        model->tallies[REPACKS] += hand != crew->repack_hand;
-        model->tallies[KNOWN_ADDRESSES] += index_hint(&seen) != 0;
+    uint64_t steps = unseal(identity.index_shape) % (1 << SHAPE_STEPS_BITS);
+    if (identity.generation == crew->generation) {
+        model->tallies[INDEX_GROWTHS] += steps > crew->index_steps;
+        model->tallies[INDEX_SHRINKS] += steps < crew->index_steps;
+        model->tallies[NEW_LOG_FILES] += unseal(identity.chain) >> 8 > unseal(crew->chain) >> 8;
     }
-    crew->data_id = identity.data_id;
-    crew->buckets = identity.buckets;
-    crew->hint_epoch = identity.hint_epoch;
-    crew->repack_hand = hand;
+    crew->generation = identity.generation;
+    crew->index_steps = steps;
+    crew->chain = identity.chain;
+}
+
+void crew_freeze(struct crew *crew)
+{
+    siginfo_t info;
+    for (unsigned worker = 0; worker < WORKERS; worker++) {
+        if (crew->pids[worker] && kill(crew->pids[worker], SIGSTOP) == 0)
+            waitid(P_PID, (id_t)crew->pids[worker], &info, WSTOPPED | WEXITED | WNOWAIT);
+    }
+}
+
+void crew_thaw(struct crew *crew)
+{
+    for (unsigned worker = 0; worker < WORKERS; worker++) {
+        if (crew->pids[worker])
+            kill(crew->pids[worker], SIGCONT);
+    }
 }
 
 void crew_watch(struct crew *crew, uint64_t calls, int64_t most_ms)
@@ -139,7 +143,7 @@ void crew_watch(struct crew *crew, uint64_t calls, int64_t most_ms)
     do {
         usleep(GLANCE_US);
         check_workers(crew);
-        if (!crew->store_is_damaged) {
+        if (!crew->model->is_harmed) {
             check_size(crew);
             note_coverage(crew);
         }

@@ -10,21 +10,22 @@ struct crew {
     struct model *model;
     uint64_t dice;
     int64_t patience_ms; /* a call that takes longer hangs */
-    bool store_is_damaged;
     pid_t pids[WORKERS];
 
     /* The store as it was last seen. */
-    uint64_t data_id;
-    uint64_t copy_id;
-    uint64_t buckets;
-    uint32_t hint_epoch;
-    uint64_t repack_hand;
+    uint64_t generation;
+    uint64_t index_steps;
+    uint64_t chain;
 };
 
 void crew_start(struct crew *crew);
 
 /* Kills a worker, and starts another in its place. */
 void crew_kill(struct crew *crew, unsigned worker);
+
+/* Stops every worker where it is, or lets them go on. */
+void crew_freeze(struct crew *crew);
+void crew_thaw(struct crew *crew);
 
 /* Keeps watch until the workers have made this many calls or the time is up. */
 void crew_watch(struct crew *crew, uint64_t calls, int64_t most_ms);

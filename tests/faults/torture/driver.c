@@ -37,7 +37,8 @@ static const struct {
 } tally_kinds[TALLY_KINDS] = {
     [CALLS] = {"calls", true},
     [HITS] = {"hits checked", true},
-    [UPLOADED_HITS] = {"  of uploaded values", true},
+    [FILE_HITS] = {"  of values in files", true},
+    [MAPPED_HITS] = {"  mapped", true},
     [COALESCED_HITS] = {"  after a wait", true},
     [WRITES] = {"writes", true},
     [PRUNES] = {"prunes", true},
@@ -46,14 +47,12 @@ static const struct {
     [STOPS] = {"stops", true},
     [FILLS] = {"times the tmpfs was filled", false},
     [CORRUPTIONS] = {"corruptions", false},
+    [TREE_CORRUPTIONS] = {"  of live branch, leaf and free-list pages", false},
     [REMOVALS] = {"removals", true},
     [CRASHES_IN_WRITES] = {"crashes in a write after damage", false},
     [INDEX_GROWTHS] = {"seen: index grew", true},
     [INDEX_SHRINKS] = {"seen: index shrank", true},
-    [REPACKS] = {"seen: repacking moved on", true},
-    [PUNCHES] = {"seen: holes punched", true},
-    [COPIES] = {"seen: a copy into a new file", true},
-    [KNOWN_ADDRESSES] = {"seen: an address in the index", true},
+    [NEW_LOG_FILES] = {"seen: a new log file", true},
 };
 
 struct settings {
@@ -120,14 +119,46 @@ static bool truncate_file(struct crew *crew, enum store_file file)
     return done;
 }
 
+/* Each transaction moves these pages, so the workers must stand still while they are found. */
+static bool damage_tree(struct crew *crew)
+{
+    crew_freeze(crew);
+    bool struck = site_damage_tree(&crew->model->site, &crew->dice);
+    crew_thaw(crew);
+    crew->model->tallies[TREE_CORRUPTIONS] += struck;
+    return struck;
+}
+
+static bool strike(struct crew *crew)
+{
+    static const enum store_file files[] = {CONTROL_FILE, CONTROL_FILE, CONTROL_FILE, LOG_FILE,
+                                            LOG_FILE,     LOG_FILE,     TABLE_FILE,   VALUE_FILE};
+    enum store_file file = files[dice_below(&crew->dice, sizeof files / sizeof *files)];
+    if (dice_below(&crew->dice, 4) == 0)
+        return damage_tree(crew);
+    return dice_below(&crew->dice, 20) == 0 ? truncate_file(crew, file)
+                                            : site_damage(&crew->model->site, file, &crew->dice);
+}
+
+/* Waits until every thread has begun another call, so that none is reading a mapping. */
+static void end_mappings(struct crew *crew)
+{
+    struct model *model = crew->model;
+    model->damages_values = true;
+    int64_t told_ms = clock_ms(CLOCK_MONOTONIC);
+    for (unsigned seat = 0; seat < WORKERS * THREADS; seat++) {
+        while (is_clean(crew) &&
+               model->seats[seat / THREADS][seat % THREADS].call_began_ms <= told_ms)
+            let_work(crew);
+    }
+}
+
 static void damage(struct crew *crew)
 {
-    crew->store_is_damaged = true;
+    end_mappings(crew);
+    crew->model->is_harmed = true;
     for (int done = 0; done < CORRUPTIONS_A_ROUND && is_clean(crew);) {
-        enum store_file file = dice_below(&crew->dice, 3) == 0 ? CONTROL_FILE : DATA_FILE;
-        bool struck = dice_below(&crew->dice, 20) == 0
-                          ? truncate_file(crew, file)
-                          : site_damage(&crew->model->site, file, &crew->dice);
+        bool struck = strike(crew);
         done += struck;
         crew->model->tallies[CORRUPTIONS] += struck;
         let_work(crew);
@@ -164,7 +195,7 @@ static void remove_store(struct crew *crew)
     crew_watch(crew, UINT64_MAX, REMOVAL_NOTICE_MS);
     model->removals++;
     model->tallies[REMOVALS]++;
-    crew->store_is_damaged = false;
+    model->is_harmed = model->damages_values = false;
 }
 
 static const char *what_is_missing(const struct model *model)

@@ -30,7 +30,6 @@ static uint64_t new_version(struct model *model, bool is_put)
 {
     uint64_t version = ++model->clock;
     model->writes[version % REMEMBERED_WRITES].stored_by_ms = 0;
-    model->writes[version % REMEMBERED_WRITES].is_put = is_put;
     model->writes[version % REMEMBERED_WRITES].ended = is_put ? UINT64_MAX : version;
     return version;
 }
@@ -74,7 +73,7 @@ void model_end_write(struct model *model, const struct write *write, _Atomic uin
 
 struct reading model_begin_reading(struct model *model, uint64_t number)
 {
-    return (struct reading){number, model->floors[number], model->floor_of_puts,
+    return (struct reading){number, model->floors[number], model->floor_of_all,
                             clock_ms(CLOCK_MONOTONIC)};
 }
 
@@ -88,17 +87,16 @@ void model_check_hit(struct model *model, const struct reading *reading, const s
                    reading->number, value->size);
         return;
     }
-    model->tallies[UPLOADED_HITS] += sample.size >= SIZE_UPLOADED;
+    model->tallies[FILE_HITS] += sample.size >= SIZE_FILE;
     size_t row = sample.version % REMEMBERED_WRITES;
-    bool is_put = model->writes[row].is_put;
     uint64_t ended = model->writes[row].ended;
     int64_t stored_by_ms = model->writes[row].stored_by_ms;
-    if (ended < reading->floor || (is_put && ended < reading->floor_of_puts))
+    if (ended < reading->floor || ended < reading->floor_of_all)
         model_fail(model, VERDICT_OLD_VALUE,
                    "key %" PRIu64 " gave version %" PRIu64 " of %" PRIu64 " bytes, which ended at "
-                   "%" PRIu64 ", after a write at %" PRIu64 " or an emptying at %" PRIu64,
+                   "%" PRIu64 ", after a write at %" PRIu64 " or a clear at %" PRIu64,
                    reading->number, sample.version, sample.size, ended, reading->floor,
-                   reading->floor_of_puts);
+                   reading->floor_of_all);
     if (stored_by_ms && reading->began_ms - stored_by_ms - ROUNDING_MS > sample.ttl_ms)
         model_fail(model, VERDICT_OLD_VALUE, "key %" PRIu64 " was served past its TTL",
                    reading->number);

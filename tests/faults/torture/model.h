@@ -35,7 +35,8 @@ enum verdict {
 enum tally {
     CALLS,
     HITS,
-    UPLOADED_HITS,
+    FILE_HITS,
+    MAPPED_HITS,
     COALESCED_HITS,
     WRITES,
     PRUNES,
@@ -44,14 +45,12 @@ enum tally {
     STOPS,
     FILLS,
     CORRUPTIONS,
+    TREE_CORRUPTIONS,
     REMOVALS,
     CRASHES_IN_WRITES,
     INDEX_GROWTHS,
     INDEX_SHRINKS,
-    REPACKS,
-    PUNCHES,
-    COPIES,
-    KNOWN_ADDRESSES,
+    NEW_LOG_FILES,
     TALLY_KINDS
 };
 
@@ -66,16 +65,17 @@ struct model {
     _Atomic uint64_t clock;
     _Atomic enum verdict verdict;
     _Atomic bool is_over;
-    _Atomic uint64_t removals; /* odd while a process may still be in a store that was removed */
+    _Atomic bool is_harmed;      /* the store has been damaged */
+    _Atomic bool damages_values; /* set well before their files are */
+    _Atomic uint64_t removals;   /* odd while a process may still be in a store that was removed */
     _Atomic uint64_t size_bound;
     _Atomic uint64_t tallies[TALLY_KINDS];
     struct seat seats[WORKERS][THREADS];
-    _Atomic uint64_t floor_of_puts; /* raised by emptying the store, which spares computations */
+    _Atomic uint64_t floor_of_all; /* raised by a clear */
     _Atomic uint64_t floors[KEYS];
     struct {
         _Atomic uint64_t ended;
         _Atomic int64_t stored_by_ms; /* 0 until it has returned */
-        _Atomic bool is_put;
     } writes[REMEMBERED_WRITES];
 };
 
@@ -88,7 +88,7 @@ struct write {
 struct reading {
     uint64_t number;
     uint64_t floor;
-    uint64_t floor_of_puts;
+    uint64_t floor_of_all;
     int64_t began_ms;
 };
 

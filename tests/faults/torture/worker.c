@@ -40,7 +40,7 @@ static struct sample choose_sample(struct user *user)
 {
     uint64_t most = 4 * SIZE_SMALL;
     if (user->number < HOT_KEYS && one_in(user, 24))
-        most = 4 * SIZE_UPLOADED;
+        most = 4 * SIZE_FILE;
     else if (user->number < WARM_KEYS && one_in(user, 3))
         most = 2 * SIZE_PIECES;
     uint64_t longest_ttl_ms = user->number < COMPUTED_KEYS ? 3 : one_in(user, 5) ? 80 : 0;
@@ -54,15 +54,21 @@ static struct sample choose_sample(struct user *user)
 static void get(struct user *user)
 {
     struct reading reading = model_begin_reading(user->model, user->number);
-    if (sekali_get(user->cache, user->key, &user->value) == SEKALI_HIT)
-        model_check_hit(user->model, &reading, &user->value);
+    /* A mapping shows what is done to its file afterwards. */
+    bool maps = one_in(user, 2) && !user->model->damages_values;
+    if ((maps ? sekali_map(user->cache, user->key, NULL, &user->value)
+              : sekali_get(user->cache, user->key, &user->value)) != SEKALI_HIT)
+        return;
+    user->model->tallies[MAPPED_HITS] += user->value.resize != NULL;
+    model_check_hit(user->model, &reading, &user->value);
 }
 
 static void end_write(struct user *user, const struct write *write, sekali_result result)
 {
     user->model->tallies[WRITES] += result == SEKALI_OK;
-    model_end_write(user->model, write,
-                    result == SEKALI_OK ? &user->model->floors[user->number] : NULL);
+    /* A put that could not store has removed the older value, unless there was no store. */
+    bool has_effect = result == SEKALI_OK || result == SEKALI_BUSY;
+    model_end_write(user->model, write, has_effect ? &user->model->floors[user->number] : NULL);
     get(user);
 }
 
@@ -81,7 +87,11 @@ static void put(struct user *user)
 static void delete_key(struct user *user)
 {
     struct write write = model_begin_write(user->model, user->seat);
-    end_write(user, &write, sekali_delete(user->cache, user->key));
+    sekali_result result = sekali_delete(user->cache, user->key);
+    if (result != SEKALI_OK && !user->model->is_harmed && write.removals % 2 == 0 &&
+        write.removals == user->model->removals)
+        model_fail(user->model, VERDICT_OLD_VALUE, "a delete failed: %s", sekali_describe(result));
+    end_write(user, &write, result);
 }
 
 static void compute(struct user *user, struct sample sample, sekali_flight *flight)
@@ -129,7 +139,7 @@ static void prune(struct user *user)
     options.to_size = manner >= 3 && manner <= 5 ? SMALLEST_LIMIT / 3 : UINT64_MAX;
     struct write write = model_begin_write(user->model, user->seat);
     bool done = sekali_prune(user->cache, &options, NULL) == SEKALI_OK;
-    model_end_write(user->model, &write, done && manner == 0 ? &user->model->floor_of_puts : NULL);
+    model_end_write(user->model, &write, done && manner == 0 ? &user->model->floor_of_all : NULL);
     user->model->tallies[PRUNES] += done;
 }
 
@@ -176,9 +186,9 @@ static void act(struct user *user)
     static void (*const usual[])(struct user *) = {get, get,   get,   put,       put,
                                                    put, fetch, fetch, delete_key};
     choose_key(user);
-    if (one_in(user, 5000))
+    if (one_in(user, 8000))
         prune(user);
-    else if (user->resizes && one_in(user, 1000))
+    else if (user->resizes && one_in(user, 2000))
         resize(user);
     else if (one_in(user, 5000))
         observe(user);

@@ -1,0 +1,225 @@
+#include "entries/value_files.h"
+
+#include "store/session.h"
+#include "system/host.h"
+#include "value.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    /* Any write to a file gives it a later time than this, however coarse the clock. */
+    UNTOUCHED_SECONDS = 1000000000,
+    /* Freeing more memory than this takes too long to do inside the gate. */
+    SLOW_TO_FREE_BYTES = 1 << 20,
+};
+#define SESSION_ABANDONED UINT64_MAX
+
+static char *path_of(const struct store *store, uint64_t locator, uint64_t version, uint64_t size,
+                     char path[PATH_MAX])
+{
+    struct file_name name = {FILE_VALUE, store->generation, version, locator, size};
+    return files_path(store->location, &name, path);
+}
+
+uint64_t value_file_bytes(uint64_t size)
+{
+    return round_up(size, (uint64_t)sysconf(_SC_PAGESIZE));
+}
+
+static sekali_result copy_from(int fd, uint64_t size, sekali_value *out)
+{
+    if (!value_reserve(out, size))
+        return SEKALI_NO_MEMORY;
+    for (uint64_t done = 0; done < size;) {
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, (char *)out->data + done, size - done));
+        if (got <= 0)
+            return SEKALI_MISS;
+        done += (uint64_t)got;
+    }
+    return SEKALI_OK;
+}
+
+static sekali_result map_from(int fd, uint64_t size, sekali_value *out)
+{
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    if (data == MAP_FAILED)
+        return result_of_errno(errno);
+    value_adopt_mapping(out, data, size);
+    return SEKALI_OK;
+}
+
+static bool is_untouched(int fd, const struct head *head)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && (uint64_t)status.st_size == head->size &&
+           status.st_mtim.tv_sec == UNTOUCHED_SECONDS;
+}
+
+/* Nothing maps the file for writing, so one that is as it was published needs no second pass,
+ * unless it has come from a disk. A file that was touched is never mapped, since it may be cut. */
+sekali_result value_file_read(const struct store *store, const struct head *head, bool maps,
+                              sekali_value *out)
+{
+    char path[PATH_MAX];
+    guard_defer_cancellation();
+    int fd = open(path_of(store, head->id.locator, head->version, head->size, path),
+                  O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT || errno == ELOOP ? SEKALI_MISS : result_of_errno(errno);
+    maps = maps && is_untouched(fd, head);
+    sekali_result result = maps ? map_from(fd, head->size, out) : copy_from(fd, head->size, out);
+    if (result == SEKALI_OK && !maps && (store->on_disk || !is_untouched(fd, head)) &&
+        checksum_of(out->data, head->size) != head->value_sum)
+        result = SEKALI_MISS;
+    close(fd);
+    return result;
+}
+
+static bool write_all(int fd, const sekali_buffer *buffers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t done = 0; done < buffers[i].size;) {
+            ssize_t written = TEMP_FAILURE_RETRY(
+                write(fd, (const char *)buffers[i].data + done, buffers[i].size - done));
+            if (written < 0)
+                return false;
+            done += (size_t)written;
+        }
+    }
+    return true;
+}
+
+sekali_result value_file_write(const struct writer *writer, const struct head *head,
+                               const sekali_buffer *buffers, size_t count)
+{
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = UNTOUCHED_SECONDS}};
+    const struct store *store = writer->store;
+    char path[PATH_MAX];
+    bool syncs = store->on_disk && !writer->skips_syncs;
+    if (!host_allows_file_size(head->size))
+        return SEKALI_UNUSABLE;
+    int fd =
+        host_open_above_stderr(path_of(store, head->id.locator, head->version, head->size, path),
+                               O_WRONLY | O_CREAT | O_EXCL, S_IRUSR);
+    if (fd < 0)
+        return result_of_errno(errno);
+    bool is_written =
+        write_all(fd, buffers, count) && futimens(fd, times) == 0 && (!syncs || fsync(fd) == 0);
+    int error = errno;
+    close(fd);
+    if (is_written && syncs)
+        files_sync_directory(store->location);
+    if (is_written)
+        return SEKALI_OK;
+    unlink(path);
+    errno = error;
+    return error == EFAULT ? SEKALI_INVALID : result_of_errno(error);
+}
+
+/* Returns whether the file was there. */
+static bool unlink_value(struct writer *writer, const char *path, uint64_t size)
+{
+    if (size > SLOW_TO_FREE_BYTES && writer->unlinked_fd <= 0)
+        writer->unlinked_fd = host_open_above_stderr(path, O_PATH | O_NOFOLLOW, 0);
+    return unlink(path) == 0;
+}
+
+static void count_bytes(const struct store *store, uint64_t added, uint64_t removed)
+{
+    struct ledger *ledger = &store->control->ledger;
+    ledger->value_file_bytes = minus_or_zero(ledger->value_file_bytes + added, removed);
+    ledger->is_changing_files = false;
+}
+
+void value_file_remove(struct writer *writer, const struct head *head)
+{
+    const struct store *store = writer->store;
+    char path[PATH_MAX];
+    store->control->ledger.is_changing_files = true;
+    bool was_there = unlink_value(
+        writer, path_of(store, head->id.locator, head->version, head->size, path), head->size);
+    count_bytes(store, 0, was_there ? value_file_bytes(head->size) : 0);
+}
+
+static void remove_draft(struct writer *writer, struct draft *draft)
+{
+    const struct store *store = writer->store;
+    char path[PATH_MAX];
+    store->control->ledger.is_changing_files = true;
+    unlink_value(writer, path_of(store, draft->locator, draft->version, draft->size, path),
+                 draft->size);
+    draft->session = 0;
+    count_bytes(store, 0, value_file_bytes(draft->size));
+}
+
+static struct draft *draft_of(const struct store *store, uint64_t version)
+{
+    for (struct draft *draft = store->control->drafts; draft < store->control->drafts + DRAFTS;
+         draft++) {
+        if (draft->session && draft->version == version)
+            return draft;
+    }
+    return NULL;
+}
+
+bool draft_exists(const struct store *store, uint64_t version)
+{
+    return draft_of(store, version);
+}
+
+struct draft *draft_find(const struct store *store, uint64_t version)
+{
+    struct draft *draft = draft_of(store, version);
+    return draft && draft->session == store->session.number ? draft : NULL;
+}
+
+void draft_abandon(const struct store *store, const struct head *head)
+{
+    char path[PATH_MAX];
+    struct draft *draft = draft_find(store, head->version);
+    if (!draft)
+        return;
+    unlink(path_of(store, head->id.locator, head->version, head->size, path));
+    draft->session = SESSION_ABANDONED;
+}
+
+bool draft_start(struct writer *writer, const struct head *head)
+{
+    const struct store *store = writer->store;
+    /* An earlier try at the same version would have the same name. */
+    struct draft *draft = draft_of(store, head->version);
+    if (draft)
+        remove_draft(writer, draft);
+    else
+        value_file_remove(writer, head);
+    for (draft = store->control->drafts; draft < store->control->drafts + DRAFTS; draft++) {
+        if (draft->session)
+            continue;
+        draft->locator = head->id.locator;
+        draft->version = head->version;
+        draft->size = head->size;
+        store->control->ledger.is_changing_files = true;
+        draft->session = store->session.number;
+        count_bytes(store, value_file_bytes(head->size), 0);
+        return true;
+    }
+    return false;
+}
+
+uint64_t drafts_reap(struct writer *writer)
+{
+    const struct store *store = writer->store;
+    uint64_t bytes = 0;
+    for (struct draft *draft = store->control->drafts; draft < store->control->drafts + DRAFTS;
+         draft++) {
+        uint64_t session = draft->session;
+        if (session <= UINT32_MAX && session_is_alive(store, (uint32_t)session))
+            bytes += value_file_bytes(draft->size);
+        else if (session)
+            remove_draft(writer, draft);
+    }
+    return bytes;
+}
