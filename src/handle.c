@@ -18,7 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CHECK_INTERVAL_MS = 100, STEP_ATTEMPTS = 64, DAMAGE_ATTEMPTS = 4 };
+enum { CHECK_INTERVAL_MS = 100, STEP_ATTEMPTS = 256, DAMAGE_ATTEMPTS = 4 };
 
 /* A step was cut off. It never reaches the library's callers. */
 #define STORE_FAULTED ((sekali_result)101)

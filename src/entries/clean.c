@@ -126,11 +126,11 @@ static bool is_worthy(struct batch *batch, struct head *head, bool was_hit_latel
     struct cleaning *cleaning = batch->cleaning;
     unsigned level = worth_level(head);
     bool stays = false;
+    worth_note(store, head, level);
     if (level > 0) {
-        if (batch->threshold.level == 0)
+        if (batch->threshold.level == 0 || head_has_file(head))
             batch->threshold = worth_threshold(store, cleaning->store_bytes);
         stays = worth_passes(batch->threshold, head, level);
-        worth_note(store, head, level);
         worth_age(head, was_hit_lately);
     }
     if (cleaning->is_for_large && !head->was_hit && head->size > store->max_size / LARGE_DIVISOR)

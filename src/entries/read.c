@@ -169,7 +169,7 @@ static size_t list_slots(const struct store *store, uint64_t *bucket, struct lis
 {
     uint64_t buckets = index_shape(store).count;
     size_t count = 0;
-    for (uint64_t end = min_u64(buckets, *bucket + room);
+    for (uint64_t end = min_u64(buckets, *bucket + 2 * room);
          *bucket < end && count + BUCKET_SLOTS <= room; ++*bucket) {
         struct slot slots[BUCKET_SLOTS];
         for (unsigned i = index_list_bucket(store, *bucket, buckets, slots); i-- > 0;) {

@@ -2,6 +2,7 @@
 
 #include "entries/read.h"
 #include "entries/value_files.h"
+#include "store/environment.h"
 #include "store/log.h"
 #include "store/log_files.h"
 
@@ -17,12 +18,12 @@ enum {
 
     /* A store is left as it is while it is smaller than this, or than a quarter of its limit. */
     SMALL_STORE_BYTES = 4 << 20,
-    /* An open log file is not closed for less than this. */
-    SMALL_FILE_PAGES = 128,
+    /* The free pages that an open log file may have beyond its needs. */
     IDLE_BYTES = 1 << 20,
     /* Nothing is evicted while this share of the limit is dead. */
     DEAD_DIVISOR = 8,
     LARGE_DIVISOR = 8,
+    EXCESS_DIVISOR = 8,
 
     /* Of cleaning, in one put: unasked, before others get a turn, and before worth is ignored. */
     TURN_WORK = 128 << 10,
@@ -34,6 +35,7 @@ enum {
     GOOD_LOAD = 4,
     FULL_STORE_LOAD = 5,
     HISTORY_DIVISOR = 128,
+    HISTORY_OF_ENTRIES_DIVISOR = 8,
 };
 
 uint64_t room_used(const struct store *store)
@@ -100,8 +102,10 @@ static uint64_t entry_count(const struct store *store)
  * it has some room for ghosts. */
 static uint64_t buckets_for(const struct store *store, uint64_t for_entries)
 {
+    uint64_t history_bytes =
+        min_u64(store->max_size / HISTORY_DIVISOR, entry_bytes(store) / HISTORY_OF_ENTRIES_DIVISOR);
     uint64_t for_history = min_u64(store->control->ledger.keys_seen / GOOD_LOAD,
-                                   store->max_size / HISTORY_DIVISOR / 2 / sizeof(struct bucket));
+                                   history_bytes / 2 / sizeof(struct bucket));
     uint64_t most = store->max_size / INDEX_SHARE_DIVISOR / sizeof(struct bucket);
     uint64_t wanted = max_u64(max_u64(for_entries, for_history + 1), STEP_BUCKETS);
     return min_u64(UINT64_C(2) << (63 - __builtin_clzll(wanted - 1)),
@@ -176,11 +180,14 @@ static uint64_t look_around(struct writer *writer)
 sekali_result room_lock(struct writer *writer)
 {
     struct ledger *ledger = &writer->store->control->ledger;
+    if (log_has_open_file(writer->store))
+        environment_prepare(writer->store);
     sekali_result result = gate_enter(writer);
     if (result != SEKALI_OK)
         return result;
     const struct store *store = writer->store;
-    if (log_end(store) - log_start(store) > LOG_FILES * max_u64(ledger->old_limit, store->max_size) ||
+    if (log_end(store) - log_start(store) >
+            LOG_FILES * max_u64(ledger->old_limit, store->max_size) ||
         log_end(store) % POSITION_ALIGNMENT != 0)
         return SEKALI_DAMAGED;
     if (ledger->is_changing_files)
@@ -217,11 +224,11 @@ static bool is_untidy(const struct store *store)
 static void close_file_if_in_the_way(struct writer *writer, struct need need)
 {
     const struct store *store = writer->store;
-    uint64_t usual_idle = clean_batch_bytes(store) + store->max_size / HEADROOM_DIVISOR;
-    bool lacks_other_room = room_used(store) + need.other_bytes > soft_limit(store);
+    uint64_t usual_idle =
+        log_least_size(store, clean_batch_bytes(store) + store->max_size / HEADROOM_DIVISOR);
+    bool is_wanted = room_used(store) + need.other_bytes > soft_limit(store);
     if (store->file_count == 1 &&
-        (log_idle_bytes(store) > 2 * usual_idle + IDLE_BYTES ||
-         (lacks_other_room && log_size(store) > usual_idle + SMALL_FILE_PAGES * store->page_size)))
+        log_idle_bytes(store) > usual_idle + (is_wanted ? 0 : usual_idle + IDLE_BYTES))
         log_close_file(writer);
 }
 
@@ -234,7 +241,8 @@ enum shortage {
 
 static enum shortage shortage_for(const struct store *store, struct need need)
 {
-    struct need ample = {need.log_bytes + store->max_size / HEADROOM_DIVISOR, need.other_bytes};
+    struct need ample = need;
+    ample.log_bytes += store->max_size / HEADROOM_DIVISOR;
     if (used_with(store, ample) <= soft_limit(store))
         return is_untidy(store) ? SHORTAGE_UNTIDY : SHORTAGE_NONE;
     return used_with(store, need) > hard_limit(store) ? SHORTAGE_NOW : SHORTAGE_COMING;
@@ -244,8 +252,8 @@ static enum shortage shortage_for(const struct store *store, struct need need)
 static bool could_fit(const struct store *store, struct need need, uint64_t draft_bytes)
 {
     uint64_t least = room_used(store) - log_size(store) - store->control->ledger.value_file_bytes +
-                     SMALL_FILE_PAGES * store->page_size;
-    return least + draft_bytes + need.log_bytes + need.other_bytes <= hard_limit(store);
+                     log_least_size(store, need.log_bytes + clean_batch_bytes(store));
+    return least + draft_bytes + need.other_bytes <= hard_limit(store);
 }
 
 static sekali_result let_others_finish(struct writer *writer)
@@ -282,15 +290,17 @@ static enum keep keep_for(const struct store *store, enum shortage shortage, boo
 }
 
 static sekali_result take_turn(struct writer *writer, struct need need, struct cleaning *cleaning,
-                               enum shortage shortage)
+                               enum shortage shortage, uint64_t draft_bytes)
 {
     const struct store *store = writer->store;
     uint64_t bytes = need.log_bytes + need.other_bytes;
     uint64_t turns = cleaning->work / GIVE_WAY_WORK;
     close_file_if_in_the_way(writer, need);
-    cleaning->keep = keep_for(store, shortage, cleaning->work > MOST_WORK + WORK_A_BYTE * bytes);
+    cleaning->keep = keep_for(store, shortage,
+                              need.is_urgent || cleaning->work > MOST_WORK + WORK_A_BYTE * bytes);
     cleaning->is_for_large = bytes > store->max_size / LARGE_DIVISOR;
-    sekali_result result = room_clean(writer, cleaning, minus_or_zero(soft_limit(store), bytes));
+    sekali_result result =
+        room_clean(writer, cleaning, minus_or_zero(soft_limit(store), bytes + draft_bytes));
     if (result != SEKALI_OK ||
         (cleaning->work / GIVE_WAY_WORK == turns && writer->unlinked_fd <= 0))
         return result;
@@ -298,11 +308,20 @@ static sekali_result take_turn(struct writer *writer, struct need need, struct c
     return room_lock(writer);
 }
 
+static bool fits_with_excess(const struct store *store, struct need need)
+{
+    uint64_t *old_limit = &store->control->ledger.old_limit;
+    *old_limit = max_u64(*old_limit, store->max_size + store->max_size / EXCESS_DIVISOR);
+    return used_with(store, need) <= hard_limit(store);
+}
+
 sekali_result room_make(struct writer *writer, struct need need)
 {
     const struct store *store = writer->store;
     uint64_t bytes = need.log_bytes + need.other_bytes;
     struct cleaning cleaning = {0};
+    if (need.may_exceed && fits_with_excess(store, need))
+        return SEKALI_OK;
     sekali_result result = is_small(store) ? SEKALI_OK : clean_expired(writer, bytes);
     uint64_t draft_bytes = need.other_bytes > 0 ? look_around(writer) : 0;
     for (enum shortage shortage; result == SEKALI_OK && (shortage = shortage_for(store, need));) {
@@ -311,7 +330,7 @@ sekali_result room_make(struct writer *writer, struct need need)
         if (shortage != SHORTAGE_NOW && (is_hopeless || cleaning.work >= turn_work))
             break;
         if (!is_hopeless) {
-            result = take_turn(writer, need, &cleaning, shortage);
+            result = take_turn(writer, need, &cleaning, shortage, draft_bytes);
             continue;
         }
         draft_bytes = look_around(writer);

@@ -11,6 +11,8 @@
 struct need {
     uint64_t log_bytes;
     uint64_t other_bytes; /* for a value's file, or the control file */
+    bool is_urgent;       /* evict whatever comes first */
+    bool may_exceed;      /* the limit by a little; later writers then evict the excess */
 };
 
 /* Takes the write gate, and finishes what a dead holder left. The caller leaves the gate. */

@@ -48,19 +48,24 @@ void worth_follow_laps(const struct store *store)
     memset(histogram->bytes, 0, sizeof histogram->bytes);
     histogram->lap_start = start;
     histogram->lap_end = log_end(store);
+    histogram->file_bytes = (float)store->control->ledger.value_file_bytes;
+    histogram->met_file_bytes = 0;
 }
 
 void worth_note(const struct store *store, const struct head *head, unsigned level)
 {
-    store->control->worth.bytes[level] += (float)head_footprint(head);
+    struct worth_histogram *histogram = &store->control->worth;
+    histogram->bytes[level] += (float)head_footprint(head);
+    histogram->met_file_bytes += head_has_file(head) ? (float)head->size : 0;
 }
 
 /* What this lap has yet to meet is taken to be like the last lap. */
 struct threshold worth_threshold(const struct store *store, uint64_t store_bytes)
 {
     const struct worth_histogram *histogram = &store->control->worth;
-    float ahead = (float)(histogram->lap_end - log_start(store)) /
-                  (float)(histogram->lap_end - histogram->lap_start);
+    float files_ahead = fmaxf(histogram->file_bytes - histogram->met_file_bytes, 0);
+    float ahead = ((float)(histogram->lap_end - log_start(store)) + files_ahead) /
+                  ((float)(histogram->lap_end - histogram->lap_start) + histogram->file_bytes);
     float room = KEPT_SHARE * (float)store_bytes;
     for (unsigned level = WORTH_LEVELS - 1; level > 0; level--) {
         float bytes = histogram->bytes[level] + ahead * histogram->last_bytes[level];

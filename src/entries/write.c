@@ -10,7 +10,11 @@
 
 #include <errno.h>
 
-enum { PUTS_A_SHRINK = 64 };
+enum {
+    PUTS_A_SHRINK = 64,
+    /* Each change of the log's files starts a put again. */
+    MOST_TRIES = 48,
+};
 
 struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, size_t buffer_count)
 {
@@ -140,14 +144,19 @@ static sekali_result store_entry(struct writer *writer, struct offer *offer)
     return result;
 }
 
+static struct need need_of(const struct offer *offer, uint64_t other_bytes)
+{
+    return (struct need){head_log_bytes(&offer->head), other_bytes, offer->tries > MOST_TRIES / 2,
+                         offer->is_imported};
+}
+
 /* Leaves the gate while it writes. */
 static sekali_result write_file(struct writer *writer, const struct offer *offer)
 {
     const struct head *head = &offer->head;
     if (!store_is_in_place(writer->store))
         return STORE_MOVED;
-    sekali_result result =
-        room_make(writer, (struct need){head_log_bytes(head), value_file_bytes(head->size)});
+    sekali_result result = room_make(writer, need_of(offer, value_file_bytes(head->size)));
     if (result != SEKALI_OK)
         return result;
     if (!draft_start(writer, head))
@@ -162,7 +171,7 @@ static sekali_result make_room_and_store(struct writer *writer, struct offer *of
     const struct store *store = writer->store;
     uint64_t wanted = room_wanted_buckets(store);
     uint64_t buckets = index_shape(store).count;
-    struct need need = {head_log_bytes(&offer->head), buckets < wanted ? INDEX_STEP_BYTES : 0};
+    struct need need = need_of(offer, buckets < wanted ? INDEX_STEP_BYTES : 0);
     sekali_result result = room_make(writer, need);
     if (result != SEKALI_OK)
         return result;
@@ -186,7 +195,7 @@ static sekali_result try_to_write(struct writer *writer, struct offer *offer)
     if (is_superseded(store, offer) ||
         (offer->is_imported && entry_is_live(store, head->id.locator, head->version)))
         return SEKALI_SUPERSEDED;
-    sekali_result result = room_lock(writer);
+    sekali_result result = ++offer->tries > MOST_TRIES ? SEKALI_BUSY : room_lock(writer);
     if (result == SEKALI_OK && head_has_file(head) && !draft_find(store, head->version))
         result = write_file(writer, offer);
     if (result == SEKALI_OK)

@@ -13,6 +13,7 @@ struct offer {
     const struct ticket *ticket; /* of the computation that made it; NULL for a put */
     bool is_imported;            /* it has its version and age, and yields to any other write */
     int64_t patience_ns;
+    unsigned tries;
     uint64_t generation; /* of the store that a put's version is from */
 };
 

@@ -75,7 +75,8 @@ struct ledger {
     _Atomic uint64_t start;
     _Atomic uint64_t end;
     uint64_t first_block; /* that is not given up yet */
-    uint64_t open_serial; /* one more than that of the file that takes writes, if one does */
+    _Atomic uint64_t
+        open_serial; /* one more than that of the file that takes writes, if one does */
     uint64_t last_txn;
     uint64_t backed_pages; /* of that file */
     uint64_t used_pages;
@@ -107,6 +108,8 @@ struct ledger {
 struct worth_histogram {
     uint64_t lap_start;
     uint64_t lap_end;
+    float file_bytes; /* that the lap began with */
+    float met_file_bytes;
     float bytes[WORTH_LEVELS];
     float last_bytes[WORTH_LEVELS];
 };

@@ -210,14 +210,13 @@ static bool shut_out_writers(const struct store *store)
  * application has since taken for a file of its own. */
 void environment_close(struct store *store)
 {
-    struct environment *environment = store->environment;
+    /* Taken at once, since another thread may fork at any moment. */
+    struct environment *environment = atomic_exchange(&store->environment, NULL);
     struct stat status;
     if (!environment)
         return;
     bool is_owned =
         fstat(environment->fd, &status) == 0 && file_is(&status, newest_file(store)->data_id);
-    /* First, since another thread may fork at any moment. */
-    store->environment = NULL;
     if (is_owned) {
         if (status.st_nlink == 0 && shut_out_writers(store))
             files_punch(environment->fd, 0, status.st_size);
@@ -232,23 +231,22 @@ void environment_close(struct store *store)
 static sekali_result find_map(struct environment *environment, const struct store *store)
 {
     const struct log_file *file = newest_file(store);
-    struct stat status;
+    MDB_envinfo info;
     MDB_stat tree;
     unsigned char *landmark;
-    if (fstat(environment->fd, &status) != 0 || !file_is(&status, file->data_id))
-        return STORE_MOVED;
+    mdb_env_info(environment->env, &info);
     mdb_env_stat(environment->env, &tree);
-    if ((uint64_t)status.st_size != file->header.size || tree.ms_psize != store->page_size)
+    if (info.me_mapsize != file->header.size || tree.ms_psize != store->page_size)
         return SEKALI_DAMAGED;
     int outcome = begin(environment);
     if (outcome != MDB_SUCCESS)
         return result_of(outcome);
     outcome = seek(environment, KEY_LANDMARK, &landmark);
-    if (outcome == MDB_SUCCESS) {
+    if (outcome == MDB_SUCCESS &&
+        memcmp(landmark, file->data + file->header.landmark_offset, 2 * sizeof(uint64_t)) != 0)
+        outcome = MDB_CORRUPTED;
+    if (outcome == MDB_SUCCESS)
         environment->map = landmark - file->header.landmark_offset;
-        if (memcmp(landmark, file->data + file->header.landmark_offset, 2 * sizeof(uint64_t)) != 0)
-            outcome = MDB_CORRUPTED;
-    }
     mdb_txn_abort(environment->txn);
     return result_of(outcome);
 }
@@ -265,6 +263,7 @@ static sekali_result start(struct store *store)
 {
     const struct log_file *file = newest_file(store);
     char path[PATH_MAX];
+    struct stat status;
     /* LMDB would make a missing file, and lengthen a truncated one. */
     if (!store_is_in_place(store))
         return STORE_MOVED;
@@ -275,18 +274,30 @@ static sekali_result start(struct store *store)
     if (!environment)
         return SEKALI_NO_MEMORY;
     set_busy(environment, true);
-    int status = open_file(environment, store_log_path(store, file->serial, FILE_LOG, path),
-                           file->header.size);
-    sekali_result result =
-        status == MDB_SUCCESS ? find_map(environment, store) : failure_to_open(file, path, status);
-    if (status == MDB_SUCCESS && result != SEKALI_OK)
-        mdb_env_close(environment->env);
+    int outcome = open_file(environment, store_log_path(store, file->serial, FILE_LOG, path),
+                            file->header.size);
     set_busy(environment, false);
-    if (result == SEKALI_OK)
-        store->environment = environment;
-    else
-        free(environment);
+    sekali_result result =
+        outcome == MDB_SUCCESS ? SEKALI_OK : failure_to_open(file, path, outcome);
+    if (result == SEKALI_OK &&
+        (fstat(environment->fd, &status) != 0 || !file_is(&status, file->data_id)))
+        result = STORE_MOVED;
+    struct environment *none = NULL;
+    if (result == SEKALI_OK &&
+        atomic_compare_exchange_strong(&store->environment, &none, environment))
+        return SEKALI_OK;
+    if (outcome == MDB_SUCCESS)
+        mdb_env_close(environment->env);
+    free(environment);
     return result;
+}
+
+void environment_prepare(struct store *store)
+{
+    if (store->environment)
+        return;
+    guard_defer_cancellation();
+    start(store);
 }
 
 sekali_result environment_open(struct store *store, struct environment_state *state,
@@ -297,11 +308,13 @@ sekali_result environment_open(struct store *store, struct environment_state *st
     sekali_result result = store->environment ? SEKALI_OK : start(store);
     if (result != SEKALI_OK)
         return result;
-    set_busy(store->environment, true);
-    read_state(store->environment, state);
-    set_busy(store->environment, false);
-    *map = store->environment->map;
-    return SEKALI_OK;
+    struct environment *environment = store->environment;
+    set_busy(environment, true);
+    result = environment->map ? SEKALI_OK : find_map(environment, store);
+    read_state(environment, state);
+    set_busy(environment, false);
+    *map = environment->map;
+    return result;
 }
 
 sekali_result environment_begin(struct store *store)

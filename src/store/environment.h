@@ -19,6 +19,9 @@ struct environment_state {
 sekali_result environment_create(const struct store *store, const char *path, uint64_t pages,
                                  struct table_header *header, struct environment_state *state);
 
+/* Needs no gate. Opening is slow, so a process tries it before it first takes the gate. */
+void environment_prepare(struct store *store);
+
 /* Opens it unless it is open. `map` is where LMDB has the file's first byte. */
 sekali_result environment_open(struct store *store, struct environment_state *state,
                                unsigned char **map);

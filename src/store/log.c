@@ -85,12 +85,17 @@ static uint64_t table_bytes_for(const struct store *store, uint64_t bytes)
                     store->page_size);
 }
 
+uint64_t log_least_size(const struct store *store, uint64_t bytes)
+{
+    return (pages_for(store, bytes) + NEW_FILE_PAGES) * store->page_size +
+           log_table_bytes(store, store->max_size);
+}
+
 uint64_t log_growth_for(const struct store *store, uint64_t bytes)
 {
     const struct ledger *ledger = &store->control->ledger;
     if (!log_has_open_file(store))
-        return (pages_for(store, bytes) + NEW_FILE_PAGES) * store->page_size +
-               log_table_bytes(store, store->max_size);
+        return log_least_size(store, bytes);
     uint64_t spare =
         minus_or_zero(ledger->backed_pages + waiting_blocks(store), ledger->used_pages);
     return minus_or_zero(pages_for(store, bytes), spare) * store->page_size;
@@ -125,7 +130,8 @@ static sekali_result start_transaction(struct append *append)
     struct environment_state state;
     sekali_result result = environment_open(store, &state, &append->map);
     /* A writer was killed in its commit, which LMDB does not make atomic through a map. */
-    if (result == SEKALI_OK && state.last_txn != ledger->last_txn)
+    if (result == SEKALI_OK &&
+        (state.last_txn != ledger->last_txn || state.used_pages != ledger->used_pages))
         result = SEKALI_DAMAGED;
     if (result != SEKALI_OK)
         return result;
@@ -226,8 +232,10 @@ static sekali_result commit(struct append *append)
     gate_confirm(store);
     sekali_result result = environment_commit(store, &state);
     store_release(&ledger->txn_session, 0);
-    if (result != SEKALI_OK || state.last_txn != ledger->last_txn + 1)
-        return result != SEKALI_OK ? result : SEKALI_DAMAGED;
+    if (result != SEKALI_OK)
+        return result;
+    if (state.last_txn != ledger->last_txn + 1 || state.used_pages > state.page_count)
+        return SEKALI_DAMAGED;
     guard_current->anywhere = true;
     for (unsigned i = 0; i < append->block_count; i++)
         store_release(log_row(open_file(store), append->first_block + i),
@@ -249,7 +257,9 @@ static sekali_result commit(struct append *append)
 sekali_result log_commit(struct append *append)
 {
     sekali_result result = append->failure == SEKALI_OK ? commit(append) : append->failure;
-    if (result != SEKALI_DAMAGED)
+    /* A damaged list of free pages can ask for any amount of memory. */
+    if (result != SEKALI_DAMAGED &&
+        !(result == SEKALI_NO_MEMORY && append->writer->store->environment))
         return result;
     log_close_file(append->writer);
     return STORE_MOVED;
@@ -321,7 +331,7 @@ static sekali_result reserve(struct writer *writer, uint64_t bytes, uint64_t all
         if (missing <= allowance / store->page_size)
             return grow(writer, missing, allowance / store->page_size);
         result = ledger->just_freed_pages || waiting_blocks(store) ? pass_a_transaction(writer)
-                                                                   : SEKALI_NO_ROOM;
+                                                                   : SEKALI_DAMAGED;
     }
     return result;
 }

@@ -92,6 +92,9 @@ struct append {
     unsigned char *blocks[LARGEST_APPEND_BYTES / 4000 + 2];
 };
 
+/* The memory that a new file would take for this many bytes. */
+uint64_t log_least_size(const struct store *store, uint64_t bytes);
+
 /* How much more memory the log would take for this many bytes. */
 uint64_t log_growth_for(const struct store *store, uint64_t bytes);
 

@@ -63,7 +63,7 @@ struct store {
     struct file_id control_file;
     const struct location *location;
     struct session session;
-    struct environment *environment; /* belongs to the holder of the write gate */
+    _Atomic(struct environment *) environment; /* only the holder of the write gate uses it */
     struct store *next_detached;
 };
 _Static_assert(GUARDED_MAPPINGS == 1 + 2 * LOG_FILES, "the guard covers all of them");

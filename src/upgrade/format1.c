@@ -215,6 +215,8 @@ static int open_tree(struct import *import, const struct location *location, uin
 static void remove_old_store(const struct import *import, const struct location *location)
 {
     char path[PATH_MAX];
+    /* First, so that a successor does not read a file that is half gone. */
+    import->control->data_id = 0;
     DIR *directory = opendir(location->path);
     for (const struct dirent *file; directory && (file = readdir(directory));) {
         const char *dot = strchr(file->d_name, '.');

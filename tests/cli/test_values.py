@@ -105,7 +105,9 @@ def test_put_prompts_on_a_terminal(sekali, terminal):
     assert sekali("get", "k=v").stdout == b"typed\n"
 
 
-def test_a_limit_that_comes_too_late_is_pointed_out(sekali):
-    for _ in range(2):
-        assert sekali("put", "a=1", "--max-size", "16M").stderr == b""
+def test_a_limit_that_is_not_applied_is_pointed_out(sekali):
+    for size in "16M", "16M", "32M":
+        assert sekali("put", "a=1", "--max-size", size).stderr == b""
+    assert b"keeps its limit of 32 MiB" in sekali("put", "a=1", "--max-size", "16M").stderr
+    sekali("resize", "16M")
     assert b"keeps its limit of 16 MiB" in sekali("put", "a=1", "--max-size", "64M").stderr

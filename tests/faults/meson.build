@@ -18,6 +18,7 @@ rigged_command = executable(
 
 faults_programs = [sekali_command, rigged_command, libsekali.get_shared_lib()]
 faults_env = test_env + {
+  'FORMAT_1_STORE': meson.current_source_dir() / 'store-1-full.tar.xz',
   'SEKALI_RIGGED': rigged_command.full_path(),
   'SEKALI_LIBRARY': libsekali.get_shared_lib().full_path(),
 }
@@ -38,6 +39,7 @@ foreach suite, sources : {
     'test_disk.c',
     'test_fuzz.c',
     'test_guard.c',
+    'test_import.c',
     'test_limits.c',
     'test_peers.c',
     'test_process.c',

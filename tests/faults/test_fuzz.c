@@ -4,6 +4,7 @@
 #include "support/rig.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -141,6 +142,8 @@ static void fuzz(enum store_file target, bool (*use)(sekali *), uint64_t usual_r
     dice = setting("FAULTS_SEED", 1);
     alarm(HANG_SECONDS + rounds / 10);
     lift_time_limit();
+    /* Under Meson's MALLOC_PERTURB_, a damaged length would have gigabytes filled. */
+    mallopt(M_PERTURB, 0);
     make_original();
     for (round_number = 0; round_number < rounds; round_number++) {
         must(site_copy_store(&original, &site));

@@ -166,7 +166,7 @@ Test(peers, a_crowd_of_writers_beside_busy_loops)
     enum { LOOPS = 2, CROWD = SANITIZED ? 50 : 300 };
     pid_t children[LOOPS + CROWD];
     prepare();
-    /* Under Meson's MALLOC_PERTURB_, each would fill LMDB's megabytes of buffers in the gate. */
+    /* Under Meson's MALLOC_PERTURB_, each would fill LMDB's megabytes of buffers. */
     mallopt(M_PERTURB, 0);
     for (size_t i = 0; i < LOOPS + CROWD; i++)
         children[i] = start_child(i < LOOPS ? keep_a_processor_busy : write_and_delete);

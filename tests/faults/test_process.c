@@ -235,7 +235,7 @@ Test(process, five_hundred_at_once)
     enum { CROWD = SANITIZED ? 150 : 500 };
     pid_t children[CROWD];
     lift_time_limit();
-    /* Under Meson's MALLOC_PERTURB_, each would fill LMDB's megabytes of buffers in the gate. */
+    /* Under Meson's MALLOC_PERTURB_, each would fill LMDB's megabytes of buffers. */
     mallopt(M_PERTURB, 0);
     go_on = cue_new();
     for (size_t i = 0; i < CROWD; i++)

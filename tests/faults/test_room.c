@@ -154,7 +154,8 @@ static void use_with_large_pages(void)
     }
     for (uint64_t number = 0; number < 3000; number++) {
         size_t size = number % 500 == 0 ? least / 2 : number % 20 == 0 ? SIZE_FILE : SIZE_PIECES;
-        must(put(handle, number, 1, size) == SEKALI_OK && get(handle, number) == 1);
+        must_equal(put(handle, number, 1, size), SEKALI_OK);
+        must_equal(get(handle, number), 1);
         must(site_du(&site) <= least);
     }
     must(counter(handle, SEKALI_VALUE_BYTES) > least / 3);

@@ -99,14 +99,17 @@ off_t used_bytes(enum store_file file)
 
 void spoil(struct sample sample, size_t skip)
 {
-    enum { NEEDLE = 32 };
+    enum { NEEDLE = 16 };
     sekali_value value = SEKALI_VALUE_INIT;
     size_t size = (size_t)used_bytes(LOG_FILE);
     int fd = site_open(&site, LOG_FILE);
     char *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     must(data != MAP_FAILED && sample_write(sample, &value));
-    for (char *copy; (copy = memmem(data, size, (char *)value.data + skip, NEEDLE));)
-        *copy ^= 1;
+    /* The first needle may lie across two blocks. */
+    for (size_t at = skip; at < skip + 2 * NEEDLE; at += NEEDLE) {
+        for (char *copy; (copy = memmem(data, size, (char *)value.data + at, NEEDLE));)
+            *copy ^= 1;
+    }
     munmap(data, size);
     close(fd);
     sekali_value_free(&value);

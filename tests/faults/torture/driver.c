@@ -12,6 +12,7 @@
 
 #include <getopt.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -263,6 +264,8 @@ int main(int count, char **arguments)
     if (!settings.disk && !site_mount(&model->site, 2 * LARGEST_LIMIT))
         fputs("torture: no right to mount a tmpfs, so none is filled\n", stderr);
     model->size_bound = SMALLEST_LIMIT;
+    /* Under Meson's MALLOC_PERTURB_, a damaged length would have gigabytes filled. */
+    mallopt(M_PERTURB, 0);
 
     struct crew crew = {.model = model, .dice = settings.seed, .patience_ms = settings.patience_ms};
     crew_start(&crew);
