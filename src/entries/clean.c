@@ -8,6 +8,7 @@
 
 enum {
     BATCH_ENTRIES = 64,
+    GUESSED_ENTRIES = 6,
     BATCH_DIVISOR = 512,
     LEAST_BATCH_BYTES = 16 * 1024,
     MOST_BATCH_BYTES = 128 * 1024,
@@ -74,13 +75,18 @@ static void gather(struct batch *batch)
     const struct store *store = batch->writer->store;
     uint64_t buckets = index_shape(store).count;
     uint64_t position = log_start(store) / POSITION_ALIGNMENT * POSITION_ALIGNMENT;
-    uint64_t end = min_u64(log_end(store), position + span_bytes(store));
+    uint64_t last = log_end(store);
+    uint64_t end = min_u64(last, position + span_bytes(store));
     for (batch->count = 0; position < end && batch->count < BATCH_ENTRIES;) {
         struct entry *entry = &batch->entries[batch->count];
         entry->position = position;
         if (head_read(store, position, &entry->head)) {
             index_prefetch(store->control->buckets, buckets, entry->head.id.locator);
             position += head_log_bytes(&entry->head);
+            /* Neighbours are often alike in size. */
+            uint64_t guess = position + GUESSED_ENTRIES * head_log_bytes(&entry->head);
+            if (guess < last)
+                log_prefetch(store, guess, 2 * CACHE_LINE);
             batch->count++;
         } else {
             position += POSITION_ALIGNMENT;
@@ -88,7 +94,7 @@ static void gather(struct batch *batch)
         }
         position = log_skip_gap(store, position);
     }
-    batch->end = min_u64(position, log_end(store));
+    batch->end = min_u64(position, last);
 }
 
 static bool find_slot(const struct store *store, struct entry *entry)

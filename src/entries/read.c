@@ -23,8 +23,10 @@ static inline bool copy_head(const struct store *store, uint64_t position, size_
     const unsigned char *bytes = log_locate(store, position, &size);
     if (!bytes)
         return false;
-    for (size_t at = CACHE_LINE; at < prefetch_bytes && at < size; at += CACHE_LINE)
-        __builtin_prefetch(bytes + at);
+    for (size_t at = CACHE_LINE; at < prefetch_bytes; at += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)bytes + at));
+    if (size < prefetch_bytes)
+        log_prefetch(store, position + size, prefetch_bytes - size);
     if (size >= sizeof *head)
         memcpy(head, bytes, sizeof *head);
     else if (!log_read(store, position, head, sizeof *head))
@@ -173,11 +175,7 @@ static size_t list_slots(const struct store *store, uint64_t *bucket, struct lis
          *bucket < end && count + BUCKET_SLOTS <= room; ++*bucket) {
         struct slot slots[BUCKET_SLOTS];
         for (unsigned i = index_list_bucket(store, *bucket, buckets, slots); i-- > 0;) {
-            size_t size;
-            const unsigned char *bytes =
-                log_locate(store, slot_position(store, slots[i].word), &size);
-            __builtin_prefetch(bytes);
-            __builtin_prefetch((const void *)((uintptr_t)bytes + CACHE_LINE));
+            log_prefetch(store, slot_position(store, slots[i].word), 2 * CACHE_LINE);
             entries[count++].entry.slot = slots[i];
         }
     }

@@ -1,6 +1,7 @@
 #include "store/environment.h"
 
 #include "system/host.h"
+#include "system/numbers.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -94,6 +95,14 @@ static void read_state(const struct environment *environment, struct environment
         info.me_last_pgno + 1};
 }
 
+/* The same order as LMDB's default, without a call to memcmp(). */
+static int compare_keys(const MDB_val *left, const MDB_val *right)
+{
+    uint64_t a = be64toh(read_u64(left->mv_data));
+    uint64_t b = be64toh(read_u64(right->mv_data));
+    return (a > b) - (a < b);
+}
+
 static int begin(struct environment *environment)
 {
     MDB_dbi tree;
@@ -101,6 +110,7 @@ static int begin(struct environment *environment)
     int status = mdb_txn_begin(environment->env, NULL, 0, &environment->txn);
     if (status == MDB_SUCCESS) {
         mdb_dbi_open(environment->txn, NULL, 0, &tree);
+        mdb_set_compare(environment->txn, tree, compare_keys);
         status = mdb_cursor_open(environment->txn, tree, &environment->cursor);
         if (status != MDB_SUCCESS)
             mdb_txn_abort(environment->txn);
@@ -120,12 +130,13 @@ static int put(struct environment *environment, uint64_t key, size_t size, unsig
     return status;
 }
 
-static int seek(struct environment *environment, uint64_t key, unsigned char **bytes)
+static int seek(struct environment *environment, uint64_t key, MDB_cursor_op how,
+                unsigned char **bytes)
 {
     uint64_t ordered = htobe64(key);
     MDB_val name = {sizeof ordered, &ordered};
     MDB_val data = {0};
-    int status = mdb_cursor_get(environment->cursor, &name, &data, MDB_SET);
+    int status = mdb_cursor_get(environment->cursor, &name, &data, how);
     *bytes = data.mv_data;
     return status;
 }
@@ -241,7 +252,7 @@ static sekali_result find_map(struct environment *environment, const struct stor
     int outcome = begin(environment);
     if (outcome != MDB_SUCCESS)
         return result_of(outcome);
-    outcome = seek(environment, KEY_LANDMARK, &landmark);
+    outcome = seek(environment, KEY_LANDMARK, MDB_SET, &landmark);
     if (outcome == MDB_SUCCESS &&
         memcmp(landmark, file->data + file->header.landmark_offset, 2 * sizeof(uint64_t)) != 0)
         outcome = MDB_CORRUPTED;
@@ -337,9 +348,12 @@ void environment_abort(struct store *store)
     set_busy(store->environment, false);
 }
 
-sekali_result environment_seek(struct store *store, uint64_t block, unsigned char **bytes)
+sekali_result environment_seek(struct store *store, uint64_t block, enum hint hint,
+                               unsigned char **bytes)
 {
-    return result_of(seek(store->environment, KEY_FIRST_BLOCK + block, bytes));
+    static const MDB_cursor_op ways[] = {
+        [HINT_NONE] = MDB_SET, [HINT_LAST] = MDB_LAST, [HINT_AFTER_DELETED] = MDB_NEXT};
+    return result_of(seek(store->environment, KEY_FIRST_BLOCK + block, ways[hint], bytes));
 }
 
 sekali_result environment_delete(struct store *store)

@@ -33,8 +33,12 @@ sekali_result environment_begin(struct store *store);
 sekali_result environment_commit(struct store *store, struct environment_state *state);
 void environment_abort(struct store *store);
 
+/* Where a block is expected. With a hint, the caller must check that it got that block. */
+enum hint { HINT_NONE, HINT_LAST, HINT_AFTER_DELETED };
+
 /* Moves the cursor to a block, and gives its bytes without reading them. */
-sekali_result environment_seek(struct store *store, uint64_t block, unsigned char **bytes);
+sekali_result environment_seek(struct store *store, uint64_t block, enum hint hint,
+                               unsigned char **bytes);
 
 /* Deletes the block at the cursor. */
 sekali_result environment_delete(struct store *store);

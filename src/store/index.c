@@ -58,21 +58,26 @@ struct vacancy {
     unsigned live_count;
 };
 
+/* Without branches, which would be guessed wrong half of the time. */
 static struct vacancy vacancy_in(const struct store *store, struct bucket *bucket,
                                  bool takes_reserved)
 {
-    struct vacancy vacancy = {0};
+    uint64_t words[BUCKET_SLOTS];
+    uint64_t best = 0;
+    unsigned live_count = 0;
+    uint64_t now = load_relaxed(&store->control->ledger.stored);
     for (unsigned i = 0; i < BUCKET_SLOTS; i++) {
-        uint64_t word = bucket->slots[i];
-        uint64_t age = word ? ghost_age(store, word) + 1 : UINT64_MAX;
-        vacancy.live_count += slot_is_live(word);
-        if (!slot_is_live(word) && age > vacancy.age &&
-            (takes_reserved || slot_ghost(word) != GHOST_RESERVED)) {
-            vacancy.slot = (struct slot){&bucket->slots[i], word};
-            vacancy.age = age;
-        }
+        uint64_t word = words[i] = bucket->slots[i];
+        uint64_t age = ((now - (word >> TIME_SHIFT)) & TIME_MASK) + 1;
+        uint64_t rank = (age | (-(uint64_t)(word == 0) & (4 * TIME_MASK + 3))) * BUCKET_SLOTS + i;
+        bool is_reserved = (word >> GHOST_SHIFT & 7) == GHOST_RESERVED;
+        bool is_free = !(slot_is_live(word) | (is_reserved > takes_reserved));
+        best = max_u64(best, rank & -(uint64_t)is_free);
+        live_count += slot_is_live(word);
     }
-    return vacancy;
+    struct slot slot = {best ? &bucket->slots[best % BUCKET_SLOTS] : NULL,
+                        words[best % BUCKET_SLOTS]};
+    return (struct vacancy){slot, best / BUCKET_SLOTS, live_count};
 }
 
 static uint64_t fingerprint_for(uint64_t locator, unsigned choice)
@@ -83,9 +88,9 @@ static uint64_t fingerprint_for(uint64_t locator, unsigned choice)
 /* The bucket with fewer live slots, which keeps all of them far from full. */
 static unsigned better_choice(const struct vacancy vacancies[2])
 {
-    if (vacancies[0].live_count != vacancies[1].live_count)
-        return vacancies[1].live_count < vacancies[0].live_count;
-    return vacancies[1].age > vacancies[0].age;
+    return (vacancies[1].live_count < vacancies[0].live_count) |
+           ((vacancies[1].live_count == vacancies[0].live_count) &
+            (vacancies[1].age > vacancies[0].age));
 }
 
 sekali_cause index_miss_cause(const struct store *store, uint64_t locator, bool remember)

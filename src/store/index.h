@@ -8,6 +8,10 @@
 
 #include "store/gate.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum ghost {
     GHOST_NONE,
     GHOST_EVICTED,
@@ -79,7 +83,7 @@ static inline bool index_has_changed(const struct store *store, const struct ind
 static inline uint64_t index_home(uint32_t hash, uint64_t count)
 {
     uint64_t mask = UINT64_MAX >> __builtin_clzll(count);
-    return (hash & mask) < count ? hash & mask : hash & mask >> 1;
+    return hash & mask >> ((hash & mask) >= count);
 }
 
 static inline uint32_t index_hash(uint64_t locator, unsigned choice)
@@ -100,21 +104,37 @@ struct probe {
     unsigned matches; /* a bit for each of KEY_SLOTS */
 };
 
+/* With no early exit, since the processor cannot guess where that would come. */
+static inline unsigned bucket_matches(const struct bucket *bucket, uint32_t fingerprint)
+{
+    unsigned matches = 0;
+#if defined(__SSE2__) && !defined(__SANITIZE_THREAD__)
+    const float *words = (const float *)bucket;
+    atomic_signal_fence(memory_order_seq_cst);
+    for (unsigned i = 0; i < BUCKET_SLOTS; i += 4) {
+        __m128 highs = _mm_shuffle_ps(_mm_load_ps(words + 2 * i), _mm_load_ps(words + 2 * i + 4),
+                                      _MM_SHUFFLE(3, 1, 3, 1));
+        __m128i found = _mm_srli_epi32(_mm_castps_si128(highs), FINGERPRINT_SHIFT - 32);
+        __m128i equal = _mm_cmpeq_epi32(found, _mm_set1_epi32((int)fingerprint));
+        matches |= (unsigned)_mm_movemask_ps(_mm_castsi128_ps(equal)) << i;
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+#else
+    for (unsigned i = 0; i < BUCKET_SLOTS; i++)
+        matches |= (unsigned)(bucket->slots[i] >> FINGERPRINT_SHIFT == fingerprint) << i;
+#endif
+    return matches;
+}
+
 static inline struct probe index_probe(const struct store *store, uint64_t locator, uint64_t count)
 {
-    struct probe probe = {.locator = locator};
-    /* With no early exit, since the processor cannot guess where that would come. */
-#pragma GCC unroll 2
-    for (unsigned choice = 0; choice < 2; choice++) {
-        uint32_t hash = index_hash(locator, choice);
-        struct bucket *bucket = &store->control->buckets[index_home(hash, count)];
-        probe.buckets[choice] = bucket;
-#pragma GCC unroll 8
-        for (unsigned i = 0; i < BUCKET_SLOTS; i++)
-            probe.matches |= (unsigned)(bucket->slots[i] >> FINGERPRINT_SHIFT == hash >> HOME_BITS)
-                             << (choice * BUCKET_SLOTS + i);
-    }
-    return probe;
+    struct bucket *first = &store->control->buckets[index_home(index_hash(locator, 0), count)];
+    struct bucket *second = &store->control->buckets[index_home(index_hash(locator, 1), count)];
+    return (struct probe){{first, second},
+                          locator,
+                          bucket_matches(first, index_hash(locator, 0) >> HOME_BITS) |
+                              bucket_matches(second, index_hash(locator, 1) >> HOME_BITS)
+                                  << BUCKET_SLOTS};
 }
 
 static inline bool index_next(struct probe *probe, struct slot *slot)
@@ -123,7 +143,8 @@ static inline bool index_next(struct probe *probe, struct slot *slot)
         unsigned number = (unsigned)__builtin_ctz(probe->matches);
         unsigned choice = number / BUCKET_SLOTS;
         probe->matches &= probe->matches - 1;
-        slot->place = &probe->buckets[choice]->slots[number % BUCKET_SLOTS];
+        struct bucket *bucket = choice ? probe->buckets[1] : probe->buckets[0];
+        slot->place = &bucket->slots[number % BUCKET_SLOTS];
         slot->word = *slot->place;
         if (slot->word &&
             slot->word >> FINGERPRINT_SHIFT == index_hash(probe->locator, choice) >> HOME_BITS)

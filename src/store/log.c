@@ -17,18 +17,6 @@ enum {
     MOST_DELETED_BLOCKS = 128,
 };
 
-bool log_read(const struct store *store, uint64_t position, void *buffer, size_t size)
-{
-    for (size_t done = 0, piece; done < size; done += piece) {
-        const unsigned char *bytes = log_locate(store, position + done, &piece);
-        if (!bytes)
-            return false;
-        piece = min_u64(piece, size - done);
-        copy_piece((char *)buffer + done, bytes, piece);
-    }
-    return true;
-}
-
 uint64_t log_skip_gap(const struct store *store, uint64_t position)
 {
     for (unsigned i = 0; i < store->file_count; i++) {
@@ -111,11 +99,12 @@ static bool succeeds(struct append *append, sekali_result result)
     return result == SEKALI_OK;
 }
 
-static bool seek_checked(struct append *append, uint64_t block, unsigned char **bytes)
+static bool seek_checked(struct append *append, uint64_t block, enum hint hint,
+                         unsigned char **bytes)
 {
     struct store *store = append->writer->store;
     uint64_t row = *log_row(open_file(store), block);
-    if (!succeeds(append, environment_seek(store, block, bytes)))
+    if (!succeeds(append, environment_seek(store, block, hint, bytes)))
         return false;
     bool is_sound =
         (uint64_t)(*bytes - append->map) == row >> ROW_CHECK_BITS && row_for(append, *bytes) == row;
@@ -158,8 +147,9 @@ static void begin(struct append *append, struct writer *writer)
     append->failure = start_transaction(append);
     uint64_t block = first_undeleted(store);
     append->deleted_end = block + min_u64(waiting_blocks(store), MOST_DELETED_BLOCKS);
-    while (append->failure == SEKALI_OK && block < append->deleted_end &&
-           seek_checked(append, block++, &bytes))
+    for (enum hint hint = HINT_NONE; append->failure == SEKALI_OK && block < append->deleted_end &&
+                                     seek_checked(append, block++, hint, &bytes);
+         hint = HINT_AFTER_DELETED)
         succeeds(append, environment_delete(store));
 }
 
@@ -170,7 +160,7 @@ static void open_block(struct append *append)
     size_t filled = append->position % store->block_bytes;
     unsigned char *old = NULL;
     unsigned char *fresh;
-    if ((filled && !seek_checked(append, block, &old)) ||
+    if ((filled && !seek_checked(append, block, HINT_LAST, &old)) ||
         !succeeds(append, environment_put(store, block, filled, &fresh)))
         return;
     uint64_t last_offset = open_file(store)->header.size - store->block_bytes;

@@ -43,7 +43,31 @@ static inline const unsigned char *log_locate(const struct store *store, uint64_
     return NULL;
 }
 
-bool log_read(const struct store *store, uint64_t position, void *buffer, size_t size);
+static inline bool log_read(const struct store *store, uint64_t position, void *buffer, size_t size)
+{
+    for (size_t done = 0, piece; done < size; done += piece) {
+        const unsigned char *bytes = log_locate(store, position + done, &piece);
+        if (!bytes)
+            return false;
+        piece = min_u64(piece, size - done);
+        copy_piece((char *)buffer + done, bytes, piece);
+    }
+    return true;
+}
+
+/* Starts fetching these bytes, as far as they lie in two blocks. */
+static inline void log_prefetch(const struct store *store, uint64_t position, size_t size)
+{
+    size_t piece = 0;
+    for (int block = 0; block < 2 && size > 0; block++, position += piece, size -= piece) {
+        const unsigned char *bytes = log_locate(store, position, &piece);
+        if (!bytes)
+            return;
+        piece = min_u64(piece, size);
+        for (size_t at = 0; at < piece; at += CACHE_LINE)
+            __builtin_prefetch(bytes + at);
+    }
+}
 
 uint64_t log_end(const struct store *store);
 
