@@ -95,6 +95,14 @@ static void delete_key(size_t i)
     must_equal(get(cache, numbers[i]), 0);
 }
 
+static bool is_used(const struct bucket *bucket)
+{
+    uint64_t bits = 0;
+    for (size_t i = 0; i < BUCKET_SLOTS; i++)
+        bits |= bucket->slots[i];
+    return bits != 0;
+}
+
 /* The copies of the even buckets' keys set the pace. Each odd one's key is deleted a few more
  * instructions after that than the last was, so that some delete comes at each point of a copy. */
 static void race_a_change_of_size(enum work kind)
@@ -110,11 +118,11 @@ static void race_a_change_of_size(enum work kind)
         must(step(writer));
     int early = 0;
     for (size_t i = 1; i < STEP_BUCKETS; i += 2) {
-        while (!copies[i - 1].slots[0])
+        while (!is_used(&copies[i - 1]))
             must(step(writer));
-        for (size_t steps = i / 2 * STRIDE; steps > 0 && !copies[i].slots[0]; steps--)
+        for (size_t steps = i / 2 * STRIDE; steps > 0 && !is_used(&copies[i]); steps--)
             must(step(writer));
-        early += !copies[i].slots[0];
+        early += !is_used(&copies[i]);
         delete_key(i);
     }
     must(early > 10 && early < STEP_BUCKETS / 2);
