@@ -14,6 +14,7 @@ enum {
     UNTOUCHED_SECONDS = 1000000000,
     /* Freeing more memory than this takes too long to do inside the gate. */
     SLOW_TO_FREE_BYTES = 1 << 20,
+    SLICE_BYTES = 32 * CHECKSUM_BLOCK_BYTES,
 };
 #define SESSION_ABANDONED UINT64_MAX
 
@@ -29,17 +30,20 @@ uint64_t value_file_bytes(uint64_t size)
     return round_up(size, (uint64_t)sysconf(_SC_PAGESIZE));
 }
 
-static sekali_result copy_from(int fd, uint64_t size, sekali_value *out)
+/* In slices, so that each is summed while it is still in the processor's cache. */
+static sekali_result copy_from(int fd, const struct head *head, sekali_value *out)
 {
-    if (!value_reserve(out, size))
+    uint64_t sum = 0;
+    if (!value_reserve(out, head->size))
         return SEKALI_NO_MEMORY;
-    for (uint64_t done = 0; done < size;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, (char *)out->data + done, size - done));
-        if (got <= 0)
+    for (uint64_t done = 0, size; done < head->size; done += size) {
+        char *slice = (char *)out->data + done;
+        size = min_u64(head->size - done, SLICE_BYTES);
+        if (TEMP_FAILURE_RETRY(read(fd, slice, size)) != (ssize_t)size)
             return SEKALI_MISS;
-        done += (uint64_t)got;
+        sum = checksum_extend(sum, slice, size);
     }
-    return SEKALI_OK;
+    return sum == head->value_sum ? SEKALI_OK : SEKALI_MISS;
 }
 
 static sekali_result map_from(int fd, uint64_t size, sekali_value *out)
@@ -58,8 +62,7 @@ static bool is_untouched(int fd, const struct head *head)
            status.st_mtim.tv_sec == UNTOUCHED_SECONDS;
 }
 
-/* Nothing maps the file for writing, so one that is as it was published needs no second pass,
- * unless it has come from a disk. A file that was touched is never mapped, since it may be cut. */
+/* A mapping is not summed, so only a file that is as it was published is mapped. */
 sekali_result value_file_read(const struct store *store, const struct head *head, bool maps,
                               sekali_value *out)
 {
@@ -69,11 +72,8 @@ sekali_result value_file_read(const struct store *store, const struct head *head
                   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT || errno == ELOOP ? SEKALI_MISS : result_of_errno(errno);
-    maps = maps && is_untouched(fd, head);
-    sekali_result result = maps ? map_from(fd, head->size, out) : copy_from(fd, head->size, out);
-    if (result == SEKALI_OK && !maps && (store->on_disk || !is_untouched(fd, head)) &&
-        checksum_of(out->data, head->size) != head->value_sum)
-        result = SEKALI_MISS;
+    sekali_result result =
+        maps && is_untouched(fd, head) ? map_from(fd, head->size, out) : copy_from(fd, head, out);
     close(fd);
     return result;
 }
