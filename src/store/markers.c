@@ -88,7 +88,8 @@ static _Atomic uint32_t *futex_of(struct marker *marker)
 static bool land(const struct store *store, const struct ticket *ticket, enum landing landing)
 {
     struct marker *marker = marker_at(store, ticket->position);
-    uint64_t landed = (ticket->state & ~(uint64_t)(SERIAL_STEP - 1)) | landing;
+    /* Without its session, no flipped bit can make it pending again. */
+    uint64_t landed = ((uint32_t)ticket->state & ~(uint32_t)(SERIAL_STEP - 1)) | landing;
     while (is_taken(store, ticket)) {
         uint64_t state = ticket->state | (marker->state & STATE_SLEEPERS);
         if (!atomic_compare_exchange_strong(&marker->state, &state, landed))
@@ -252,7 +253,7 @@ void markers_settle_spaces(const struct store *store, unsigned first, unsigned e
 
 static bool is_same_use(const struct store *store, const struct ticket *ticket, uint64_t state)
 {
-    return ticket->generation == store->generation && (state ^ ticket->state) < SERIAL_STEP;
+    return ticket->generation == store->generation && (uint32_t)(state ^ ticket->state) < SERIAL_STEP;
 }
 
 enum landing marker_wait(const struct store *store, const struct ticket *ticket, int64_t timeout_ns)
