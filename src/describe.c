@@ -36,7 +36,7 @@ const char *sekali_describe(sekali_result result)
     case SEKALI_NO_ROOM:
         return "the store's filesystem is full";
     case SEKALI_BUSY:
-        return "another process has held the store's write lock for too long";
+        return "other writers have held the store's write lock, or its room, for too long";
     case SEKALI_TOO_LARGE:
         return "the value is over half the store's size limit";
     case SEKALI_INPUT_UNREADABLE:

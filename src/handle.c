@@ -234,10 +234,12 @@ static void check(sekali *cache)
 {
     refresh(cache, NULL, false);
     if (cache->current && !atomic_exchange(&cache->is_checking, true)) {
-        if (cache->has_import)
-            run_import(cache);
-        if (cache->generation != cache->told_generation)
+        /* Only on coming to a store, so that no later hit is held up. */
+        if (cache->generation != cache->told_generation) {
+            if (cache->has_import)
+                run_import(cache);
             tell_notices(cache);
+        }
         cache->is_checking = false;
     }
 }

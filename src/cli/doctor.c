@@ -93,6 +93,8 @@ static int doctor_main(int argc, char **argv)
     else if (result == SEKALI_OK && !exam.count)
         result = print_all_clear(cache, given.name_space);
     json_decref(exam.findings);
+    if (result == SEKALI_OK)
+        warn_of_trouble(cache);
     int status = conclude(cache, "examine the store", result);
     return exam.count ? EXIT_FAILURE : status;
 }

@@ -14,7 +14,8 @@ struct cleaning {
     uint64_t store_bytes; /* of entries, once there is room */
     bool is_for_large;    /* room is needed for a large share of the store */
 
-    uint64_t work; /* about the bytes that could have been copied in the time */
+    uint64_t work;     /* about the bytes that could have been copied in the time */
+    bool has_searched; /* for expired entries, as far as that paid */
     uint64_t evicted_entries;
     uint64_t evicted_bytes;
     uint64_t spared_version;

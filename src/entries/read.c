@@ -112,6 +112,7 @@ static sekali_result take(const struct store *store, struct query *query)
         slot_note_hit(query->entry.slot);
         return result;
     }
+    value_clear(query->out);
     query->found = result == SEKALI_MISS ? FOUND_CORRUPT : FOUND_NOTHING;
     query->has_head = true;
     return result == SEKALI_MISS ? SEKALI_OK : result;

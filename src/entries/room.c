@@ -24,6 +24,13 @@ enum {
     DEAD_DIVISOR = 8,
     LARGE_DIVISOR = 8,
     EXCESS_DIVISOR = 8,
+    DRAFTS_DIVISOR = 8,
+    CROWD = 8,
+
+    /* Before it evicts, a writer looks for expired entries for as long as a search finds this many.
+     */
+    SEARCH_BYTES = 16384,
+    SEARCH_FINDS = 3,
 
     /* Of cleaning, in one put: unasked, before others get a turn, and before worth is ignored. */
     TURN_WORK = 128 << 10,
@@ -155,7 +162,8 @@ static void count_or_remove(void *context, const struct file_name *name)
 void room_recount(struct writer *writer)
 {
     struct ledger *ledger = &writer->store->control->ledger;
-    struct count count = {writer->store, drafts_reap(writer)};
+    drafts_reap(writer, true);
+    struct count count = {writer->store, drafts_bytes(writer->store)};
     ledger->is_changing_files = true;
     if (!files_list(writer->store->location, count_or_remove, &count))
         return;
@@ -164,17 +172,21 @@ void room_recount(struct writer *writer)
     ledger->is_changing_files = false;
 }
 
-/* Returns the memory of the drafts. */
-static uint64_t look_around(struct writer *writer)
+static void measure_filesystem(const struct store *store)
+{
+    store->control->ledger.filesystem_limit =
+        location_largest_size(store->location, room_used(store));
+}
+
+static void look_around(struct writer *writer)
 {
     const struct store *store = writer->store;
     struct ledger *ledger = &store->control->ledger;
-    uint64_t draft_bytes = drafts_reap(writer);
-    ledger->filesystem_limit = room_used(store) + location_room(store->location);
+    drafts_reap(writer, true);
+    measure_filesystem(store);
     ledger->checked_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
     if (room_used_with_reserve(store) <= store->max_size)
         ledger->old_limit = 0;
-    return draft_bytes;
 }
 
 sekali_result room_lock(struct writer *writer)
@@ -289,23 +301,48 @@ static enum keep keep_for(const struct store *store, enum shortage shortage, boo
                : KEEP_WORTHY;
 }
 
+/* Returns whether the search for expired entries is worth going on with. */
+static bool finds_expired(struct writer *writer, struct cleaning *cleaning)
+{
+    const struct ledger *ledger = &writer->store->control->ledger;
+    int64_t before = ledger->entries;
+    cleaning->has_searched =
+        clean_expired(writer, SEARCH_BYTES) != SEKALI_OK || before - ledger->entries < SEARCH_FINDS;
+    cleaning->work += cleaning->has_searched ? 0 : SEARCH_BYTES;
+    return !cleaning->has_searched;
+}
+
 static sekali_result take_turn(struct writer *writer, struct need need, struct cleaning *cleaning,
-                               enum shortage shortage, uint64_t draft_bytes)
+                               enum shortage shortage)
 {
     const struct store *store = writer->store;
     uint64_t bytes = need.log_bytes + need.other_bytes;
     uint64_t turns = cleaning->work / GIVE_WAY_WORK;
+    sekali_result result = SEKALI_OK;
     close_file_if_in_the_way(writer, need);
     cleaning->keep = keep_for(store, shortage,
                               need.is_urgent || cleaning->work > MOST_WORK + WORK_A_BYTE * bytes);
     cleaning->is_for_large = bytes > store->max_size / LARGE_DIVISOR;
-    sekali_result result =
-        room_clean(writer, cleaning, minus_or_zero(soft_limit(store), bytes + draft_bytes));
+    if (cleaning->keep != KEEP_WORTHY || cleaning->has_searched || !finds_expired(writer, cleaning))
+        result = room_clean(writer, cleaning, minus_or_zero(soft_limit(store), bytes));
     if (result != SEKALI_OK ||
         (cleaning->work / GIVE_WAY_WORK == turns && writer->unlinked_fd <= 0))
         return result;
     gate_give_way(writer);
     return room_lock(writer);
+}
+
+/* Nothing more can be evicted, or it would not be enough. */
+static sekali_result make_do(struct writer *writer, struct need need)
+{
+    const struct store *store = writer->store;
+    look_around(writer);
+    errno = ENOSPC;
+    if (!could_fit(store, need, 0))
+        return shortage_for(store, need) == SHORTAGE_NOW ? SEKALI_NO_ROOM : SEKALI_OK;
+    if (!could_fit(store, need, drafts_bytes(store)))
+        return let_others_finish(writer);
+    return log_length(store) == 0 ? start_afresh(writer, need) : SEKALI_OK;
 }
 
 static bool fits_with_excess(const struct store *store, struct need need)
@@ -323,24 +360,40 @@ sekali_result room_make(struct writer *writer, struct need need)
     if (need.may_exceed && fits_with_excess(store, need))
         return SEKALI_OK;
     sekali_result result = is_small(store) ? SEKALI_OK : clean_expired(writer, bytes);
-    uint64_t draft_bytes = need.other_bytes > 0 ? look_around(writer) : 0;
+    if (need.other_bytes > 0)
+        measure_filesystem(store);
     for (enum shortage shortage; result == SEKALI_OK && (shortage = shortage_for(store, need));) {
-        bool is_hopeless = log_length(store) == 0 || !could_fit(store, need, draft_bytes);
-        uint64_t turn_work = TURN_WORK + WORK_A_BYTE * need.log_bytes;
-        if (shortage != SHORTAGE_NOW && (is_hopeless || cleaning.work >= turn_work))
+        uint64_t drafts = shortage == SHORTAGE_NOW ? drafts_bytes(store) : 0;
+        bool is_hopeless = log_length(store) == 0 || !could_fit(store, need, drafts);
+        if (shortage != SHORTAGE_NOW &&
+            (is_hopeless || cleaning.work >= TURN_WORK + WORK_A_BYTE * need.log_bytes))
             break;
-        if (!is_hopeless) {
-            result = take_turn(writer, need, &cleaning, shortage, draft_bytes);
-            continue;
-        }
-        draft_bytes = look_around(writer);
-        errno = ENOSPC;
-        if (!could_fit(store, need, 0))
-            result = shortage_for(store, need) == SHORTAGE_NOW ? SEKALI_NO_ROOM : SEKALI_OK;
-        else if (!could_fit(store, need, draft_bytes))
-            result = let_others_finish(writer);
-        else if (log_length(store) == 0)
-            result = start_afresh(writer, need);
+        /* A crowd of large writers must not push out everything for values that are not there yet.
+         */
+        bool is_crowded = need.other_bytes > LARGEST_IN_LOG && drafts > CROWD * need.other_bytes &&
+                          drafts > store->max_size / DRAFTS_DIVISOR;
+        if (is_hopeless)
+            result = make_do(writer, need);
+        else
+            result = is_crowded ? let_others_finish(writer)
+                                : take_turn(writer, need, &cleaning, shortage);
     }
     return result;
+}
+
+bool room_yield(struct writer *writer, struct need need)
+{
+    const struct store *store = writer->store;
+    struct ledger *ledger = &store->control->ledger;
+    uint64_t limit = ledger->filesystem_limit;
+    ledger->filesystem_limit =
+        minus_or_zero(room_used(store), 2 * log_least_size(store, need.log_bytes));
+    if (!could_fit(store, need, drafts_bytes(store))) {
+        ledger->filesystem_limit = limit;
+        ledger->checked_ms = 0;
+        return false;
+    }
+    ledger->checked_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
+    log_close_file(writer);
+    return true;
 }

@@ -22,6 +22,10 @@ sekali_result room_lock(struct writer *writer);
 
 sekali_result room_make(struct writer *writer, struct need need);
 
+/* After another program has taken room that was there at the last look: lowers the limit and closes
+ * the log's file, so that the next try frees memory. False if the store is too small for that. */
+bool room_yield(struct writer *writer, struct need need);
+
 /* One batch of cleaning towards a size. */
 sekali_result room_clean(struct writer *writer, struct cleaning *cleaning, uint64_t size);
 

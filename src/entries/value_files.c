@@ -62,7 +62,7 @@ static bool is_untouched(int fd, const struct head *head)
            status.st_mtim.tv_sec == UNTOUCHED_SECONDS;
 }
 
-/* A mapping is not summed, so only a file that is as it was published is mapped. */
+/* Only a file that is as it was published is mapped. In RAM that spares it the checksum. */
 sekali_result value_file_read(const struct store *store, const struct head *head, bool maps,
                               sekali_value *out)
 {
@@ -75,6 +75,9 @@ sekali_result value_file_read(const struct store *store, const struct head *head
     sekali_result result =
         maps && is_untouched(fd, head) ? map_from(fd, head->size, out) : copy_from(fd, head, out);
     close(fd);
+    if (result == SEKALI_OK && out->resize == value_resize_mapping && store->on_disk &&
+        checksum_of(out->data, head->size) != head->value_sum)
+        result = SEKALI_MISS;
     return result;
 }
 
@@ -193,8 +196,9 @@ bool draft_start(struct writer *writer, const struct head *head)
     struct draft *draft = draft_of(store, head->version);
     if (draft)
         remove_draft(writer, draft);
-    else
+    else if (head->version < FIRST_VERSION)
         value_file_remove(writer, head);
+    drafts_reap(writer, false);
     for (draft = store->control->drafts; draft < store->control->drafts + DRAFTS; draft++) {
         if (draft->session)
             continue;
@@ -209,17 +213,24 @@ bool draft_start(struct writer *writer, const struct head *head)
     return false;
 }
 
-uint64_t drafts_reap(struct writer *writer)
+uint64_t drafts_bytes(const struct store *store)
 {
-    const struct store *store = writer->store;
     uint64_t bytes = 0;
-    for (struct draft *draft = store->control->drafts; draft < store->control->drafts + DRAFTS;
-         draft++) {
-        uint64_t session = draft->session;
-        if (session <= UINT32_MAX && session_is_alive(store, (uint32_t)session))
-            bytes += value_file_bytes(draft->size);
-        else if (session)
-            remove_draft(writer, draft);
+    for (size_t row = 0; row < DRAFTS; row++) {
+        const struct draft *draft = &store->control->drafts[row];
+        bytes += draft->session ? value_file_bytes(draft->size) : 0;
     }
     return bytes;
+}
+
+void drafts_reap(struct writer *writer, bool probes)
+{
+    const struct store *store = writer->store;
+    for (size_t row = 0; row < DRAFTS; row++) {
+        struct draft *draft = &store->control->drafts[row];
+        uint64_t session = draft->session;
+        if (session > UINT32_MAX ||
+            (session && probes && !session_is_alive(store, (uint32_t)session)))
+            remove_draft(writer, draft);
+    }
 }

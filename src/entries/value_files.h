@@ -34,7 +34,9 @@ struct draft *draft_find(const struct store *store, uint64_t version);
 
 bool draft_exists(const struct store *store, uint64_t version);
 
-/* Removes the drafts of writers that died or gave up, and returns the memory of the others. */
-uint64_t drafts_reap(struct writer *writer);
+uint64_t drafts_bytes(const struct store *store);
+
+/* Removes the drafts of writers that gave up, and if it `probes`, of those that died. */
+void drafts_reap(struct writer *writer, bool probes);
 
 #endif

@@ -14,6 +14,7 @@ enum {
     PUTS_A_SHRINK = 64,
     /* Each change of the log's files starts a put again. */
     MOST_TRIES = 48,
+    MOST_YIELDS = 2,
 };
 
 struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, size_t buffer_count)
@@ -154,14 +155,16 @@ static struct need need_of(const struct offer *offer, uint64_t other_bytes)
 static sekali_result write_file(struct writer *writer, const struct offer *offer)
 {
     const struct head *head = &offer->head;
-    if (!store_is_in_place(writer->store))
-        return STORE_MOVED;
     sekali_result result = room_make(writer, need_of(offer, value_file_bytes(head->size)));
     if (result != SEKALI_OK)
         return result;
     if (!draft_start(writer, head))
         return SEKALI_BUSY;
     gate_leave(writer);
+    if (!store_is_in_place(writer->store)) {
+        draft_abandon(writer->store, head);
+        return STORE_MOVED;
+    }
     result = value_file_write(writer, head, offer->buffers, offer->buffer_count);
     return result == SEKALI_OK ? room_lock(writer) : result;
 }
@@ -200,9 +203,9 @@ static sekali_result try_to_write(struct writer *writer, struct offer *offer)
         result = write_file(writer, offer);
     if (result == SEKALI_OK)
         result = make_room_and_store(writer, offer);
-    /* Another program has taken room that was there at the last look. */
-    if (result == SEKALI_NO_ROOM && writer->holds_gate)
-        store->control->ledger.checked_ms = 0;
+    if (result == SEKALI_NO_ROOM && writer->holds_gate && !offer->is_imported &&
+        offer->yields++ < MOST_YIELDS && room_yield(writer, need_of(offer, head_footprint(head))))
+        return STORE_MOVED;
     return result;
 }
 

@@ -14,6 +14,7 @@ struct offer {
     bool is_imported;            /* it has its version and age, and yields to any other write */
     int64_t patience_ns;
     unsigned tries;
+    unsigned yields;
     uint64_t generation; /* of the store that a put's version is from */
 };
 

@@ -219,13 +219,12 @@ uint64_t location_size_limit(const struct location *location)
     return limit < SEKALI_SMALLEST_STORE ? SEKALI_SMALLEST_STORE : limit;
 }
 
-uint64_t location_room(const struct location *location)
+uint64_t location_largest_size(const struct location *location, uint64_t size)
 {
     enum { OTHERS_DIVISOR = 8, MOST_FOR_OTHERS = 64 << 20 };
     struct statfs filesystem;
     if (statfs(location->path, &filesystem) != 0 || filesystem.f_blocks == 0)
-        return SEKALI_LARGEST_STORE;
-    uint64_t unit = (uint64_t)filesystem.f_bsize;
-    return minus_or_zero(filesystem.f_bavail * unit,
-                         min_u64(filesystem.f_blocks * unit / OTHERS_DIVISOR, MOST_FOR_OTHERS));
+        return size + SEKALI_LARGEST_STORE;
+    uint64_t possible = size + filesystem.f_bavail * (uint64_t)filesystem.f_bsize;
+    return max_u64(size, possible - min_u64(possible / OTHERS_DIVISOR, MOST_FOR_OTHERS));
 }

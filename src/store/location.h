@@ -30,8 +30,8 @@ sekali_result location_prepare(const struct location *location, bool *on_disk,
 
 uint64_t location_size_limit(const struct location *location);
 
-/* How much the store may add to its filesystem, leaving some room for other programs. */
-uint64_t location_room(const struct location *location);
+/* How large a store of this size may become, leaving its filesystem some room for others. */
+uint64_t location_largest_size(const struct location *location, uint64_t size);
 
 /* The result and the words for errno. */
 sekali_result location_failure(const char *action, char why[SEKALI_TEXT_SIZE]);

@@ -267,7 +267,7 @@ static sekali_result begin(struct store *store, struct import *import)
     if (status != MDB_SUCCESS)
         return status < 0 ? end_import(store, IMPORT_UNREADABLE) : result_of_errno(status);
     /* An earlier try may have brought some over already. */
-    if (bytes + store_least_size() / 4 > location_room(store->location) + room_used(store)) {
+    if (bytes + store_least_size() / 4 > location_largest_size(store->location, room_used(store))) {
         import->cursor = NULL;
         return end_import(store, IMPORT_NO_ROOM);
     }

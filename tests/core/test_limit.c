@@ -137,6 +137,22 @@ Test(limit, a_store_of_brief_entries_stays_near_what_is_alive)
     cr_assert_eq(counter(SEKALI_EVICTIONS), 0);
 }
 
+Test(limit, a_large_value_takes_the_room_of_expired_entries_first)
+{
+    enum { EACH = 22000 };
+    open_store(64 * MIB);
+    for (size_t size = 5 * MIB; size <= 25 * MIB; size *= 5) {
+        for (int64_t id = 0; id < 2 * EACH; id++)
+            put_with_ttl(id, 1000, id < EACH ? SEKALI_FOREVER : 100000);
+        pass_time(100000);
+        for (int64_t id = -1; (size_t)-id * size <= 25 * MIB; id--)
+            cr_assert_eq(put_with_ttl(id, size, 1000), SEKALI_OK);
+        cr_assert_eq(counter(SEKALI_EVICTIONS), 0);
+        pass_time(1000);
+        sekali_prune(cache, NULL, NULL);
+    }
+}
+
 Test(limit, overwriting_one_key_evicts_nothing)
 {
     enum { KEPT = 4000 };

@@ -138,6 +138,23 @@ Test(disk, markers_and_gates_from_before_a_reboot_mean_nothing)
     must_equal(counter(cache, SEKALI_WAIT_TIMEOUTS), 0);
 }
 
+Test(disk, a_mapping_is_checked_too)
+{
+    struct stat status;
+    sekali_value value = SEKALI_VALUE_INIT;
+    sekali_key *key = sekali_key_new("sample");
+    need_a_disk();
+    sample_key(key, 1);
+    must_equal(put(cache = open_store(), 1, 1, SIZE_FILE), SEKALI_OK);
+    must_equal(sekali_map(cache, key, NULL, &value), SEKALI_HIT);
+    int fd = site_open(&site, VALUE_FILE);
+    must(fstat(fd, &status) == 0 && pwrite(fd, "rot", 3, 70000) == 3);
+    must(futimens(fd, (struct timespec[]){status.st_atim, status.st_mtim}) == 0 && close(fd) == 0);
+    must_equal(sekali_map(cache, key, NULL, &value), SEKALI_MISS);
+    sekali_value_free(&value);
+    sekali_key_free(key);
+}
+
 static void mount_overlay(void)
 {
     char options[4 * PATH_MAX];

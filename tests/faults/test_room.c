@@ -130,6 +130,30 @@ Test(room, a_limit_larger_than_the_filesystem)
     must(site_du(&site) < MIB);
 }
 
+Test(room, a_store_keeps_caching_in_what_it_has_when_others_take_the_rest)
+{
+    mount_small_tmpfs(32 * MIB);
+    cache = open_with(32 * MIB, 0);
+    for (uint64_t number = 0; number < 6000; number++) {
+        if (number >= 1000 && number % 1000 == 0)
+            must(site_fill(&site));
+        must(put(cache, number, 1, SIZE_PIECES) == SEKALI_OK && get(cache, number) == 1);
+    }
+    must(counter(cache, SEKALI_ENTRIES) > 400);
+}
+
+Test(room, a_new_store_works_in_the_last_of_a_filesystem)
+{
+    char ballast[PATH_MAX];
+    mount_small_tmpfs(64 * MIB);
+    snprintf(ballast, sizeof ballast, "%s/ballast", site.root);
+    must(site_fill(&site) && truncate(ballast, 60 * MIB) == 0);
+    cache = open_store();
+    for (uint64_t number = 0; number < 1000; number++)
+        must_equal(fetch(cache, number, SIZE_PIECES), STORED);
+    must(free_bytes() > MIB / 4);
+}
+
 Test(room, a_prune_frees_a_full_filesystem)
 {
     mount_small_tmpfs(16 * MIB);

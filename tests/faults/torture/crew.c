@@ -12,7 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { GLANCE_US = 500 };
+/* A damaged list of free pages can send LMDB in circles. */
+enum { GLANCE_US = 500, LONGEST_WRITE_MS = 8000 };
 
 static void hire(struct crew *crew, unsigned worker)
 {
@@ -78,7 +79,11 @@ static void check_workers(struct crew *crew)
         reap(crew, worker, WNOHANG);
         for (unsigned i = 0; i < THREADS && crew->pids[worker]; i++) {
             const struct seat *seat = &crew->model->seats[worker][i];
-            if (clock_ms(CLOCK_MONOTONIC) - seat->call_began_ms > crew->patience_ms)
+            int64_t spent_ms = clock_ms(CLOCK_MONOTONIC) - seat->call_began_ms;
+            if (crew->model->is_harmed && seat->is_writing && spent_ms > LONGEST_WRITE_MS) {
+                crew->model->tallies[ENDLESS_WRITES]++;
+                crew_kill(crew, worker);
+            } else if (spent_ms > crew->patience_ms)
                 model_fail(crew->model, VERDICT_HANG, "process %d hangs in a %s",
                            crew->pids[worker], seat->is_writing ? "write" : "lookup");
         }

@@ -26,6 +26,7 @@ enum {
     /* Past the library's 100 ms, by more than its clock can lag. */
     REMOVAL_NOTICE_MS = 120,
     MOST_EXTRA_ROUNDS = 20,
+    CORRUPTIONS_A_CRASH = 2000,
 };
 
 static const char *const verdict_names[] = {"clean",      "broken-rig",  "wrong-value",
@@ -51,6 +52,7 @@ static const struct {
     [TREE_CORRUPTIONS] = {"  of live branch, leaf and free-list pages", false},
     [REMOVALS] = {"removals", true},
     [CRASHES_IN_WRITES] = {"crashes in a write after damage", false},
+    [ENDLESS_WRITES] = {"writes after damage that never ended", false},
     [INDEX_GROWTHS] = {"seen: index grew", true},
     [INDEX_SHRINKS] = {"seen: index shrank", true},
     [NEW_LOG_FILES] = {"seen: a new log file", true},
@@ -271,6 +273,9 @@ int main(int count, char **arguments)
     crew_start(&crew);
     run_rounds(&crew, &settings);
     crew_dismiss(&crew);
+    if (model->tallies[CRASHES_IN_WRITES] + model->tallies[ENDLESS_WRITES] >
+        1 + model->tallies[CORRUPTIONS] / CORRUPTIONS_A_CRASH)
+        model_fail(model, VERDICT_CRASH, "too many writes failed after damage");
     site_remove(&model->site);
 
     for (size_t kind = 0; kind < TALLY_KINDS; kind++)
