@@ -14,7 +14,8 @@ const option_spec common_options[] = {
     {'s', "store", "STORE", OPTION_TEXT, offsetof(arguments, store),
      "the store's name, or its path if it has a \"/\" (default: $SEKALI_STORE, else \"default\")"},
     {0, "max-size", "SIZE", OPTION_SIZE, offsetof(arguments, max_size),
-     "the size limit, if this call creates the store (default: $SEKALI_MAX_SIZE, else up to 1G)"},
+     "the size limit of a new store; a smaller store grows to it (default: $SEKALI_MAX_SIZE, else "
+     "up to 1G)"},
     {'n', "namespace", "NAME", OPTION_TEXT, offsetof(arguments, name_space),
      "the namespace (default: the command's base name for run, \"default\" for get, put and del, "
      "else all)"},
