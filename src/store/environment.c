@@ -16,6 +16,8 @@
  * whose place in the file is known. */
 enum { KEY_LANDMARK, KEY_SCRATCH, KEY_FIRST_BLOCK };
 
+enum { FREE_LIST = 0, META_PAGES = 2 };
+
 struct environment {
     MDB_env *env;
     MDB_txn *txn;
@@ -328,9 +330,56 @@ sekali_result environment_open(struct store *store, struct environment_state *st
     return result;
 }
 
+/* A record of the free list is a count, then that many page numbers in falling order. */
+static bool lists_pages_below(const MDB_val *record, uint64_t end, uint64_t *listed)
+{
+    const unsigned char *numbers = record->mv_data;
+    uint64_t count = read_u64(numbers);
+    if (count >= record->mv_size / sizeof count || count > end)
+        return false;
+    for (uint64_t i = 1; i <= count; i++) {
+        uint64_t page = read_u64(numbers + i * sizeof page);
+        if (page >= end || page < META_PAGES)
+            return false;
+        end = page;
+    }
+    *listed += count;
+    return true;
+}
+
+/* LMDB writes to any page that its free list names, even one outside the map, which would be the
+ * application's memory. */
+static int check_free_list(const struct environment *environment)
+{
+    struct environment_state state;
+    MDB_txn *txn;
+    MDB_cursor *cursor = NULL;
+    MDB_val key, record;
+    uint64_t listed = 0, freed_by = 0;
+    read_state(environment, &state);
+    int status = mdb_txn_begin(environment->env, NULL, MDB_RDONLY, &txn);
+    if (status != MDB_SUCCESS)
+        return status;
+    status = mdb_cursor_open(txn, FREE_LIST, &cursor);
+    while (status == MDB_SUCCESS &&
+           (status = mdb_cursor_get(cursor, &key, &record, MDB_NEXT)) == MDB_SUCCESS) {
+        uint64_t earlier = freed_by;
+        freed_by = read_u64(key.mv_data);
+        if (freed_by <= earlier || freed_by > mdb_txn_id(txn) ||
+            !lists_pages_below(&record, state.page_count, &listed) || listed > state.page_count)
+            status = MDB_CORRUPTED;
+    }
+    mdb_cursor_close(cursor);
+    mdb_txn_abort(txn);
+    return status == MDB_NOTFOUND ? MDB_SUCCESS : status;
+}
+
 sekali_result environment_begin(struct store *store)
 {
-    return result_of(begin(store->environment));
+    set_busy(store->environment, true);
+    int status = check_free_list(store->environment);
+    set_busy(store->environment, false);
+    return result_of(status == MDB_SUCCESS ? begin(store->environment) : status);
 }
 
 sekali_result environment_commit(struct store *store, struct environment_state *state)

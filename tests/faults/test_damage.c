@@ -309,6 +309,36 @@ Test(damage, each_key_of_the_root_page_with_its_top_bit_flipped)
     }
 }
 
+static uintptr_t where_lmdb_writes(void)
+{
+    char path[PATH_MAX], line[2 * PATH_MAX];
+    uintptr_t start = 0;
+    FILE *maps = fopen("/proc/self/maps", "re");
+    must(maps && site_path(&site, LOG_FILE, path));
+    while (fgets(line, sizeof line, maps))
+        if (strstr(line, path) && strstr(line, " rw-s "))
+            start = strtoull(line, NULL, 16);
+    must(fclose(maps) == 0 && start);
+    return start;
+}
+
+Test(damage, a_free_list_that_names_the_memory_of_the_application)
+{
+    enum { KEYS = 300 };
+    static _Alignas(PAGE) const char zeroes[PAGE];
+    static _Alignas(PAGE) char ours[PAGE];
+    sekali *handle = open_store();
+    for (uint64_t number = 0; number < 2 * KEYS; number++) {
+        if (number == KEYS)
+            must(site_list_as_free(&site, ((uintptr_t)ours - where_lmdb_writes()) / PAGE));
+        must_equal(put(handle, number, 1, SIZE_PIECES), SEKALI_OK);
+    }
+    must(memcmp(ours, zeroes, PAGE) == 0);
+    for (uint64_t number = 0; number < 2 * KEYS; number++)
+        must_equal(get(handle, number), 1);
+    sekali_close(handle);
+}
+
 Test(damage, a_value_file_that_is_changed_cut_or_removed)
 {
     void (*const harms[])(enum store_file) = {randomize, cut_short, empty, unlink_file};

@@ -283,6 +283,22 @@ uint64_t site_root_offset(int log_fd)
     return root_offset(log_fd, META_ROOT_AT);
 }
 
+bool site_list_as_free(const struct site *site, uint64_t page)
+{
+    enum { RECORD_AT = 16 }; /* after the node's header and key */
+    int fd = site_open(site, LOG_FILE);
+    uint64_t root = root_offset(fd, META_FREE_ROOT_AT);
+    uint64_t lower = root ? number_at(fd, root + PAGE_LOWER_AT, 2) : 0;
+    bool done = false;
+    for (uint64_t pointer = PAGE_POINTERS_AT; pointer < lower; pointer += 2) {
+        uint64_t record = root + number_at(fd, root + pointer, 2) + RECORD_AT;
+        uint64_t count = number_at(fd, record, 8);
+        done |= count > 0 && pwrite(fd, &page, 8, (off_t)(record + 8 * count)) == 8;
+    }
+    close(fd);
+    return done;
+}
+
 bool site_damage_tree(const struct site *site, uint64_t *dice)
 {
     int fd = site_open(site, LOG_FILE);

@@ -57,4 +57,7 @@ bool site_damage_tree(const struct site *site, uint64_t *dice);
 /* Where the newest tree's root page lies in the log file, or 0. */
 uint64_t site_root_offset(int log_fd);
 
+/* Makes the lowest page of each record in the free list's root this one. */
+bool site_list_as_free(const struct site *site, uint64_t page);
+
 #endif
