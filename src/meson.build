@@ -44,6 +44,7 @@ library_sources = files(
   'value.c',
 )
 subdir('key')
+subdir('inputs')
 subdir('diagnosis')
 
 wide_checksum = []

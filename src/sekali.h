@@ -30,6 +30,7 @@ extern "C" {
 typedef struct sekali sekali;
 typedef struct sekali_key sekali_key;
 typedef struct sekali_flight sekali_flight;
+typedef struct sekali_inputs sekali_inputs;
 
 /* ---- Results ---- */
 
@@ -54,7 +55,11 @@ typedef enum sekali_result {
     SEKALI_INPUT_TOO_LARGE = -13,  /* a directory is past the bounds of its field */
     SEKALI_INPUT_CHANGED = -14,    /* a file field changed after the lookup */
     SEKALI_SUPERSEDED = -15,       /* the key was put, deleted or cleared during the computation */
-    SEKALI_CROWDED = -16           /* too many computations are in flight in the store */
+    SEKALI_CROWDED = -16,          /* too many computations are in flight in the store */
+    SEKALI_NEEDS_TTL = -17,        /* the computation used the outside world, and has no TTL */
+    SEKALI_EDITS_INPUT = -18,      /* it appended to a file, or changed one that it had read */
+    SEKALI_INPUTS_UNKNOWN = -19,   /* what it depends on could not be found */
+    SEKALI_DISABLED = -20          /* $SEKALI_DISABLE is set */
 } sekali_result;
 
 /* A static phrase for a result. */
@@ -110,6 +115,9 @@ typedef struct sekali_options {
 /* Opens the store of that name, or at that path if it has a "/". NULL means $SEKALI_STORE, else
  * "default". Never returns NULL. */
 sekali *sekali_open(const char *store, const sekali_options *options);
+
+/* Whether $SEKALI_DISABLE is set to anything but "" or "0". Handles then touch no store. */
+int sekali_is_disabled(void);
 
 /* End the handle's calls and flights first. NULL is allowed. */
 void sekali_close(sekali *cache);
@@ -265,6 +273,9 @@ enum {
         1 << 3, /* the computation waits for child processes, so they never wait for it */
     SEKALI_RAW_IS_USABLE = 1 << 4, /* ask `usable` only about other tags, which is faster */
     SEKALI_MAP = 1 << 5,           /* a hit may be a mapping, as from sekali_map() */
+    SEKALI_OUTSIDE_IS_CONSTANT = 1 << 6, /* a TTL of SEKALI_FOREVER covers the outside world */
+    SEKALI_TOUCH_OUTPUTS = 1 << 7, /* a hit dates found outputs now, even if no input is newer */
+    SEKALI_DRY_RUN = 1 << 8,       /* a hit dates none */
 };
 
 typedef struct sekali_policy {
@@ -281,11 +292,14 @@ typedef struct sekali_policy {
     void *context; /* for both callbacks */
     /* Optional: zero turns a hit that the caller cannot use into a miss, before it is counted. */
     int (*usable)(void *context, const sekali_value *value);
+    /* Optional: the list of the computation that makes this call. It inherits the key's files, and
+     * the found inputs, outputs and expiry of the result. It must outlive the flight. */
+    sekali_inputs *used_by;
 } sekali_policy;
 #define SEKALI_POLICY_INIT                                                                         \
     {                                                                                              \
         sizeof(sekali_policy), SEKALI_FOREVER, 0, 5000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,    \
-            NULL                                                                                   \
+            NULL, NULL                                                                                   \
     }
 
 /* ---- Caching. A NULL policy means the defaults. ---- */
@@ -350,6 +364,101 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
 /* SEKALI_OK if the key now has no value, whether or not it had one; else why it may still. It
  * needs no lock and no room, so neither other processes nor a full filesystem can stop it. */
 sekali_result sekali_delete(sekali *cache, sekali_key *key);
+
+/* ---- Found inputs ----
+ *
+ * A computation reports what it finds itself depending on, and sekali_commit_with() stores that
+ * list with the result. Every lookup checks it, and a miss names the item that changed. A key keeps
+ * its latest SEKALI_MAX_VERSIONS results, and a put or delete of the key drops them all.
+ *
+ * Any number of threads may report at once. Reporting cannot fail: the list remembers its first
+ * error, and the commit returns it. Every call accepts the NULL that sekali_inputs_new() returns
+ * when memory runs out. The calls use open() and lstat(), so a hook on those must not re-enter.
+ */
+
+#define SEKALI_MAX_VERSIONS 8
+#define SEKALI_MAX_FOUND_PATHS 500000
+
+/* `enclosing` is NULL, or the list of the computation that this one is part of. That list is told
+ * all that this one is, and must outlive it. */
+sekali_inputs *sekali_inputs_new(sekali_inputs *enclosing);
+void sekali_inputs_free(sekali_inputs *inputs);
+
+/* What is about to be done to a path. The bits may be combined. */
+enum {
+    SEKALI_PATH_PROBE = 1 << 0,      /* access(), chdir(), readlink() */
+    SEKALI_PATH_STAT = 1 << 1,       /* times count only for a file that is not also read */
+    SEKALI_PATH_TIMES = 1 << 2,      /* a stat whose times count in any case */
+    SEKALI_PATH_READ = 1 << 3,       /* read or execute */
+    SEKALI_PATH_LIST = 1 << 4,       /* read a directory */
+    SEKALI_PATH_EDIT = 1 << 5,       /* open to write without truncating, or set attributes */
+    SEKALI_PATH_APPEND = 1 << 6,     /* open to append */
+    SEKALI_PATH_REPLACE = 1 << 7,    /* truncate; with _PROBE, mkdir() or unlink() */
+    SEKALI_PATH_MOVE_IN = 1 << 8,    /* rename a file or tree to it */
+    SEKALI_PATH_WRITTEN = 1 << 9,    /* it has been written already, with all that is under it */
+    SEKALI_PATH_NOFOLLOW = 1 << 10,  /* a symlink at its end is itself meant */
+    SEKALI_PATH_BY_PYTHON = 1 << 11, /* a .py counts by content, and __pycache__ not at all */
+};
+
+/* Call it before the access, whether or not that will succeed. A relative path starts from
+ * `directory`, which is absolute and free of symlinks; NULL means the working directory. */
+void sekali_inputs_path(sekali_inputs *inputs, unsigned access, const char *directory,
+                        const char *path);
+
+/* The computation read this environment variable. A NULL value means that it is not set. */
+void sekali_inputs_variable(sekali_inputs *inputs, const char *name, const char *value);
+
+/* It did something that cannot be checked, such as "used the network". Its result is then stored
+ * only with a TTL, and served only to callers that give one. */
+void sekali_inputs_outside(sekali_inputs *inputs, const char *what);
+
+/* It used something that is good for this long. That bounds a result with no TTL of its own. */
+void sekali_inputs_expire(sekali_inputs *inputs, int64_t ttl_ms);
+
+/* The list is incomplete, so the result must not be stored. */
+void sekali_inputs_reject(sekali_inputs *inputs, const char *reason);
+
+/* Call these two first, and put their arguments in the key. The first leaves out a file, a tree or
+ * the paths that match a pattern; a pattern without a "/" matches a name anywhere. The second
+ * names a file or tree that the caller saves in the value and restores on a hit. */
+void sekali_inputs_ignore(sekali_inputs *inputs, const char *pattern);
+void sekali_inputs_restored(sekali_inputs *inputs, const char *path);
+
+/* A path that was reported as relative is checked from the working directory of each lookup. This
+ * says where to check one that was reported as absolute, and lies under the working directory. */
+typedef enum sekali_anchor {
+    SEKALI_ANCHOR_FIXED, /* where it was; the default */
+    SEKALI_ANCHOR_MOVES, /* under the lookup's directory, so that another checkout hits */
+    SEKALI_ANCHOR_BOTH
+} sekali_anchor;
+void sekali_inputs_anchor(sekali_inputs *inputs, sekali_anchor anchor);
+
+/* As sekali_commit_buffers(). Nothing is stored if an input changed after it was reported. */
+sekali_result sekali_commit_with(sekali_flight *flight, sekali_inputs *inputs,
+                                 const sekali_buffer *buffers, size_t count, sekali_tag tag);
+
+/* SEKALI_OK or the list's error, which a commit may add. The text names the path or the cause. */
+sekali_result sekali_inputs_status(const sekali_inputs *inputs);
+const char *sekali_inputs_status_text(const sekali_inputs *inputs);
+
+/* What sekali_inputs_expire() and inherited results have left, or SEKALI_FOREVER. */
+int64_t sekali_inputs_ttl(sekali_inputs *inputs);
+
+typedef struct sekali_input_info {
+    const char *kind; /* content, stat, kind, absent, link, listing, output, variable, ... */
+    const char *name;
+    unsigned access; /* SEKALI_PATH_* that report it again; 0 unless it is a path */
+} sekali_input_info;
+
+/* Nonzero ends the listing with SEKALI_INTERRUPTED. */
+typedef int sekali_input_visitor(void *context, const sekali_input_info *input);
+
+/* The paths that were reported so far, resolved. `visit` must not use the list. */
+sekali_result sekali_inputs_list(sekali_inputs *inputs, sekali_input_visitor *visit, void *context);
+
+/* The found inputs of the result that a lookup would give, or else of the key's latest one. */
+sekali_result sekali_list_inputs(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                                 sekali_input_visitor *visit, void *context);
 
 /* ---- Statistics. Reading them takes no lock. ---- */
 

@@ -9,12 +9,12 @@ if link_statically
   # The library's objects, because its archive would bring its shared dependencies along.
   command_objects = libsekali.get_static_lib().extract_all_objects(recursive: true)
   command_deps = [threads, declare_dependency(link_args: ['-static', '-lm'])]
-  foreach name : ['lmdb', 'libcrypto', 'libxxhash', 'jansson']
+  foreach name : ['lmdb', 'libcrypto', 'libxxhash', 'jansson', 'libseccomp']
     command_deps += dependency(name, static: true)
   endforeach
 else
   command_objects = []
-  command_deps = [sekali_static_dep, dependency('jansson')]
+  command_deps = [sekali_static_dep, dependency('jansson'), dependency('libseccomp')]
 endif
 
 sekali_command = executable(
@@ -34,7 +34,7 @@ sekali_command = executable(
   'values.c',
   run_sources,
   objects: command_objects,
-  include_directories: library_include,
+  include_directories: [library_include, run_include],
   dependencies: [cli_common_dep, command_deps],
   install: true,
 )

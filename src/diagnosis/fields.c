@@ -17,10 +17,23 @@ enum {
     UNIQUE_COMBINATIONS = FIELDS_ROUND_MISSES * 100,
 };
 
+/* Environment variables come first by name, but there are many, and they seldom change. */
+static void move_variables_last(struct shape *shape, size_t count)
+{
+    for (size_t i = 0, kept = 0; i < count && i < FIELDS_READ; i++) {
+        const struct key_field field = shape->fields[i];
+        if (field.name_size > 0 && field.name[0] == '$')
+            continue;
+        memmove(&shape->fields[kept + 1], &shape->fields[kept], (i - kept) * sizeof field);
+        shape->fields[kept++] = field;
+    }
+}
+
 static void fold_excess(struct shape *shape, size_t count)
 {
     static const char name[] = "(other fields)";
     uint64_t hash = 0;
+    move_variables_last(shape, count);
     for (size_t i = DIAGNOSIS_FIELDS - 1; i < count && i < FIELDS_READ; i++) {
         const struct key_field *field = &shape->fields[i];
         hash = mix(hash ^ field->value_hash, names_id(field->name, field->name_size));

@@ -138,6 +138,17 @@ static bool tracks_mapped_writes(const struct statfs *filesystem)
     }
 }
 
+bool memo_stamp_is_enough(const char *path, const struct stat *status, uint64_t *trusted_device)
+{
+    struct statfs filesystem;
+    if (status->st_ctim.tv_sec * SECOND_NS > clock_ns(CLOCK_REALTIME) - DIRTY_NS)
+        return false;
+    if (status->st_dev != *trusted_device && statfs(path, &filesystem) == 0 &&
+        tracks_mapped_writes(&filesystem))
+        *trusted_device = status->st_dev;
+    return status->st_dev == *trusted_device;
+}
+
 /* Unlike fdatasync(), asking for the extents flushes no device cache and commits no journal, so it
  * costs nothing on a clean file. It also reaches the real file under an overlay. */
 static bool write_back(int descriptor)

@@ -28,6 +28,10 @@ void memo_start_write_back(const struct memo *memo, const struct scan *scan);
  * provided that the stamp is the same after reading. */
 bool memo_settle(struct memo *memo, const struct entry *entry, int descriptor);
 
+/* Whether a write from now on would move the file's stamp, without memo_settle(). The last device
+ * that was found to be trustworthy is kept in `trusted_device`. */
+bool memo_stamp_is_enough(const char *path, const struct stat *status, uint64_t *trusted_device);
+
 /* Rewrites the record if files were settled that it did not have. */
 void memo_remember(const struct memo *memo, const struct scan *scan);
 

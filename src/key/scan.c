@@ -22,7 +22,7 @@ enum {
     SHOWN_PATH_BYTES = 380 /* leaves room for the cause in a message */
 };
 
-static int64_t nanoseconds(struct timespec time)
+int64_t nanoseconds(struct timespec time)
 {
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
@@ -169,9 +169,11 @@ static bool add_entry(struct scan *scan, struct entry entry, int directory, cons
 static bool add_child(struct scan *scan, const struct pattern *pattern, uint32_t parent,
                       int directory, const struct dirent *child)
 {
-    const struct entry *above = &entries_of(scan)[parent];
+    struct entry *above = &entries_of(scan)[parent];
     const char *name = child->d_name;
-    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+    /* Importing it makes Python write bytecode beside it, which is no change of the input. */
+    above->holds_excluded |= has_suffix(name, ".py");
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, BYTECODE_FOLDER) == 0 ||
         (above->holds_excluded && exclusions_have(scan->exclusions, above->id, name)))
         return true;
     pattern_state state = above->state;
@@ -299,6 +301,15 @@ bool scan_path(struct scan *scan, const char *path)
         return false;
     scan->root_size = entry_count(scan) ? strlen(scan_text(scan, 0)) : 0;
     return true;
+}
+
+bool scan_add_file(struct scan *scan, const char *path, const struct stat *status)
+{
+    if (!reserve_text(scan, strlen(path) + 1))
+        return false;
+    struct entry entry = {.path = add_text(scan, path, ""), .parent = NO_PARENT, .listed = true};
+    return classify(scan, &entry, status) &&
+           (buffer_append(&scan->entries, &entry, sizeof entry) || key_fail_memory(scan->error));
 }
 
 bool scan_glob(struct scan *scan, const char *text)

@@ -8,6 +8,8 @@
 
 #include <sys/stat.h>
 
+#define BYTECODE_FOLDER "__pycache__"
+
 /* These letters are part of the stored format. */
 enum entry_kind {
     ENTRY_FILE = 'f',
@@ -52,6 +54,11 @@ bool scan_path(struct scan *scan, const char *path);
 bool scan_glob(struct scan *scan, const char *text);
 void scan_free(struct scan *scan);
 
+/* Adds one regular file whose status is known. It needs only `base` and `error` to be set. */
+bool scan_add_file(struct scan *scan, const char *path, const struct stat *status);
+
+int64_t nanoseconds(struct timespec time);
+
 /* A digest of the inode, size and times. Never zero in practice. */
 struct witness stamp_of(const struct stat *status);
 
@@ -87,6 +94,12 @@ static inline bool is_regular(const struct entry *entry)
 static inline bool is_unread(const struct entry *entry)
 {
     return is_regular(entry) && !entry->hashed;
+}
+
+static inline bool has_suffix(const char *text, const char *suffix)
+{
+    size_t size = strlen(text), suffix_size = strlen(suffix);
+    return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
 }
 
 static inline bool same_witness(struct witness a, struct witness b)

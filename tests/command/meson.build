@@ -17,7 +17,7 @@ test(
     'test_record.c',
     objects: sekali_command.extract_objects(run_parts),
     include_directories: run_include,
-    dependencies: [criterion, cli_common_dep, sekali_static_dep],
+    dependencies: [criterion, cli_common_dep, sekali_static_dep, dependency('libseccomp')],
   ),
   env: test_env,
   depends: sekali_command,

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "io.h"
@@ -29,6 +30,8 @@ static _Noreturn void become_command(const child *command, int pipes[PIPE_COUNT]
         dup2(command->input.child_end, STDIN_FILENO);
     dup2(pipes[PIPE_STDOUT][1], STDOUT_FILENO);
     dup2(pipes[PIPE_STDERR][1], STDERR_FILENO);
+    if (command->watch && !watcher_enter(command->watch))
+        _exit(EXIT_FAILURE);
     signals_release();
     execvp(command->path, command->argv);
     int error = errno;
@@ -36,7 +39,7 @@ static _Noreturn void become_command(const child *command, int pipes[PIPE_COUNT]
     _exit(EXIT_FAILURE);
 }
 
-static bool start(child *command)
+static child_outcome start(child *command)
 {
     int pipes[PIPE_COUNT][2], made = 0;
     while (made < PIPE_COUNT && pipe2(pipes[made], O_CLOEXEC) == 0)
@@ -46,22 +49,27 @@ static bool start(child *command)
     if (process == 0)
         become_command(command, pipes, parent);
     int error = errno;
-    for (int i = 0; i < made; i++) {
+    for (int i = 0; i < made; i++)
         close(pipes[i][1]);
-        if (process < 0)
-            close(pipes[i][0]);
+    bool is_unwatchable = process > 0 && command->watch && !watcher_start(command->watch);
+    if (is_unwatchable) {
+        error = errno;
+        kill(process, SIGKILL);
+        waitpid(process, NULL, 0);
     }
-    if (process < 0) {
+    if (process < 0 || is_unwatchable) {
+        for (int i = 0; i < made; i++)
+            close(pipes[i][0]);
         signals_release();
         errno = error;
-        return false;
+        return is_unwatchable ? CHILD_UNWATCHABLE : CHILD_NO_RESOURCES;
     }
     signals_forward_to(process);
     read_some(pipes[PIPE_EXEC_ERROR][0], &command->exec_error, sizeof command->exec_error);
     close(pipes[PIPE_EXEC_ERROR][0]);
     command->streams[0] = pipes[PIPE_STDOUT][0];
     command->streams[1] = pipes[PIPE_STDERR][0];
-    return true;
+    return CHILD_RAN;
 }
 
 /* Passes on one block, and gives its size. */
@@ -124,10 +132,11 @@ static void relay_backlog(child *command, int stream)
         done += relay(command, stream);
 }
 
-bool child_run(child *command)
+child_outcome child_run(child *command)
 {
-    if (!start(command))
-        return false;
+    child_outcome outcome = start(command);
+    if (outcome != CHILD_RAN)
+        return outcome;
     for (events ready = wanted_events(command);
          signals_poll_while_child_runs(ready.of, STREAM_COUNT + 1); ready = wanted_events(command))
         serve(command, &ready);
@@ -139,7 +148,7 @@ bool child_run(child *command)
          spent_ms = (int)((monotonic_seconds() - ended) * 1000))
         serve_once(command, STRAGGLER_MS - spent_ms);
     command->wait_status = signals_reap();
-    return true;
+    return CHILD_RAN;
 }
 
 bool child_left_writers(const child *command)

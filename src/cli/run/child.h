@@ -4,6 +4,7 @@
 
 #include "record.h"
 #include "stdin_watch.h"
+#include "watch/watcher.h"
 
 enum {
     STREAM_COUNT = 2 /* standard output, then standard error */
@@ -15,6 +16,7 @@ typedef struct child {
     char **argv;
     stdin_watch input;
     record_writer record;
+    watcher *watch; /* or NULL */
     /* Optional: called once, as soon as the command is seen to read from a pipe. */
     void (*on_read)(void *context);
     void *context;
@@ -25,8 +27,10 @@ typedef struct child {
     int streams[STREAM_COUNT];
 } child;
 
-/* Returns when it has ended. False, with errno set, if there were no pipes or process for it. */
-bool child_run(child *command);
+typedef enum child_outcome { CHILD_RAN, CHILD_NO_RESOURCES, CHILD_UNWATCHABLE } child_outcome;
+
+/* Returns when it has ended. Otherwise it has not been started, and errno says why. */
+child_outcome child_run(child *command);
 
 /* Whether something that it left running can still write. */
 bool child_left_writers(const child *command);

@@ -2,23 +2,14 @@
  * becomes one. Only --field values are typed as text, so no field can pass for another. */
 #include "command_key.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "environment.h"
 #include "io.h"
 #include "stdin_watch.h"
-
-/* For a directory that is only an argument, which may be "/" meant as a separator. */
-#define ARGUMENT_MAX_BYTES (UINT64_C(1) << 30)
-enum {
-    ARGUMENT_MAX_FILES = 20000,
-    MAX_CLUSTERED_FLAGS = 4 /* before an attached value, as in -xzfFILE */
-};
 
 typedef enum field_kind { FIELD_VARIABLE, FIELD_VALUE, FIELD_GLOB, FIELD_FILE } field_kind;
 
@@ -31,7 +22,6 @@ typedef struct builder {
     const run_settings *settings;
     command_key built;
     void *names;           /* a search tree of taken_name */
-    sekali_value declared; /* of char *: the resolved outputs */
 } builder;
 
 static void out_of_memory(builder *state)
@@ -50,7 +40,7 @@ static bool is_one_of(const char *text, const char *const *choices)
 static bool is_reserved(const char *name)
 {
     static const char *const reserved[] = {"cwd",        "program",    "stdin", "outputs",
-                                           "cache-exit", "stdin file", NULL};
+                                           "cache-exit", "stdin file", "watched", NULL};
     return is_one_of(name, reserved) ||
            (!strncmp(name, "arg", 3) && name[3] && !name[3 + strspn(name + 3, "0123456789")]);
 }
@@ -119,7 +109,9 @@ static void add_program(builder *state, const program *executable)
     const char *word = state->settings->common.operands[0];
     sekali_key_list(key, "program");
     add_text(key, NULL, word);
-    if (is_installed(word)) {
+    if (!state->settings->declared_only) {
+        add_text(key, NULL, executable->path); /* its content is found with the rest */
+    } else if (is_installed(word)) {
         const struct stat *stamp = &executable->stamp;
         int64_t numbers[] = {(int64_t)stamp->st_ino, stamp->st_size, stamp->st_mtim.tv_sec,
                              stamp->st_ctim.tv_sec, stamp->st_ctim.tv_nsec};
@@ -129,7 +121,7 @@ static void add_program(builder *state, const program *executable)
         state->built.stamped = executable;
     }
     sekali_key_end(key);
-    if (!state->built.stamped)
+    if (state->settings->declared_only && !state->built.stamped)
         add_file(state, word);
 }
 
@@ -200,101 +192,38 @@ static void add_outputs(builder *state)
     for (size_t i = 0; i < outputs->count; i++)
         add_text(key, NULL, outputs->items[i]);
     sekali_key_end(key);
-    for (size_t i = 0; i < outputs->count; i++) {
-        char path[PATH_MAX];
-        char *resolved = path_resolve(outputs->items[i], path) ? strdup(path) : NULL;
-        if (!resolved || sekali_value_append(&state->declared, &resolved, sizeof resolved)) {
-            free(resolved);
-            sekali_key_reject(key, "the path of an output cannot be resolved");
-        }
+    for (size_t i = 0; i < outputs->count; i++)
         sekali_key_exclude(key, outputs->items[i]);
+}
+
+/* The first of two variables with one name is the one that programs see. */
+static void add_environment(builder *state)
+{
+    const char *name;
+    for (char *const *variable = environ; *variable; variable++) {
+        size_t size = strcspn(*variable, "=");
+        if (environment_counts(state->settings, *variable) &&
+            (name = claim_name(state, FIELD_VARIABLE, "$", *variable, size)))
+            add_text(state->built.key, name, *variable + size + 1);
     }
 }
 
-static bool is_output(const builder *state, const char *path)
+/* What a watched command gets from us without a call that names a path. */
+static void add_watched(builder *state)
 {
-    char *const *outputs = state->declared.data, resolved[PATH_MAX];
-    size_t count = state->declared.size / sizeof *outputs;
-    if (!count || !path_resolve(path, resolved))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (path_is_within(resolved, outputs[i]))
-            return true;
-    return false;
-}
-
-/* Under any spelling, so that --file always lifts the bounds. */
-static bool is_declared_input(const builder *state, const struct stat *directory)
-{
-    struct stat declared;
-    for (size_t i = 0; i < state->settings->files.count; i++)
-        if (stat(state->settings->files.items[i], &declared) == 0 &&
-            same_inode(&declared, directory))
-            return true;
-    return false;
-}
-
-/* The command's own streams, which have rules of their own, and devices that never vary. */
-static bool is_no_input(const builder *state, const char *path, const struct stat *file)
-{
-    static const char *const written[] = {"/dev/stdout", "/dev/fd/1", "/proc/self/fd/1",
-                                          "/dev/stderr", "/dev/fd/2", "/proc/self/fd/2",
-                                          NULL};
-    static const char *const read[] = {"/dev/stdin", "/dev/fd/0", STDIN_PATH, NULL};
-    if (is_one_of(path, read))
-        return state->settings->key_on_stdin || !S_ISREG(file->st_mode);
-    return is_one_of(path, written) || (S_ISCHR(file->st_mode) && (file->st_rdev == makedev(1, 3) ||
-                                                                   file->st_rdev == makedev(1, 5)));
-}
-
-/* A path that is closed to us may be open to the command, as with sudo. But where the working
- * directory itself is closed, every word would be such a path. */
-static bool may_exist(const char *path, struct stat *file)
-{
-    *file = (struct stat){0};
-    return stat(path, file) == 0 || errno == ELOOP ||
-           (errno == EACCES && (path[0] == '/' || access(".", X_OK) == 0));
-}
-
-static void add_if_file(builder *state, const char *path)
-{
-    struct stat file;
-    if (!*path || is_output(state, path))
-        return;
-    if (!may_exist(path, &file)) {
-        if (sekali_value_append(&state->built.absent, &path, sizeof path) != SEKALI_OK)
-            out_of_memory(state);
-        return;
-    }
-    if (is_no_input(state, path, &file))
-        return;
-    if (!S_ISDIR(file.st_mode) || is_declared_input(state, &file)) {
-        add_file(state, path);
-        return;
-    }
-    const char *name = claim_path(state, FIELD_FILE, path);
-    if (name)
-        sekali_key_file_bounded(state->built.key, name, path, ARGUMENT_MAX_FILES,
-                                ARGUMENT_MAX_BYTES);
-}
-
-/* FILE, @FILE, --option=FILE, name=FILE, name=@FILE and -oFILE. */
-static void add_files_in_word(builder *state, const char *word)
-{
-    const char *equals = strchr(word, '=');
-    add_if_file(state, word);
-    if (word[0] == '@')
-        add_if_file(state, word + 1);
-    if (equals)
-        add_if_file(state, equals + 1);
-    if (equals && equals[1] == '@')
-        add_if_file(state, equals + 2);
-    if (word[0] != '-')
-        return;
-    for (int flags = 1; flags <= MAX_CLUSTERED_FLAGS && isalpha((unsigned char)word[flags]);
-         flags++)
-        if (strcmp(word + flags + 1, "/") != 0) /* a separator, as in awk -F/ */
-            add_if_file(state, word + flags + 1);
+    const run_settings *settings = state->settings;
+    sekali_key *key = state->built.key;
+    mode_t mask = umask(0);
+    umask(mask);
+    sekali_key_list(key, "watched");
+    sekali_key_int(key, NULL, mask);
+    for (size_t i = 0; i < settings->ignored.count; i++)
+        add_text(key, NULL, settings->ignored.items[i]);
+    sekali_key_end(key);
+    add_environment(state);
+    for (char *const *word = settings->common.operands; *word; word++)
+        if (descriptor_named_by(*word) > STDERR_FILENO)
+            add_file(state, strchr(*word, '/'));
 }
 
 command_key command_key_build(const run_settings *settings, const program *executable)
@@ -318,43 +247,32 @@ command_key command_key_build(const run_settings *settings, const program *execu
         add_outputs(&state);
     add_declared(&state);
     add_program(&state, executable);
-    for (size_t i = 1; words[i] && !settings->declared_only; i++)
-        add_files_in_word(&state, words[i]);
+    for (size_t i = 0; i < settings->ignored.count; i++)
+        sekali_key_exclude(key, settings->ignored.items[i]);
+    if (!settings->declared_only)
+        add_watched(&state);
 
     tdestroy(state.names, free);
-    for (size_t i = 0; i < state.declared.size / sizeof(char *); i++)
-        free(((char **)state.declared.data)[i]);
-    sekali_value_free(&state.declared);
     return state.built;
 }
 
 bool command_key_still_holds(const command_key *built, reason *why)
 {
-    const char *const *absent = built->absent.data;
     struct stat now;
     if (built->stamped &&
         (stat(built->stamped->path, &now) != 0 || !same_stamp(&built->stamped->stamp, &now)))
         return because(why, "%s changed while it ran", built->stamped->path);
-    for (size_t i = 0; i < built->absent.size / sizeof *absent; i++)
-        if (may_exist(absent[i], &now))
-            return because(why, "%s appeared; if the command makes it, declare it with --output",
-                           absent[i]);
     return true;
 }
 
 void command_key_explain(const command_key *built, reason *why)
 {
-    sekali_result status = sekali_key_status(built->key);
-    if (status != SEKALI_OK)
-        because(why, "%s%s", sekali_key_status_text(built->key),
-                status == SEKALI_INPUT_TOO_LARGE
-                    ? "; hash it anyway with --file, or leave it out with --declared-only"
-                    : "");
+    if (sekali_key_status(built->key) != SEKALI_OK)
+        because(why, "%s", sekali_key_status_text(built->key));
 }
 
 void command_key_free(command_key *built)
 {
     sekali_key_free(built->key);
-    sekali_value_free(&built->absent);
     *built = (command_key){0};
 }

@@ -8,8 +8,7 @@
 
 typedef struct command_key {
     sekali_key *key;
-    const program *stamped; /* the program, unless it is keyed by content */
-    sekali_value absent;    /* of const char *: words that would be inputs, if they existed */
+    const program *stamped; /* the program, unless it counts by content */
 } command_key;
 
 /* Under --stdin, descriptor 0 is a regular file by now. Errors are left in the key. */

@@ -1,5 +1,5 @@
 /* Runs the command for a miss, and stores its result only if it is whole and the key accounts for
- * it. A run that was cut short hands the flight to one waiter. A result that is merely not to be
+ * it. A run that failed hands the flight to one waiter. A result that is merely not to be
  * kept lets them all go ahead, since theirs would fare the same. */
 #include <errno.h>
 #include <stdlib.h>
@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "child.h"
+#include "found.h"
 #include "io.h"
 #include "job.h"
 #include "outputs.h"
@@ -24,7 +25,7 @@ static void release_waiters(void *context)
     sekali_decline(take_flight(context), SEKALI_OK);
 }
 
-static bool ran_to_its_end(const child *command, reason *why)
+static bool succeeded(const job *self, const child *command, reason *why)
 {
     if (command->exec_error)
         return because(why, "the command did not start");
@@ -32,20 +33,22 @@ static bool ran_to_its_end(const child *command, reason *why)
         return because(why, "its output was cut off");
     if (WIFSIGNALED(command->wait_status))
         return because(why, "the command died of signal %d", WTERMSIG(command->wait_status));
-    return !signals_interrupted() || because(why, "the command was sent a signal");
+    if (signals_interrupted())
+        return because(why, "the command was sent a signal");
+    int status = WEXITSTATUS(command->wait_status);
+    return self->settings->kept_status[status] ||
+           because(why, "exit status %d is not in --cache-exit", status);
 }
 
-static bool is_to_be_kept(const job *self, const child *command, reason *why)
+static bool is_to_be_kept(const child *command, const watch_ending *ending, reason *why)
 {
-    int status = WEXITSTATUS(command->wait_status);
-    if (!self->settings->kept_status[status])
-        return because(why, "exit status %d is not in --cache-exit", status);
     if (command->input.use == STDIN_READ)
         return because(why, "the command read standard input; key on it with --stdin");
     if (command->input.use == STDIN_UNKNOWN)
         return because(why, "the command may have read standard input; use --stdin or </dev/null");
-    return !child_left_writers(command) ||
-           because(why, "a background process still holds the command's output");
+    if (child_left_writers(command))
+        return because(why, "a background process still holds the command's output");
+    return !ending->left_processes || because(why, "it left a background process running");
 }
 
 /* To --verify, another interleaving of the same two streams is no difference. */
@@ -59,7 +62,7 @@ static const sekali_value *bytes_to_commit(job *self, sekali_value *fresh)
     return same ? &self->value : fresh;
 }
 
-static sekali_result commit(job *self, child *command)
+static sekali_result commit(job *self, child *command, sekali_inputs *inputs)
 {
     record_writer *writer = &command->record;
     if (command->input.use == STDIN_ENDED)
@@ -71,18 +74,20 @@ static sekali_result commit(job *self, child *command)
         return writer->trouble;
     }
     const sekali_value *bytes = bytes_to_commit(self, &writer->bytes);
+    if (inputs)
+        return sekali_commit_with(take_flight(self), inputs, &(sekali_buffer){bytes->data, bytes->size}, 1, SEKALI_TAG_COMMAND);
     return sekali_commit(take_flight(self), bytes->data, bytes->size, SEKALI_TAG_COMMAND);
 }
 
 /* Returns whether there is trouble that the user should hear of unasked. */
-static bool store(job *self, child *command, const outputs_before *before)
+static bool store(job *self, child *command, const outputs_before *before, sekali_inputs *inputs, const watch_ending *ending)
 {
     reason *why = &self->trouble;
-    if (!ran_to_its_end(command, why)) {
+    if (!succeeded(self, command, why)) {
         sekali_abandon(take_flight(self));
         return false;
     }
-    if (!is_to_be_kept(self, command, why))
+    if (!is_to_be_kept(command, ending, why))
         return false;
     if (!outputs_save(&self->settings->outputs, before, &command->record, why))
         return true;
@@ -91,14 +96,20 @@ static bool store(job *self, child *command, const outputs_before *before)
         return false;
     }
     char size[SEKALI_UNIT_TEXT_SIZE];
-    sekali_result result = commit(self, command);
+    if (inputs)
+        found_anchor(inputs, self->settings);
+    sekali_result result = commit(self, command, inputs);
+    if (inputs && sekali_inputs_status(inputs) != SEKALI_OK) {
+        found_explain(inputs, why);
+        return result != SEKALI_INPUT_CHANGED;
+    }
     switch (result) {
     case SEKALI_OK:
         return false;
     case SEKALI_SUPERSEDED:
         return because(why, "%s", sekali_describe(result));
     case SEKALI_INPUT_CHANGED:
-        return because(why, "an input changed; if the command writes it, declare it with --output");
+        return because(why, "a declared input changed while it ran");
     case SEKALI_TOO_LARGE:
         because(why, "the result is over %s; see sekali resize",
                 sekali_format_size(sekali_max_value_size(self->cache), size));
@@ -119,6 +130,28 @@ static int final_status(const job *self, const child *command)
     return W_EXITCODE(complain_of_stdout(command->write_error), 0);
 }
 
+/* False if the command has not been started. */
+static bool run_child(job *self, child *command, sekali_inputs *inputs, watch_ending *ending)
+{
+    bool is_watched = !self->settings->declared_only;
+    if (inputs)
+        command->watch = watcher_new(self->cache, inputs, command->argv, self->outer);
+    /* The run around us would wait for us to look at each call. */
+    if (!is_watched)
+        close_descriptor(&self->outer);
+    child_outcome outcome = is_watched && !command->watch ? CHILD_UNWATCHABLE : child_run(command);
+    int error = errno;
+    if (command->watch)
+        *ending = watcher_finish(command->watch);
+    if (outcome == CHILD_UNWATCHABLE)
+        return because(&self->trouble,
+                       "commands cannot be watched here (%s); declare the inputs and use "
+                       "--declared-only",
+                       strerror(error));
+    return outcome == CHILD_RAN ||
+           because(&self->trouble, "cannot record the command: %s", strerror(error));
+}
+
 bool job_compute(job *self, computed *result)
 {
     const run_settings *settings = self->settings;
@@ -131,13 +164,13 @@ bool job_compute(job *self, computed *result)
                      .record.limit = limit ? limit : SEKALI_SMALLEST_STORE / 2,
                      .on_read = release_waiters,
                      .context = self};
-    bool started = child_run(&command);
-    int error = errno;
+    sekali_inputs *inputs = settings->declared_only ? NULL : found_start(settings);
+    watch_ending ending = {0};
+    bool started = run_child(self, &command, inputs, &ending);
     stdin_watch_finish(&command.input);
-    if (started)
-        result->noteworthy = store(self, &command, &before);
-    else
-        because(&self->trouble, "cannot record the command: %s", strerror(error));
+    result->noteworthy = started && store(self, &command, &before, inputs, &ending);
+    result->is_told = ending.has_spoken;
+    sekali_inputs_free(inputs);
     free(before.roots);
     record_discard(&command.record, SEKALI_FAILED);
     job_close(self);

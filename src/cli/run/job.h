@@ -16,6 +16,10 @@ typedef struct job {
     record hit; /* points into `value` */
     progress_line progress;
     double next_deadlock_check; /* in seconds of waiting */
+    int announcement;           /* of whom we wait for, or -1 */
+    pid_t awaited;
+    int outer;                  /* the socket to a run that watches us, or -1 */
+    sekali_inputs *inherited;   /* what that run is to be told */
     sekali_report report;
     reason damage;  /* that made the library replace the store */
     reason refusal; /* why a stored result could not be used */
@@ -31,6 +35,13 @@ void job_close(job *self);
  * holds the flight. After SEKALI_BYPASS, `trouble` says why. */
 sekali_result job_look_up(job *self);
 
+/* What job_look_up() would give. It changes, counts and waits for nothing. */
+sekali_result job_predict(job *self);
+void job_list_inputs(job *self, sekali_input_visitor *visit);
+
+/* Prints both for --explain, and gives the exit status. */
+int job_explain(job *self);
+
 /* Whether this process is the one to refresh a stale result. If so, it holds the flight. */
 bool job_claim_refresh(job *self);
 
@@ -43,6 +54,7 @@ void job_note_trouble(job *self, sekali_result trouble);
 typedef struct computed {
     int wait_status;
     bool noteworthy; /* `trouble` is to be told even without -v */
+    bool is_told;    /* the user knows already */
 } computed;
 
 /* Runs the command, ends the flight and closes the job. False if it could not be watched, and so

@@ -2,10 +2,12 @@
 run_parts = files(
   'child.c',
   'command_key.c',
+  'environment.c',
   'io.c',
   'outputs.c',
   'paths.c',
   'pipeline.c',
+  'processes.c',
   'program.c',
   'reason.c',
   'record.c',
@@ -13,6 +15,20 @@ run_parts = files(
   'signals.c',
   'spool.c',
   'stdin_watch.c',
+  'watch/calls.c',
+  'watch/executables.c',
+  'watch/nested.c',
+  'watch/network.c',
+  'watch/observer.c',
+  'watch/watcher.c',
 )
-run_sources = run_parts + files('compute.c', 'lookup.c', 'run.c', 'settings.c')
+run_sources = run_parts + files(
+  'compute.c',
+  'deadlock.c',
+  'explain.c',
+  'found.c',
+  'lookup.c',
+  'run.c',
+  'settings.c',
+)
 run_include = include_directories('.')

@@ -25,6 +25,9 @@ bool outputs_save(const text_list *outputs, const outputs_before *before, record
 /* From a parsed record. False if the command has to run instead. */
 bool outputs_restore(const text_list *outputs, record_reader saved, reason *why);
 
+/* Whether outputs_restore() would go ahead. Changes nothing. */
+bool outputs_fit(const text_list *outputs, record_reader saved, reason *why);
+
 /* The digest of a file's content, or of the text of a symlink. */
 bool output_digest(const char *path, unsigned char digest[SEKALI_DIGEST_SIZE]);
 

@@ -48,6 +48,17 @@ bool path_is_within(const char *path, const char *root)
     return !strncmp(path, root, size) && (!path[size] || path[size] == '/' || size == 1);
 }
 
+int descriptor_named_by(const char *word)
+{
+    const char *equals = strchr(word, '='), *path = equals ? equals + 1 : word;
+    if (strncmp(path, "/dev/fd/", 8) != 0 && strncmp(path, "/proc/self/fd/", 14) != 0)
+        return -1;
+    char *end;
+    const char *digits = strrchr(path, '/') + 1;
+    long number = strtol(digits, &end, 10);
+    return end > digits && !*end && number <= INT_MAX ? (int)number : -1;
+}
+
 bool same_inode(const struct stat *one, const struct stat *other)
 {
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;

@@ -15,6 +15,9 @@ bool path_resolve(const char *path, char resolved[PATH_MAX]);
 /* Whether it is `root` or lies under it. Both are resolved. */
 bool path_is_within(const char *path, const char *root);
 
+/* N for /dev/fd/N or /proc/self/fd/N, also after a "="; otherwise -1. */
+int descriptor_named_by(const char *word);
+
 bool same_inode(const struct stat *one, const struct stat *other);
 
 /* Whether it is the same file, with nothing changed. */

@@ -1,13 +1,11 @@
 /* Follows pipes from process to process through /proc. */
 #include "pipeline.h"
 
-#include <ctype.h>
-#include <dirent.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "processes.h"
 #include "sekali.h"
 
 /* The inodes of a process's pipes, or 0. */
@@ -28,19 +26,12 @@ static stage stage_of(pid_t process)
     return (stage){pipe_of(process, STDIN_FILENO), pipe_of(process, STDOUT_FILENO)};
 }
 
-static void list_filters(sekali_value *filters)
+static bool add_filter(void *filters, int process)
 {
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        return;
-    for (struct dirent *entry; (entry = readdir(processes));) {
-        if (!isdigit((unsigned char)entry->d_name[0]))
-            continue;
-        stage filter = stage_of((pid_t)strtol(entry->d_name, NULL, 10));
-        if (filter.input && filter.output)
-            sekali_value_append(filters, &filter, sizeof filter);
-    }
-    closedir(processes);
+    stage filter = stage_of(process);
+    if (filter.input && filter.output)
+        sekali_value_append(filters, &filter, sizeof filter);
+    return false;
 }
 
 /* Uses up the filters that it passes, so that a ring of pipes ends. */
@@ -63,7 +54,7 @@ static bool feeds(stage producer, stage consumer)
     if (!producer.output || !consumer.input)
         return false;
     sekali_value filters = SEKALI_VALUE_INIT;
-    list_filters(&filters);
+    process_any_number("/proc", add_filter, &filters);
     bool found = leads(producer.output, consumer.input, filters.data, filters.size / sizeof(stage));
     sekali_value_free(&filters);
     return found;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "message.h"
@@ -42,6 +43,12 @@ int program_find(const char *name, program *found)
         if (!*directory)
             return error;
     }
+}
+
+bool program_gains_privileges(const char *path, const struct stat *file)
+{
+    return file->st_mode & S_ISUID || (file->st_mode & S_ISGID && file->st_mode & S_IXGRP) ||
+           getxattr(path, "security.capability", NULL, 0) > 0;
 }
 
 int program_complain(const char *name, int error)

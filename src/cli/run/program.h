@@ -12,6 +12,9 @@ typedef struct program {
 /* Searches as execvp() does. Returns 0 or an errno. */
 int program_find(const char *name, program *found);
 
+/* Whether it is setuid or setgid, or has file capabilities. */
+bool program_gains_privileges(const char *path, const struct stat *file);
+
 /* Tells the user why it cannot be run, and gives the exit status for that. */
 int program_complain(const char *name, int error);
 

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-static const char signature[] = {'r', 'u', 'n', 1}; /* ends with the format's version */
+static const char signature[] = {'r', 'u', 'n', 2}; /* ends with the format's version */
 
 /* Little-endian. The name follows with its NUL, and then the data. */
 typedef struct __attribute__((packed)) item_header {

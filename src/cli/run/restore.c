@@ -129,7 +129,11 @@ static bool restore_entry(restorer *state, const record_item *item, bool parent_
                        state->path);
     if (item->kind == ITEM_DIRECTORY)
         return restore_directory(state, item->number, &present);
-    return state->dry || is_right(state->path, item, &present) || replace(state, item);
+    /* One that is right is dated now, as the command would, so that make takes it for done. */
+    return state->dry ||
+           (is_right(state->path, item, &present) &&
+            utimensat(AT_FDCWD, state->path, NULL, AT_SYMLINK_NOFOLLOW) == 0) ||
+           replace(state, item);
 }
 
 static void make_parents(char *path)
@@ -166,11 +170,16 @@ static bool restore_all(const text_list *outputs, record_reader saved, bool dry,
     return true;
 }
 
+bool outputs_fit(const text_list *outputs, record_reader saved, reason *why)
+{
+    return restore_all(outputs, saved, true, why);
+}
+
 bool outputs_restore(const text_list *outputs, record_reader saved, reason *why)
 {
     if (!outputs->count)
         return true;
-    if (!restore_all(outputs, saved, true, why))
+    if (!outputs_fit(outputs, saved, why))
         return false;
     signals_hold(); /* so that Ctrl-C leaves no temporary file */
     bool restored = restore_all(outputs, saved, false, why);

@@ -25,11 +25,14 @@ static char *time_spent(const job *self, char text[SEKALI_UNIT_TEXT_SIZE])
 static int step_aside(job *self)
 {
     char **words = self->settings->common.operands;
+    if (self->settings->explain)
+        return job_explain(self);
     job_close(self);
     signals_ignore_failed_writes();
-    say("%s: %s", self->settings->verbose ? "BYPASS" : "running uncached", self->trouble.text);
+    if (self->settings->verbose || !sekali_is_disabled())
+        say("%s: %s", self->settings->verbose ? "BYPASS" : "running uncached", self->trouble.text);
     signals_release();
-    if (!self->settings->key_on_stdin)
+    if (!self->settings->key_on_stdin && !sekali_is_disabled())
         stdin_withhold_terminal();
     execvp(self->executable.path, words);
     return program_complain(self->executable.path, errno);
@@ -126,7 +129,7 @@ static const char *cause_of_miss(const job *self)
     return self->settings->force ? "--force" : self->report.why;
 }
 
-static void tell_of_miss(const job *self, bool noteworthy)
+static void tell_of_miss(const job *self, const computed *result)
 {
     const char *trouble = self->trouble.text;
     char spent[SEKALI_UNIT_TEXT_SIZE];
@@ -135,7 +138,7 @@ static void tell_of_miss(const job *self, bool noteworthy)
             time_spent(self, spent));
     else if (self->report.impure)
         say(IMPURE);
-    else if (noteworthy)
+    else if (result->noteworthy && !result->is_told)
         say("not stored: %s", trouble);
     else if (self->damage.text[0])
         say("%s", self->damage.text);
@@ -150,20 +153,28 @@ static int answer_miss(job *self)
     /* A mistyped input would make every later run a hit. */
     if (missing)
         say("the input '%s' matches no file", missing);
-    if (!job_compute(self, &result))
+    if (!self->settings->declared_only &&
+        program_gains_privileges(self->executable.path, &self->executable.stamp))
+        because(&self->trouble, "%s gains privileges, so it cannot be watched; see --declared-only",
+                self->executable.path);
+    if (self->trouble.text[0] || !job_compute(self, &result))
         return step_aside(self);
-    tell_of_miss(self, result.noteworthy);
+    tell_of_miss(self, &result);
     return signals_exit_like(result.wait_status);
 }
 
 int run_command(const run_settings *settings)
 {
     const char *word = settings->common.operands[0];
-    job self = {.settings = settings, .started = settings->verbose ? monotonic_seconds() : 0};
+    job self = {.settings = settings, .started = settings->verbose ? monotonic_seconds() : 0, .announcement = -1, .outer = -1};
     plug_standard_streams();
     int error = program_find(word, &self.executable);
     if (error)
         return program_complain(word, error);
+    if (sekali_is_disabled()) {
+        because(&self.trouble, "SEKALI_DISABLE is set");
+        return step_aside(&self);
+    }
 
     spool_outcome spooled = settings->key_on_stdin ? spool_stdin(&self.trouble) : SPOOLED;
     if (spooled == SPOOL_LOST) {
@@ -174,6 +185,8 @@ int run_command(const run_settings *settings)
         return step_aside(&self);
 
     job_open(&self);
+    if (settings->explain)
+        return job_explain(&self);
     sekali_result result = job_look_up(&self);
     if (result == SEKALI_HIT)
         answer_hit(&self);

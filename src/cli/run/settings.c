@@ -9,25 +9,29 @@
 #include "sekali.h"
 #include "subcommands.h"
 
-enum { DEFAULT_WAIT_MS = 3600 * 1000 };
+enum { DEFAULT_WAIT_MS = 3600 * 1000, NO_TTL = -1 };
 
 #define AT(member) offsetof(run_settings, member)
 
 static const option_spec options[] = {
-    {'f', "file", "PATH", OPTION_LIST, AT(files), "key on this file or directory tree"},
+    {'f', "file", "PATH", OPTION_LIST, AT(files), "also key on this file or directory tree"},
     {0, "glob", "PATTERN", OPTION_LIST, AT(globs),
      "key on the files that match; quote it, and use ** to cross directories"},
-    {'e', "env", "NAME", OPTION_LIST, AT(variables), "key on this environment variable"},
+    {'e', "env", "NAME", OPTION_LIST, AT(variables), "key on this environment variable in any case"},
     {0, "field", "NAME=VALUE", OPTION_LIST, AT(fields), "key on a value of your own"},
     {'o', "output", "PATH", OPTION_LIST, AT(outputs),
      "save this file or directory, and restore it on a hit"},
+    {0, "ignore", "PATH", OPTION_LIST, AT(ignored),
+     "take this file, tree or quoted pattern for neither input nor output"},
+    {0, "ignore-env", "NAME", OPTION_LIST, AT(ignored_variables),
+     "leave this environment variable out of the key; * matches"},
     {0, "stdin", NULL, OPTION_FLAG, AT(key_on_stdin),
      "read standard input to its end, and key on it"},
     {0, "any-cwd", NULL, OPTION_FLAG, AT(any_cwd), "leave the working directory out of the key"},
     {0, "declared-only", NULL, OPTION_FLAG, AT(declared_only),
-     "do not key on the files that the arguments name"},
+     "watch nothing: key on the arguments and on what is declared"},
     {0, "ttl", "DURATION", OPTION_DURATION, AT(ttl_ms),
-     "how long a result is good for (default: forever)"},
+     "how long a result is good for, or \"forever\"; needed if the command uses the network"},
     {0, "stale", "DURATION", OPTION_DURATION, AT(stale_ms),
      "for this long past the TTL, answer with the old result and refresh it in the background"},
     {0, "wait", "DURATION", OPTION_DURATION, AT(wait_ms),
@@ -36,6 +40,8 @@ static const option_spec options[] = {
      "run the command even if a result is stored, and store the new one"},
     {0, "verify", NULL, OPTION_FLAG, AT(verify),
      "run the command even if a result is stored, and say so if the two differ"},
+    {0, "explain", NULL, OPTION_FLAG, AT(explain),
+     "run nothing; say HIT or MISS and why, and list the stored inputs and outputs"},
     {0, "cache-exit", "CODES", OPTION_TEXT, AT(cache_exit),
      "the exit statuses to store, such as 0,1 (default: 0)"},
     {'v', "verbose", NULL, OPTION_FLAG, AT(verbose),
@@ -86,6 +92,9 @@ static void check(const run_settings *settings)
     for (size_t i = 0; i < settings->variables.count; i++)
         if (strchr(settings->variables.items[i], '='))
             usage_error(&run_subcommand, "--env takes a variable's name, and does not set it");
+    for (size_t i = 0; i < settings->ignored_variables.count; i++)
+        if (strchr(settings->ignored_variables.items[i], '='))
+            usage_error(&run_subcommand, "--ignore-env takes a variable's name, without a value");
     check_fields(&settings->fields);
     if (settings->stale_ms && settings->ttl_ms == SEKALI_FOREVER)
         usage_error(&run_subcommand, "--stale counts from the end of the TTL, so it needs --ttl");
@@ -98,9 +107,12 @@ static int run_main(int argc, char **argv)
 {
     /* Static, because its lists are in use until the process ends. */
     static run_settings settings;
-    settings.ttl_ms = SEKALI_FOREVER;
+    settings.ttl_ms = NO_TTL;
     settings.wait_ms = DEFAULT_WAIT_MS;
     settings.common = parse_arguments(&run_subcommand, argc, argv, &settings);
+    settings.has_ttl = settings.ttl_ms != NO_TTL;
+    if (!settings.has_ttl)
+        settings.ttl_ms = SEKALI_FOREVER;
     check(&settings);
     parse_kept_statuses(&settings);
     outputs_normalize(&settings.outputs);
@@ -111,15 +123,15 @@ const subcommand run_subcommand = {
     .name = "run",
     .summary = "run a command once for each distinct input, and replay its result",
     .operands = "[--] COMMAND [ARG...]",
-    .details = "The key holds the arguments, the working directory, the program, and the content\n"
-               "of each file or directory that is an argument. Declare every other input: what\n"
-               "a script opens by itself, and the files named inside a `sh -c` string.\n"
+    .details = "The command is watched. Its result is served again while the arguments, the\n"
+               "environment and the files that it read are the same, and the files that it wrote\n"
+               "are as it left them.\n"
                "\n"
                "Exits as the command does; 125 on a failure of its own, 126 if the command\n"
                "cannot be executed, 127 if it is not found.\n"
                "\n"
-               "  sekali run -- python3 sales.py orders.csv\n"
-               "  sekali run -f src -o app -- make app\n"
+               "  sekali run -- python3 sales.py\n"
+               "  sekali run -o app -- cc -o app app.c\n"
                "  sekali run --ttl 5m --stale 1h -- apt list --upgradable\n",
     .options = options,
     .wraps_command = true,

@@ -17,9 +17,10 @@ enum {
 
 typedef struct run_settings {
     arguments common; /* its operands are the command */
-    text_list files, globs, variables, fields;
+    text_list files, globs, variables, fields, ignored, ignored_variables;
     text_list outputs; /* sorted, without trailing slashes, none inside another */
-    bool key_on_stdin, any_cwd, declared_only, force, verify, verbose;
+    bool key_on_stdin, any_cwd, declared_only, force, verify, verbose, explain;
+    bool has_ttl; /* it was given, even if as "forever" */
     int64_t ttl_ms, stale_ms, wait_ms;
     const char *cache_exit;              /* as typed, or NULL */
     bool kept_status[EXIT_STATUS_COUNT]; /* the same, parsed */

@@ -1,0 +1,17 @@
+/* The list of what a watched command uses: how it starts, and how it is told to the user. */
+#ifndef SEKALI_RUN_FOUND_H
+#define SEKALI_RUN_FOUND_H
+
+#include "reason.h"
+#include "settings.h"
+
+/* An empty list that knows the options, and the parts of the system that arguments name. */
+sekali_inputs *found_start(const run_settings *settings);
+
+/* Once the command has ended: decides where a run in another directory is to look. */
+void found_anchor(sekali_inputs *inputs, const run_settings *settings);
+
+/* Why the list kept the result out, and what mends that. */
+void found_explain(const sekali_inputs *inputs, reason *why);
+
+#endif

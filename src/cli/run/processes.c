@@ -1,0 +1,109 @@
+#include "processes.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum {
+    PROC_PATH_SIZE = 64,
+    FIRST_READ_BYTES = 256, /* holds most paths */
+    SMALLEST_PAGE_BYTES = 4096
+};
+
+static pid_t number_after(const char *text, const char *label)
+{
+    const char *found = strstr(text, label);
+    return found ? (pid_t)strtol(found + strlen(label), NULL, 10) : 0;
+}
+
+lineage process_lineage(pid_t thread)
+{
+    char path[PROC_PATH_SIZE], text[512] = "";
+    snprintf(path, sizeof path, "/proc/%d/status", thread);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return (lineage){0};
+    bool is_alive = read(file, text, sizeof text - 1) > 0 && !strstr(text, "\nState:\tZ");
+    close(file);
+    return (lineage){is_alive ? number_after(text, "\nTgid:") : 0, number_after(text, "\nPPid:")};
+}
+
+bool process_descends_from(pid_t thread, pid_t ancestor)
+{
+    while (thread > 0 && thread != ancestor) {
+        lineage line = process_lineage(thread);
+        thread = line.process == ancestor ? ancestor : line.parent;
+    }
+    return thread == ancestor;
+}
+
+bool process_any_number(const char *directory, bool (*visit)(void *context, int number),
+                        void *context)
+{
+    DIR *entries = opendir(directory);
+    bool found = false;
+    if (!entries)
+        return false;
+    for (struct dirent *entry; !found && (entry = readdir(entries));)
+        found = isdigit((unsigned char)entry->d_name[0]) &&
+                visit(context, (int)strtol(entry->d_name, NULL, 10));
+    closedir(entries);
+    return found;
+}
+
+bool process_link(pid_t thread, const char *entry, char target[PATH_MAX])
+{
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/%s", thread, entry);
+    ssize_t size = readlink(path, target, PATH_MAX - 1);
+    target[MAX(size, 0)] = '\0';
+    return size >= 0;
+}
+
+bool process_descriptor(pid_t thread, int descriptor, char target[PATH_MAX])
+{
+    char entry[sizeof "fd/-2147483648"];
+    snprintf(entry, sizeof entry, "fd/%d", descriptor);
+    return process_link(thread, entry, target);
+}
+
+bool process_runs(pid_t thread, const char *prefix)
+{
+    char path[PATH_MAX];
+    return process_link(thread, "exe", path) && !strncmp(basename(path), prefix, strlen(prefix));
+}
+
+bool process_read(pid_t thread, uint64_t address, void *data, size_t size)
+{
+    struct iovec ours = {data, size}, theirs = {(void *)(uintptr_t)address, size};
+    errno = EFAULT;
+    return process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+bool process_write(pid_t thread, uint64_t address, const void *data, size_t size)
+{
+    struct iovec ours = {(void *)data, size}, theirs = {(void *)(uintptr_t)address, size};
+    return process_vm_writev(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+/* No piece crosses a page, since the next page may not be mapped. */
+bool process_read_path(pid_t thread, uint64_t address, char path[PATH_MAX])
+{
+    for (size_t done = 0, size; done < PATH_MAX; done += size) {
+        size = MIN(done ? PATH_MAX - done : FIRST_READ_BYTES,
+                   SMALLEST_PAGE_BYTES - (address + done) % SMALLEST_PAGE_BYTES);
+        if (!process_read(thread, address + done, path + done, size))
+            return false;
+        if (memchr(path + done, '\0', size))
+            return true;
+    }
+    errno = ENAMETOOLONG;
+    return false;
+}

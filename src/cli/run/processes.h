@@ -1,0 +1,36 @@
+/* What /proc and the kernel tell of other processes. */
+#ifndef SEKALI_RUN_PROCESSES_H
+#define SEKALI_RUN_PROCESSES_H
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+typedef struct lineage {
+    pid_t process; /* that the thread belongs to; 0 if it is gone, or a zombie */
+    pid_t parent;
+} lineage;
+
+lineage process_lineage(pid_t thread);
+
+/* Whether it is that process, one of its threads, or lies below it. */
+bool process_descends_from(pid_t thread, pid_t ancestor);
+
+/* Calls `visit` with each number in a directory of /proc, until that gives true. */
+bool process_any_number(const char *directory, bool (*visit)(void *context, int number),
+                        void *context);
+
+/* The target of /proc/THREAD/ENTRY, or of /proc/THREAD/fd/NUMBER. False with errno set. */
+bool process_link(pid_t thread, const char *entry, char target[PATH_MAX]);
+bool process_descriptor(pid_t thread, int descriptor, char target[PATH_MAX]);
+
+/* Whether the name of its executable begins so. */
+bool process_runs(pid_t thread, const char *prefix);
+
+/* These use its memory. False with errno set. */
+bool process_read(pid_t thread, uint64_t address, void *data, size_t size);
+bool process_read_path(pid_t thread, uint64_t address, char path[PATH_MAX]);
+bool process_write(pid_t thread, uint64_t address, const void *data, size_t size);
+
+#endif

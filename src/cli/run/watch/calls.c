@@ -1,0 +1,258 @@
+/* The only file that uses libseccomp. */
+#include "calls.h"
+
+#include <errno.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sekali.h"
+
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV /* Linux 5.19 */
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
+
+enum {
+    NO = NO_ARGUMENT,
+    PROBE = SEKALI_PATH_PROBE,
+    STAT = SEKALI_PATH_STAT,
+    EDIT = SEKALI_PATH_EDIT,
+    ITSELF = SEKALI_PATH_NOFOLLOW,
+    /* These fail if the path is there, or if it is not, so they also probe it. */
+    MAKE_OR_REMOVE = SEKALI_PATH_PROBE | SEKALI_PATH_REPLACE | SEKALI_PATH_NOFOLLOW,
+    BINARY_TREE = 2 /* a value of SCMP_FLTATR_CTL_OPTIMIZE */
+};
+
+static const call calls[] = {
+    {"newfstatat", CALL_PATH, 0, 1, 3, STAT},
+    {"openat", CALL_OPEN, 0, 1, 2, 0},
+    {"open", CALL_OPEN, NO, 0, 1, 0},
+    {"openat2", CALL_OPEN_HOW, 0, 1, 2, 0},
+    {"creat", CALL_PATH, NO, 0, NO, SEKALI_PATH_REPLACE},
+    {"statx", CALL_STATX, 0, 1, 2, STAT},
+    {"stat", CALL_PATH, NO, 0, NO, STAT},
+    {"lstat", CALL_PATH, NO, 0, NO, STAT | ITSELF},
+    {"stat64", CALL_PATH, NO, 0, NO, STAT},
+    {"lstat64", CALL_PATH, NO, 0, NO, STAT | ITSELF},
+    {"fstatat64", CALL_PATH, 0, 1, 3, STAT},
+    {"access", CALL_PATH, NO, 0, NO, PROBE},
+    {"faccessat", CALL_PATH, 0, 1, NO, PROBE},
+    {"faccessat2", CALL_PATH, 0, 1, 3, PROBE},
+    {"chdir", CALL_PATH, NO, 0, NO, PROBE},
+    {"readlink", CALL_PATH, NO, 0, NO, PROBE | ITSELF},
+    {"readlinkat", CALL_PATH, 0, 1, NO, PROBE | ITSELF},
+    {"getxattr", CALL_PATH, NO, 0, NO, PROBE},
+    {"lgetxattr", CALL_PATH, NO, 0, NO, PROBE | ITSELF},
+    {"listxattr", CALL_PATH, NO, 0, NO, PROBE},
+    {"llistxattr", CALL_PATH, NO, 0, NO, PROBE | ITSELF},
+    {"statfs", CALL_PATH, NO, 0, NO, PROBE},
+    {"name_to_handle_at", CALL_PATH, 0, 1, NO, PROBE},
+    {"getdents", CALL_PATH, 0, NO, NO, SEKALI_PATH_LIST},
+    {"getdents64", CALL_PATH, 0, NO, NO, SEKALI_PATH_LIST},
+    {"execve", CALL_EXECUTE, NO, 0, NO, SEKALI_PATH_READ},
+    {"execveat", CALL_EXECUTE, 0, 1, 4, SEKALI_PATH_READ},
+
+    {"mkdir", CALL_PATH, NO, 0, NO, MAKE_OR_REMOVE},
+    {"mkdirat", CALL_PATH, 0, 1, NO, MAKE_OR_REMOVE},
+    {"mknod", CALL_PATH, NO, 0, NO, MAKE_OR_REMOVE},
+    {"mknodat", CALL_PATH, 0, 1, NO, MAKE_OR_REMOVE},
+    {"symlink", CALL_PATH, NO, 1, NO, MAKE_OR_REMOVE},
+    {"symlinkat", CALL_PATH, 1, 2, NO, MAKE_OR_REMOVE},
+    {"unlink", CALL_PATH, NO, 0, NO, MAKE_OR_REMOVE},
+    {"unlinkat", CALL_PATH, 0, 1, NO, MAKE_OR_REMOVE},
+    {"rmdir", CALL_PATH, NO, 0, NO, MAKE_OR_REMOVE | SEKALI_PATH_LIST},
+    {"rename", CALL_RENAME, NO, 0, NO, 0},
+    {"renameat", CALL_RENAME, 0, 1, NO, 0},
+    {"renameat2", CALL_RENAME, 0, 1, 4, 0},
+    {"link", CALL_LINK, NO, 0, NO, 0},
+    {"linkat", CALL_LINK, 0, 1, 4, 0},
+    {"truncate", CALL_TRUNCATE, NO, 0, NO, 0},
+    {"truncate64", CALL_PATH, NO, 0, NO, EDIT},
+    {"ftruncate", CALL_TRUNCATE, 0, NO, NO, 0},
+    {"chmod", CALL_PATH, NO, 0, NO, EDIT},
+    {"fchmod", CALL_PATH, 0, NO, NO, EDIT},
+    {"fchmodat", CALL_PATH, 0, 1, NO, EDIT},
+    {"chown", CALL_PATH, NO, 0, NO, EDIT},
+    {"lchown", CALL_PATH, NO, 0, NO, EDIT | ITSELF},
+    {"fchownat", CALL_PATH, 0, 1, 4, EDIT},
+    {"utime", CALL_PATH, NO, 0, NO, EDIT},
+    {"utimes", CALL_PATH, NO, 0, NO, EDIT},
+    {"futimesat", CALL_PATH, 0, 1, NO, EDIT},
+    {"utimensat", CALL_PATH, 0, 1, 3, EDIT},
+    {"setxattr", CALL_PATH, NO, 0, NO, EDIT},
+    {"lsetxattr", CALL_PATH, NO, 0, NO, EDIT | ITSELF},
+    {"removexattr", CALL_PATH, NO, 0, NO, EDIT},
+    {"lremovexattr", CALL_PATH, NO, 0, NO, EDIT | ITSELF},
+
+    {"connect", CALL_CONNECT, NO, NO, NO, 0},
+    {"sendto", CALL_SEND_TO, NO, NO, NO, 0},
+    {"sendmsg", CALL_SEND_MESSAGE, NO, NO, NO, 0},
+    {"sendmmsg", CALL_SEND_MESSAGE, NO, NO, NO, 0},
+    {"bind", CALL_BIND, NO, NO, NO, 0},
+    {"listen", CALL_LISTEN, NO, NO, NO, 0},
+    {"kill", CALL_KILL, NO, NO, NO, 0},
+    {"rt_sigaction", CALL_SIGNAL_ACTION, NO, NO, NO, 0},
+
+    {"read", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"readv", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"pread64", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"preadv", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"preadv2", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"write", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"writev", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"pwrite64", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"pwritev", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"pwritev2", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"recvfrom", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"recvmsg", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"accept", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"accept4", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"dup", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"dup2", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"dup3", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"fcntl", CALL_DESCRIPTOR, 0, NO, 1, 0},
+    {"mmap", CALL_DESCRIPTOR, 4, NO, NO, 0},
+    {"sendfile", CALL_DESCRIPTOR, 1, NO, NO, 0},
+    {"splice", CALL_DESCRIPTOR, 0, NO, NO, 0},
+    {"copy_file_range", CALL_DESCRIPTOR, 0, NO, NO, 0},
+
+    {"msgget", CALL_OUTSIDE, NO, NO, NO, 0},
+    {"mq_open", CALL_OUTSIDE, NO, NO, NO, 0},
+    {"syslog", CALL_OUTSIDE, NO, NO, NO, 0},
+    {"mount", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"umount2", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"move_mount", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"open_tree", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"fsmount", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"chroot", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"pivot_root", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"setns", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"open_by_handle_at", CALL_NEW_VIEW, NO, NO, NO, 0},
+
+    /* Newer than libseccomp may be. Their numbers are in `recent_numbers`. */
+    {"fchmodat2", CALL_PATH, 0, 1, 3, EDIT},
+    {"setxattrat", CALL_PATH, 0, 1, 2, EDIT},
+    {"getxattrat", CALL_PATH, 0, 1, 2, PROBE},
+    {"listxattrat", CALL_PATH, 0, 1, 2, PROBE},
+    {"removexattrat", CALL_PATH, 0, 1, 2, EDIT},
+    {"open_tree_attr", CALL_NEW_VIEW, NO, NO, NO, 0},
+    {"file_getattr", CALL_PATH, 0, 1, 4, PROBE},
+    {"file_setattr", CALL_PATH, 0, 1, 4, EDIT},
+};
+
+static const int recent_numbers[] = {452, 463, 464, 465, 466, 467, 468, 469};
+
+enum {
+    CALL_COUNT = sizeof calls / sizeof *calls,
+    FIRST_RECENT = CALL_COUNT - sizeof recent_numbers / sizeof *recent_numbers
+};
+
+static int numbers[CALL_COUNT]; /* negative where our architecture lacks the call */
+
+void calls_prepare(void)
+{
+    for (int i = 0; i < CALL_COUNT; i++)
+        numbers[i] = i < FIRST_RECENT ? seccomp_syscall_resolve_name(calls[i].name)
+                                      : recent_numbers[i - FIRST_RECENT];
+}
+
+const call *calls_find(unsigned architecture, int number)
+{
+    for (int i = 0; i < CALL_COUNT && architecture == seccomp_arch_native(); i++)
+        if (numbers[i] == number)
+            return &calls[i];
+    return NULL;
+}
+
+static int notify_if(scmp_filter_ctx rules, int number, struct scmp_arg_cmp condition)
+{
+    return seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 1, condition);
+}
+
+static int notify_of_each(scmp_filter_ctx rules, int number, unsigned position, const int *values,
+                          size_t count)
+{
+    int error = 0;
+    for (size_t i = 0; i < count && !error; i++)
+        error =
+            notify_if(rules, number, SCMP_CMP(position, SCMP_CMP_MASKED_EQ, UINT32_MAX, values[i]));
+    return error;
+}
+
+static int add_rule(scmp_filter_ctx rules, int index, const int *inherited, size_t count)
+{
+    /* The signals that a program gets in the ordinary course of its work. */
+    static const int routine[] = {SIGCHLD, SIGALRM, SIGVTALRM, SIGPROF, SIGUSR1, SIGUSR2, SIGIO};
+    const call *row = &calls[index];
+    int number = numbers[index];
+    switch (row->kind) {
+    case CALL_DESCRIPTOR:
+        return notify_of_each(rules, number, (unsigned)row->directory, inherited, count);
+    case CALL_SIGNAL_ACTION:
+        return notify_of_each(rules, number, 0, routine, sizeof routine / sizeof *routine);
+    case CALL_SEND_TO:
+        return notify_if(rules, number, SCMP_A4(SCMP_CMP_NE, 0));
+    case CALL_SEND_MESSAGE:
+        return notify_if(rules, number, SCMP_A3(SCMP_CMP_NE, UNWATCHED_SEND));
+    default:
+        return seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 0);
+    }
+}
+
+static int add_rules(scmp_filter_ctx rules, const int *inherited, size_t count)
+{
+    int error = seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_NOTIFY);
+    if (!error)
+        error = seccomp_attr_set(rules, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
+    /* io_uring would open files unseen. Its users fall back, as they must on older kernels. */
+    if (!error)
+        error = seccomp_rule_add(rules, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0);
+    for (int i = 0; i < CALL_COUNT && !error; i++)
+        if (numbers[i] >= 0)
+            error = add_rule(rules, i, inherited, count);
+    return error;
+}
+
+/* libseccomp cannot load a filter with the flags that we need, so it only compiles it. */
+static int export(scmp_filter_ctx rules, struct sock_fprog *filter)
+{
+    enum { ROOM = BPF_MAXINSNS * sizeof(struct sock_filter) };
+    int file = memfd_create("filter", MFD_CLOEXEC);
+    if (file < 0)
+        return -errno;
+    int error = seccomp_export_bpf(rules, file);
+    filter->filter = error ? NULL : malloc(ROOM);
+    ssize_t size = filter->filter ? pread(file, filter->filter, ROOM, 0) : -1;
+    close(file);
+    filter->len = size > 0 ? (size_t)size / sizeof(struct sock_filter) : 0;
+    return error ? error : size > 0 && size < ROOM ? 0 : -ENOMEM;
+}
+
+bool calls_build_filter(const int *inherited, size_t count, struct sock_fprog *filter)
+{
+    scmp_filter_ctx rules = seccomp_init(SCMP_ACT_ALLOW);
+    int error = rules ? add_rules(rules, inherited, count) : -ENOMEM;
+    if (!error)
+        error = export(rules, filter);
+    seccomp_release(rules);
+    errno = -error;
+    return !error;
+}
+
+int calls_install_filter(const struct sock_fprog *filter)
+{
+    /* Once we have taken a call, a signal no longer interrupts it. And the filter is no sandbox,
+     * so it asks for none of the slow defences against speculation. */
+    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER |
+                          SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
+    /* Only root may keep the right to gain privileges. */
+    if (listener < 0 && errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
+        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
+    return (int)listener;
+}

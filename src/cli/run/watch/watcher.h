@@ -1,0 +1,28 @@
+/* Watches a command and all its descendants, and reports what they use to a list of inputs. */
+#ifndef SEKALI_WATCH_WATCHER_H
+#define SEKALI_WATCH_WATCHER_H
+
+#include <stdbool.h>
+
+#include "sekali.h"
+
+typedef struct watcher watcher;
+
+/* `outer` is the socket of nested_join(), or -1. NULL, with errno set, if it cannot watch. */
+watcher *watcher_new(sekali *cache, sekali_inputs *inputs, char *const *words, int outer);
+
+/* In the child, just before exec. False if it must not go on. */
+bool watcher_enter(watcher *self);
+
+/* In the parent, once the child is forked. False, with errno set, if it cannot watch. */
+bool watcher_start(watcher *self);
+
+typedef struct watch_ending {
+    bool left_processes; /* some descendant still runs */
+    bool has_spoken;     /* the user has been told why nothing is stored */
+} watch_ending;
+
+/* After the child has been reaped. Frees the watcher. Descendants go on, unwatched. */
+watch_ending watcher_finish(watcher *self);
+
+#endif

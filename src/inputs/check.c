@@ -1,0 +1,211 @@
+/* One lstat() for each path comes first, and files are hashed only if all of those agree. */
+#include "check.h"
+
+#include "facts.h"
+#include "patterns.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+struct checking {
+    struct check *check;
+    struct buffer facts;
+    struct buffer ignored, left_out; /* patterns; the second also has the restored paths */
+    struct buffer expected;          /* of struct item, one for each of `files` */
+    struct scan files;
+    struct key_error error;
+    char root[PATH_MAX]; /* empty until it is needed */
+};
+
+static const char *root_of(struct checking *state)
+{
+    if (!state->root[0] && !getcwd(state->root, sizeof state->root))
+        strcpy(state->root, "/");
+    return state->root;
+}
+
+static bool differs(struct checking *state, const char *before, const char *name, const char *after)
+{
+    snprintf(state->check->why, sizeof state->check->why, "%s%.400s%s", before,
+             path_shown(name, root_of(state)), after);
+    return false;
+}
+
+static bool is_subset(const struct buffer *names, const struct item *item)
+{
+    size_t known = 0;
+    for (size_t at = 0; at < names->size; at += SEKALI_DIGEST_SIZE) {
+        while (known + SEKALI_DIGEST_SIZE <= item->size &&
+               memcmp(item->data + known, names->data + at, SEKALI_DIGEST_SIZE) != 0)
+            known += SEKALI_DIGEST_SIZE;
+        if (known + SEKALI_DIGEST_SIZE > item->size)
+            return false;
+    }
+    return true;
+}
+
+static bool facts_agree(struct checking *state, const struct item *item, const struct stat *now)
+{
+    const struct buffer *facts = &state->facts;
+    struct listing_filter filter = {item->kind == FOUND_NAMES ? &state->ignored : &state->left_out,
+                                    state->root};
+    if (!facts_of(item, now, &filter, &state->facts))
+        return false;
+    if (item->kind == FOUND_NAMES)
+        return is_subset(facts, item);
+    size_t digest_size = item->kind == FOUND_CONTENT ? SEKALI_DIGEST_SIZE : 0;
+    if (digest_size && item->flags & ITEM_RESTORED)
+        return item->size >= digest_size;
+    return item->size == facts->size + digest_size &&
+           (!facts->size || memcmp(item->data, facts->data, facts->size) == 0);
+}
+
+static void note_time(struct check *check, const struct item *item, const struct stat *now)
+{
+    int64_t modified = nanoseconds(now->st_mtim);
+    if (!S_ISREG(now->st_mode) || item->flags & ITEM_RESTORED)
+        return;
+    if (!(item->flags & ITEM_OUTPUT) && modified > check->newest_input_ns)
+        check->newest_input_ns = modified;
+    if (item->flags & ITEM_OUTPUT && modified < check->oldest_output_ns)
+        check->oldest_output_ns = modified;
+}
+
+static bool check_path(struct checking *state, const struct item *item)
+{
+    struct stat now;
+    facts_status(item->name, &now);
+    if (!now.st_mode && item->flags & ITEM_RESTORED)
+        return true;
+    if (!facts_agree(state, item, &now)) {
+        bool is_listing = item->kind == FOUND_LISTING || item->kind == FOUND_NAMES;
+        if (item->kind == FOUND_ABSENT || !now.st_mode)
+            return differs(state, "", item->name, now.st_mode ? " appeared" : " is gone");
+        return differs(state, is_listing ? "the names in " : "", item->name, " changed");
+    }
+    note_time(state->check, item, &now);
+    return item->kind != FOUND_CONTENT ||
+           (scan_add_file(&state->files, item->name, &now) &&
+            buffer_append(&state->expected, item, sizeof *item)) ||
+           differs(state, "no memory to check ", item->name, "");
+}
+
+static bool check_variable(struct checking *state, const struct item *item)
+{
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    size_t size = facts_of_variable(getenv(item->name), digest);
+    return (size == item->size && memcmp(digest, item->data, size) == 0) ||
+           differs(state, "$", item->name, " changed");
+}
+
+static bool add_pattern(struct checking *state, const struct item *item)
+{
+    char path[PATH_MAX];
+    const char *pattern = pattern_floats(item->name) ? item->name : path;
+    bool added = path_join(root_of(state), item->name, path) &&
+                 buffer_append(&state->left_out, pattern, strlen(pattern) + 1) &&
+                 (item->flags & ITEM_RESTORED ||
+                  buffer_append(&state->ignored, pattern, strlen(pattern) + 1));
+    return added || differs(state, "cannot resolve ", item->name, "");
+}
+
+static bool check_item(struct checking *state, const struct item *item)
+{
+    const struct input_services *services = state->check->services;
+    switch (item->kind) {
+    case FOUND_VARIABLE:
+        return check_variable(state, item);
+    case FOUND_RESULT:
+        return services->result_holds(services->keys.cache, item->data, item->size) ||
+               differs(state, "a value in the namespace ", item->name, " changed");
+    case FOUND_IGNORED:
+        return add_pattern(state, item);
+    case FOUND_OUTSIDE:
+        return state->check->covers_outside ||
+               differs(state, "the stored result needs a TTL: it ", item->name, "");
+    case FOUND_ALTERED:
+        return true; /* see check_altered() */
+    default:
+        return check_path(state, item);
+    }
+}
+
+static bool has_digest(const struct item *item, const unsigned char *digest)
+{
+    return item->kind == FOUND_CONTENT && item->size >= SEKALI_DIGEST_SIZE &&
+           memcmp(item->data + item->size - SEKALI_DIGEST_SIZE, digest, SEKALI_DIGEST_SIZE) == 0;
+}
+
+/* Whether the file is another version's product, and the computation is known to replace those. */
+static bool is_replaceable(const struct check *check, const struct item *item,
+                           const unsigned char *digest)
+{
+    for (size_t at = 0; item->flags & ITEM_RESTORED && at < check->version_count; at++) {
+        struct items items = check->versions[at];
+        for (struct item other; items_next(&items, &other);)
+            if (other.flags & ITEM_RESTORED && (other.flags | item->flags) & ITEM_OVERWROTE &&
+                has_digest(&other, digest) && strcmp(other.name, item->name) == 0)
+                return true;
+    }
+    return false;
+}
+
+static bool check_contents(struct checking *state)
+{
+    const struct item *expected = (const struct item *)state->expected.data;
+    if (state->expected.size && !digests_read(&state->files, state->check->services))
+        return differs(state, "", state->error.text, "");
+    for (size_t at = 0; at < state->expected.size / sizeof *expected; at++) {
+        const unsigned char *digest = entries_of(&state->files)[at].digest;
+        if (!has_digest(&expected[at], digest) &&
+            !is_replaceable(state->check, &expected[at], digest))
+            return differs(state, "", expected[at].name, " changed");
+    }
+    return true;
+}
+
+/* Last, since any other cause of a miss tells the user more. */
+static bool check_altered(struct checking *state, struct items items)
+{
+    for (struct item item; !state->check->waited && items_next(&items, &item);)
+        if (item.kind == FOUND_ALTERED)
+            return differs(state, "the last run looked at ", item.name, " and then changed it");
+    return true;
+}
+
+bool check_items(struct check *check, struct items items)
+{
+    struct checking state;
+    memset(&state, 0, offsetof(struct checking, root) + 1);
+    state.check = check;
+    state.files = (struct scan){.base = AT_FDCWD, .error = &state.error};
+    check->newest_input_ns = INT64_MIN;
+    check->oldest_output_ns = INT64_MAX;
+
+    struct items rest = items;
+    bool holds = true;
+    for (struct item item; holds && items_next(&rest, &item);)
+        holds = check_item(&state, &item);
+    holds = holds && (rest.next == rest.end || differs(&state, "", "the list of inputs", " is damaged")) &&
+            check_contents(&state) && check_altered(&state, items);
+    free(state.facts.data);
+    free(state.ignored.data);
+    free(state.left_out.data);
+    free(state.expected.data);
+    scan_free(&state.files);
+    return holds;
+}
+
+void check_touch_outputs(struct items items)
+{
+    /* One time for all, so that no output is older than another. */
+    struct timespec now[2] = {{.tv_nsec = UTIME_OMIT}};
+    clock_gettime(CLOCK_REALTIME, &now[1]);
+    for (struct item item; items_next(&items, &item);)
+        if (item.kind == FOUND_CONTENT &&
+            (item.flags & (ITEM_OUTPUT | ITEM_RESTORED)) == ITEM_OUTPUT)
+            utimensat(AT_FDCWD, item.name, now, AT_SYMLINK_NOFOLLOW);
+}
