@@ -49,6 +49,14 @@ const char *sekali_describe(sekali_result result)
         return "the key was stored or deleted during the computation";
     case SEKALI_CROWDED:
         return "too many computations are in flight in the store";
+    case SEKALI_NEEDS_TTL:
+        return "the computation used the outside world, and has no TTL";
+    case SEKALI_EDITS_INPUT:
+        return "the computation changed a file that it depends on";
+    case SEKALI_INPUTS_UNKNOWN:
+        return "the computation's inputs could not be found";
+    case SEKALI_DISABLED:
+        return "SEKALI_DISABLE is set";
     }
     return "unknown result";
 }

@@ -48,7 +48,7 @@ static void remember(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], co
     handle_run_writer(cache, write_memory, &offer);
 }
 
-static struct key_services services_of(sekali *cache)
+struct key_services digest_services(sekali *cache)
 {
     const sekali_options *options = handle_options(cache);
     return (struct key_services){handle_expect,      recall,           remember,        cache,
@@ -60,12 +60,12 @@ sekali_result digest_for_lookup(sekali *cache, sekali_key *key, struct key_id *i
     if (!key_has_files(key))
         return key_resolve(key, &(struct key_services){.expect = handle_expect, .cache = cache},
                            id);
-    struct key_services services = services_of(cache);
+    struct key_services services = digest_services(cache);
     return key_resolve(key, &services, id);
 }
 
 sekali_result digest_for_storing(sekali *cache, sekali_key *key, struct key_id *id)
 {
-    struct key_services services = services_of(cache);
+    struct key_services services = digest_services(cache);
     return key_confirm(key, &services, id);
 }

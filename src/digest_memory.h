@@ -4,6 +4,8 @@
 
 #include "key/key.h"
 
+struct key_services digest_services(sekali *cache);
+
 /* key_resolve() and key_confirm(), with the handle's services. */
 sekali_result digest_for_lookup(sekali *cache, sekali_key *key, struct key_id *id);
 sekali_result digest_for_storing(sekali *cache, sekali_key *key, struct key_id *id);

@@ -8,6 +8,7 @@
 #include "store/session.h"
 #include "system/clock.h"
 #include "value.h"
+#include "versions.h"
 
 enum {
     WAIT_SLICE_MS = 10,
@@ -196,6 +197,8 @@ static sekali_result decide(struct fetch *fetch)
     struct lookup *lookup = &fetch->lookup;
     const sekali_policy *policy = lookup->policy;
     for (;;) {
+        if (query_has_manifest(&lookup->query))
+            versions_choose(lookup);
         enum found found = lookup->query.found;
         fetch->verifies = found == FOUND_FRESH && policy->verify > 0 && !fetch->has_looked &&
                           is_sampled(policy->verify);
@@ -213,7 +216,7 @@ static sekali_result decide(struct fetch *fetch)
             return result;
         if (fetch->role == ROLE_OWNER)
             return SEKALI_MISS;
-        if (fetch->role == ROLE_SERVED && lookup_accept(lookup))
+        if (fetch->role == ROLE_SERVED && !query_has_manifest(&lookup->query) && lookup_accept(lookup))
             return SEKALI_HIT;
     }
 }
@@ -235,6 +238,7 @@ static sekali_result take_off(struct fetch *fetch, sekali_flight **flight)
         return SEKALI_NO_MEMORY;
     }
     value_clear(lookup->query.out);
+    lookup_explain_further(lookup);
     if (report && fetch->verifies) {
         report->verifying = true;
         strcpy(report->why, "verifying");

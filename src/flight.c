@@ -5,6 +5,7 @@
 #include "store/counters.h"
 #include "system/clock.h"
 #include "system/host.h"
+#include "versions.h"
 
 #include <stdlib.h>
 
@@ -18,7 +19,10 @@ struct sekali_flight {
     int64_t ttl_ms;
     int64_t stale_ms;
     sekali_report *report;
+    sekali_inputs *used_by;
     sekali_cause cause;
+    bool covers_outside;
+    bool is_forced;
     int64_t began_ns;
     bool verifies;
     struct head verified; /* the stored entry that the result is compared with */
@@ -49,7 +53,10 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
         .ttl_ms = lookup->policy->ttl_ms,
         .stale_ms = lookup->policy->stale_ms,
         .report = lookup->policy->report,
-        .cause = verifies ? SEKALI_CAUSE_OTHER : lookup->cause,
+        .used_by = policy_used_by(lookup->policy),
+        .covers_outside = policy_covers_outside(lookup->policy),
+        .is_forced = lookup->policy->flags & SEKALI_FORCE,
+        .cause = verifies || lookup->has_other_inputs ? SEKALI_CAUSE_OTHER : lookup->cause,
         .began_ns = clock_ns(CLOCK_MONOTONIC),
         .verifies = verifies,
     };
@@ -96,6 +103,8 @@ static void end(sekali_flight *flight, enum landing landing, sekali_result troub
     flight->declined = trouble;
     if (!is_inherited(flight))
         handle_run(flight->cache, land, flight);
+    if (landing != LANDING_FAILED)
+        sekali_inputs_expire(flight->used_by, flight->ttl_ms);
     if (flight->report) {
         flight->report->trouble = trouble;
         flight->report->impure = flight->is_impure;
@@ -124,7 +133,7 @@ static bool is_impure(const sekali_flight *flight, const struct offer *offer)
 }
 
 static sekali_result store_result(sekali_flight *flight, const sekali_buffer *buffers, size_t count,
-                                  sekali_tag tag)
+                                  sekali_tag tag, const struct buffer *list)
 {
     enum { PATIENCE_DIVISOR = 10 };
     struct offer offer = offer_of(&flight->id, buffers, count);
@@ -139,22 +148,45 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
         offer.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
     flight->is_offered = true;
     flight->is_impure = is_impure(flight, &offer);
-    return put_offer(flight->cache, flight->key, &offer, flight->cause);
+    if (list->size == 0)
+        return put_offer(flight->cache, flight->key, &offer, flight->cause);
+    return versions_add(&(struct new_version){flight->cache, flight->key, &offer, list,
+                                              flight->cause, flight->is_forced});
+}
+
+static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,
+                            const sekali_buffer *buffers, size_t count, sekali_tag tag)
+{
+    struct buffer list = {0};
+    stop_clock(flight);
+    sekali_result result = is_inherited(flight) || !buffers_are_valid(buffers, count)
+                               ? SEKALI_INVALID
+                               : confirm_inputs(flight);
+    if (result == SEKALI_OK && inputs) {
+        result = versions_seal(flight->cache, &flight->id, inputs, flight->covers_outside, &list);
+        if (flight->ttl_ms == SEKALI_FOREVER)
+            flight->ttl_ms = sekali_inputs_ttl(inputs);
+    }
+    if (result == SEKALI_OK)
+        result = store_result(flight, buffers, count, tag, &list);
+    free(list.data);
+    end(flight, LANDING_DECLINED, result);
+    return result;
 }
 
 sekali_result sekali_commit_buffers(sekali_flight *flight, const sekali_buffer *buffers,
                                     size_t count, sekali_tag tag)
 {
-    if (!flight)
-        return SEKALI_BYPASS;
-    stop_clock(flight);
-    sekali_result result = is_inherited(flight) || !buffers_are_valid(buffers, count)
-                               ? SEKALI_INVALID
-                               : confirm_inputs(flight);
-    if (result == SEKALI_OK)
-        result = store_result(flight, buffers, count, tag);
-    end(flight, LANDING_DECLINED, result);
-    return result;
+    return flight ? commit(flight, NULL, buffers, count, tag) : SEKALI_BYPASS;
+}
+
+sekali_result sekali_commit_with(sekali_flight *flight, sekali_inputs *inputs,
+                                 const sekali_buffer *buffers, size_t count, sekali_tag tag)
+{
+    if (flight && inputs)
+        return commit(flight, inputs, buffers, count, tag);
+    sekali_decline(flight, SEKALI_NO_MEMORY);
+    return flight ? SEKALI_NO_MEMORY : SEKALI_BYPASS;
 }
 
 sekali_result sekali_commit(sekali_flight *flight, const void *data, size_t size, sekali_tag tag)

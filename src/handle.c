@@ -17,6 +17,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { CHECK_INTERVAL_MS = 100, STEP_ATTEMPTS = 256, DAMAGE_ATTEMPTS = 4 };
 
@@ -366,6 +367,12 @@ static void hook_into_process(void)
     has_thread_watch = pthread_key_create(&thread_watch, on_thread_exit) == 0;
 }
 
+int sekali_is_disabled(void)
+{
+    const char *setting = secure_getenv("SEKALI_DISABLE");
+    return setting && *setting && strcmp(setting, "0") != 0;
+}
+
 sekali *sekali_open(const char *store, const sekali_options *options)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -380,6 +387,11 @@ sekali *sekali_open(const char *store, const sekali_options *options)
     char why[SEKALI_TEXT_SIZE];
     sekali_result result = location_choose(&cache->location, store, &cache->options, why);
     cache->location.older_store_size = format1_size;
+    if (sekali_is_disabled()) {
+        cache->options.log = NULL; /* it is no trouble */
+        result = SEKALI_DISABLED;
+        snprintf(why, sizeof why, "%s", sekali_describe(result));
+    }
     cache->has_location = result == SEKALI_OK;
     pthread_mutex_lock(&registry_mutex);
     cache->next = registry;

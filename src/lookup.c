@@ -2,8 +2,11 @@
 
 #include "digest_memory.h"
 #include "entries/remove.h"
+#include "inputs/found.h"
 #include "store/counters.h"
 #include "value.h"
+#include "versions.h"
+#include "wide_keys.h"
 
 #include <stdio.h>
 
@@ -62,7 +65,8 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     lookup->query.stale_ms = policy->stale_ms;
     lookup->query.out = out;
     lookup->query.found = FOUND_NOTHING;
-    lookup->refused_version = NO_VERSION;
+    lookup->refused_version = lookup->checked_version = NO_VERSION;
+    lookup->has_other_inputs = false;
     lookup->counts_up_to = FOUND_STALE;
     lookup->counted = false;
     lookup->waited_seconds = 0;
@@ -72,6 +76,8 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     lookup->query.maps = policy->flags & SEKALI_MAP && out && !out->resize;
     if (policy->report)
         clear_report(policy->report);
+    if (policy_used_by(policy) && key_has_files(key))
+        list_inherit_key(policy->used_by, key, sekali_path(cache));
     return digest_for_lookup(cache, key, &lookup->id);
 }
 
@@ -108,9 +114,8 @@ static bool must_ask(const struct lookup *lookup)
                                lookup->query.entry.head.tag == SEKALI_TAG_RAW);
 }
 
-sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
+static inline sekali_result read_entry(struct store *store, struct lookup *lookup)
 {
-    struct lookup *lookup = argument;
     struct query *query = &lookup->query;
     sekali_result result = entry_read(store, query);
     if (result != SEKALI_OK)
@@ -123,9 +128,37 @@ sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
     }
     if (lookup_has_value(lookup) && query->entry.head.version == lookup->refused_version)
         query->found = FOUND_NOTHING;
-    if (query->found <= lookup->counts_up_to && query->out && !must_ask(lookup) &&
-        !(lookup->policy->verify > 0))
+    return SEKALI_OK;
+}
+
+sekali_result lookup_read(struct store *store, void *argument, unsigned stripe)
+{
+    struct lookup *lookup = argument;
+    struct query *query = &lookup->query;
+    sekali_result result = read_entry(store, lookup);
+    if (result != SEKALI_OK || query->found > FOUND_EXPIRED)
+        return result;
+    if (query->entry.head.space == SPACE_INTERNAL) {
+        if (query->entry.head.version == lookup->checked_version)
+            query->found = FOUND_NOTHING;
+    } else if (query->found <= lookup->counts_up_to && query->out && !must_ask(lookup) &&
+               !(lookup->policy->verify > 0)) {
         note_hit(store, lookup, stripe);
+    }
+    return SEKALI_OK;
+}
+
+sekali_result lookup_read_result(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct lookup *lookup = argument;
+    sekali_result result = read_entry(store, lookup);
+    if (result != SEKALI_OK || lookup->query.found == FOUND_FRESH)
+        return result;
+    if (lookup->query.found <= FOUND_EXPIRED)
+        lookup->cause = SEKALI_CAUSE_EXPIRED;
+    else if (index_miss_cause(store, lookup->query.id->locator, false) == SEKALI_CAUSE_EVICTED)
+        lookup->cause = SEKALI_CAUSE_EVICTED;
     return SEKALI_OK;
 }
 
@@ -154,6 +187,8 @@ bool lookup_accept(struct lookup *lookup)
     }
     if (policy->report)
         report_hit(lookup, policy->report);
+    if (policy_used_by(policy))
+        versions_note_use(lookup, policy->used_by);
     return true;
 }
 
@@ -177,6 +212,8 @@ static void explain(const struct store *store, const struct lookup *lookup, seka
 
     report->cause = lookup->cause;
     report->waited_seconds = lookup->waited_seconds;
+    if (lookup->has_other_inputs)
+        return;
     if (lookup->cause == SEKALI_CAUSE_UNIQUE && lookup->space < SPACES) {
         struct diagnosis_subject subject = namespace_subject(store, lookup->space);
         if (diagnosis_explain(&subject, lookup->key, report->why))
@@ -201,9 +238,29 @@ sekali_result lookup_note_miss(struct store *store, void *argument, unsigned str
         struct diagnosis_subject subject = namespace_subject(store, lookup->space);
         count(store, lookup->space,
               (sekali_counter)(SEKALI_MISSES_UNIQUE + lookup->cause - SEKALI_CAUSE_UNIQUE));
-        diagnosis_note_miss(&subject, lookup->key, lookup->cause);
+        /* No field of the key is to blame for a found input. */
+        diagnosis_note_miss(&subject, lookup->key,
+                            lookup->has_other_inputs ? SEKALI_CAUSE_OTHER : lookup->cause);
     }
     return SEKALI_OK;
+}
+
+void lookup_explain_further(const struct lookup *lookup)
+{
+    sekali_report *report = lookup->policy->report;
+    if (report && lookup->cause == SEKALI_CAUSE_UNIQUE && !lookup->has_other_inputs)
+        wide_keys_explain(lookup->cache, lookup->key, is_counted(lookup), report->why);
+}
+
+static sekali_policy policy_with(const sekali_policy *given, unsigned flags)
+{
+    sekali_policy policy = default_policy;
+    if (given)
+        memcpy(&policy, given, offsetof(sekali_policy, used_by));
+    policy.struct_size = sizeof policy;
+    policy.used_by = given ? policy_used_by(given) : NULL;
+    policy.flags |= flags;
+    return policy;
 }
 
 sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_policy *policy,
@@ -213,11 +270,18 @@ sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_polic
     sekali_result result = lookup_start(&lookup, cache, key, policy, out);
     if (result == SEKALI_OK)
         result = handle_run(cache, lookup_read, &lookup);
-    if (result != SEKALI_OK)
+    if (result != SEKALI_OK) {
+        sekali_inputs_reject(policy_used_by(lookup.policy), "it asked for a value in vain");
         return lookup_bypass(&lookup, result);
+    }
+    if (query_has_manifest(&lookup.query))
+        versions_choose(&lookup);
     if (lookup_has_value(&lookup) && lookup_accept(&lookup))
         return SEKALI_HIT;
     handle_run(cache, lookup_note_miss, &lookup);
+    lookup_explain_further(&lookup);
+    if (policy_used_by(lookup.policy))
+        versions_note_use(&lookup, lookup.policy->used_by);
     return SEKALI_MISS;
 }
 
@@ -229,8 +293,7 @@ sekali_result sekali_get(sekali *cache, sekali_key *key, sekali_value *out)
 sekali_result sekali_map(sekali *cache, sekali_key *key, const sekali_policy *policy,
                          sekali_value *out)
 {
-    sekali_policy mapping = policy ? *policy : default_policy;
-    mapping.flags |= SEKALI_MAP;
+    sekali_policy mapping = policy_with(policy, SEKALI_MAP);
     return sekali_get_with(cache, key, &mapping, out);
 }
 
@@ -244,7 +307,7 @@ sekali_result sekali_try(sekali *cache, sekali_key *key, const sekali_policy *po
         return SEKALI_MISS;
     lookup.counts_up_to = FOUND_FRESH;
     if (handle_run(cache, lookup_read, &lookup) == SEKALI_OK && lookup.query.found == FOUND_FRESH &&
-        lookup_accept(&lookup))
+        !query_has_manifest(&lookup.query) && lookup_accept(&lookup))
         return SEKALI_HIT;
     value_clear(out);
     return SEKALI_MISS;
@@ -252,7 +315,6 @@ sekali_result sekali_try(sekali *cache, sekali_key *key, const sekali_policy *po
 
 sekali_result sekali_explain(sekali *cache, sekali_key *key, const sekali_policy *policy)
 {
-    sekali_policy silent = policy ? *policy : default_policy;
-    silent.flags |= SEKALI_UNCOUNTED;
+    sekali_policy silent = policy_with(policy, SEKALI_UNCOUNTED);
     return sekali_get_with(cache, key, &silent, NULL);
 }

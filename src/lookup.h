@@ -15,6 +15,8 @@ struct lookup {
     struct query query;
     uint64_t refused_version; /* of a value that the caller could not use */
     enum found counts_up_to;  /* a read that finds this or better counts the hit at once */
+    uint64_t checked_version; /* of a manifest whose lists have been checked */
+    bool has_other_inputs;    /* none of those held, and the report says why */
     bool counted;
     double waited_seconds;
     sekali_cause cause;
@@ -24,12 +26,32 @@ struct lookup {
 
 extern const sekali_policy default_policy;
 
+/* A program that was built with an older header gives a shorter policy. */
+static inline sekali_inputs *policy_used_by(const sekali_policy *policy)
+{
+    return policy->struct_size > offsetof(sekali_policy, used_by) ? policy->used_by : NULL;
+}
+
+static inline bool policy_covers_outside(const sekali_policy *policy)
+{
+    return policy->ttl_ms != SEKALI_FOREVER || policy->flags & SEKALI_OUTSIDE_IS_CONSTANT;
+}
+
 /* Clears the value and the report, and resolves the key. An error of the key is counted. */
 sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key,
                            const sekali_policy *policy, sekali_value *out);
 
 /* Fills the query. */
 handle_step lookup_read;
+
+/* The same for the result that a manifest leads to. It counts no hit. */
+handle_step lookup_read_result;
+
+/* Whether it found the manifest of a key with found inputs, for versions_choose(). */
+static inline bool query_has_manifest(const struct query *query)
+{
+    return query->found <= FOUND_STALE && query->entry.head.space == SPACE_INTERNAL;
+}
 
 static inline bool lookup_has_value(const struct lookup *lookup)
 {
@@ -44,6 +66,9 @@ void lookup_note_hit(const struct store *store, struct lookup *lookup, unsigned 
 
 /* Finds the cause and the space, then counts and explains the miss. */
 handle_step lookup_note_miss;
+
+/* After that step: improves on its explanation where that takes more than a step may do. */
+void lookup_explain_further(const struct lookup *lookup);
 
 /* Counts the call as bypassed, if there is a store to count in. Returns SEKALI_BYPASS. */
 sekali_result lookup_bypass(struct lookup *lookup, sekali_result trouble);

@@ -42,6 +42,8 @@ library_sources = files(
   'upkeep/phases.c',
   'upkeep/shrink.c',
   'value.c',
+  'versions.c',
+  'wide_keys.c',
 )
 subdir('key')
 subdir('inputs')

@@ -1,10 +1,10 @@
 #include "put.h"
 
 #include "digest_memory.h"
-#include "entries/remove.h"
 #include "lookup.h"
 #include "store/counters.h"
 #include "system/copy_piece.h"
+#include "versions.h"
 
 #include <stdlib.h>
 
@@ -21,7 +21,7 @@ void put_count_unstored(const struct store *store, unsigned space, sekali_result
         count(store, space, SEKALI_UNSTORED_TOO_LARGE);
     else if (why == SEKALI_INPUT_CHANGED)
         count(store, space, SEKALI_UNSTORED_INPUT_CHANGED);
-    else if (why == SEKALI_OK)
+    else if (why == SEKALI_OK || why == SEKALI_NEEDS_TTL || why == SEKALI_EDITS_INPUT || why == SEKALI_INPUTS_UNKNOWN)
         count(store, space, SEKALI_UNSTORED_DECLINED);
     else if (why != SEKALI_SUPERSEDED)
         count(store, space, SEKALI_UNSTORED_TROUBLE);
@@ -125,18 +125,11 @@ sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_
     return sekali_put_buffers(cache, key, &(sekali_buffer){data, size}, 1, policy);
 }
 
-static sekali_result delete_entry(struct store *store, void *id, unsigned stripe)
-{
-    (void)stripe;
-    /* The gate is wanted only to free a large value's memory. */
-    return entry_delete(&(struct writer){.store = store, .patience_ns = 10 * NS_PER_MS}, id);
-}
-
 sekali_result sekali_delete(sekali *cache, sekali_key *key)
 {
     struct key_id id;
     sekali_result result = digest_for_lookup(cache, key, &id);
-    return result == SEKALI_OK ? handle_run_writer(cache, delete_entry, &id) : result;
+    return result == SEKALI_OK ? versions_delete(cache, &id) : result;
 }
 
 static sekali_result read_largest(struct store *store, void *largest, unsigned stripe)

@@ -345,7 +345,7 @@ sekali_result sekali_map(sekali *cache, sekali_key *key, const sekali_policy *po
 
 /* The hit that sekali_begin() would give without blocking, else an uncounted SEKALI_MISS. For
  * callers that must prepare to block, such as by releasing an interpreter's lock. It does not try
- * keys with file fields, nor policies that verify. */
+ * keys with file fields or found inputs, nor policies that verify. */
 sekali_result sekali_try(sekali *cache, sekali_key *key, const sekali_policy *policy,
                          sekali_value *out);
 

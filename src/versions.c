@@ -3,7 +3,6 @@
 #include "digest_memory.h"
 #include "entries/remove.h"
 #include "inputs/check.h"
-#include "inputs/list.h"
 #include "inputs/manifest.h"
 #include "put.h"
 #include "system/clock.h"
@@ -177,7 +176,7 @@ void versions_choose(struct lookup *lookup)
     sekali_value bytes = SEKALI_VALUE_INIT;
     struct manifest manifest;
     lookup->checked_version = lookup->query.entry.head.version;
-    bool is_new = lookup->waited_seconds > 0 && lookup->checked_version != lookup->first_version;
+    bool is_new = lookup->waited_seconds > 0; /* one from before the wait has been checked */
     struct check check = {
         .services = &services, .covers_outside = policy_covers_outside(policy), .waited = is_new};
     take_manifest(lookup, &bytes, &manifest);
@@ -226,7 +225,7 @@ sekali_result versions_seal(sekali *cache, const struct key_id *id, sekali_input
                             bool covers_outside, struct buffer *list)
 {
     struct input_services services = services_for(cache, id);
-    return inputs ? list_seal(inputs, &services, covers_outside, list) : SEKALI_NO_MEMORY;
+    return list_seal(inputs, &services, covers_outside, list);
 }
 
 static bool is_kept(const struct new_version *added, const struct manifest *older, size_t at,

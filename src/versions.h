@@ -4,6 +4,7 @@
 #define SEKALI_VERSIONS_H
 
 #include "entries/write.h"
+#include "key/buffer.h"
 #include "lookup.h"
 
 /* Puts the result whose inputs hold in the place of the manifest that was read, or else notes the

@@ -107,7 +107,7 @@ static void id_of_namespace(const sekali_key *key, unsigned char id[SEKALI_DIGES
 void wide_keys_explain(sekali *cache, const sekali_key *key, bool remembers,
                        char why[SEKALI_TEXT_SIZE])
 {
-    size_t count = key_field_count(key);
+    size_t count = key_fields(key, NULL, 0);
     if (count <= DIAGNOSIS_FIELDS || count > MAX_FIELDS)
         return;
     struct key_services services = digest_services(cache);

@@ -89,16 +89,6 @@ static int distance(struct difference difference)
     return __builtin_popcount(difference.changed | difference.added | difference.gone);
 }
 
-static void add_clause(char why[SEKALI_TEXT_SIZE], char names[][DIAGNOSIS_NAME_SIZE], size_t count,
-                       const char *singular, const char *plural)
-{
-    if (!count)
-        return;
-    char list[WORDING_LIST_SIZE];
-    wording_list(list, names, count);
-    wording_append(why, "%s%s %s", why[0] ? "; " : "", list, count == 1 ? singular : plural);
-}
-
 /* The key's own names for the fields in `slots`, and for those without a slot if `unplaced`. */
 static size_t key_names(const struct shape *shape, uint32_t slots, bool unplaced,
                         char names[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE])
@@ -127,12 +117,12 @@ bool history_explain(const struct diagnosis_subject *subject, const struct shape
 
     char names[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE];
     why[0] = '\0';
-    add_clause(why, names, key_names(shape, nearest.changed, false, names), "changed", "changed");
-    add_clause(why, names, key_names(shape, nearest.added, true, names), "is new", "are new");
+    wording_clause(why, names, key_names(shape, nearest.changed, false, names), "changed", "changed");
+    wording_clause(why, names, key_names(shape, nearest.added, true, names), "is new", "are new");
     /* A field that seems gone may be among the folded ones. */
     size_t gone = 0;
     FOR_EACH_SLOT (slot, shape->folded ? 0 : nearest.gone)
         fields_name(subject, slot, names[gone++]);
-    add_clause(why, names, gone, "is gone", "are gone");
+    wording_clause(why, names, gone, "is gone", "are gone");
     return why[0] != '\0';
 }

@@ -1,6 +1,7 @@
 /* One lstat() for each path comes first, and files are hashed only if all of those agree. */
 #include "check.h"
 
+#include "digests.h"
 #include "facts.h"
 #include "patterns.h"
 

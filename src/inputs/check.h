@@ -2,8 +2,7 @@
 #ifndef SEKALI_INPUTS_CHECK_H
 #define SEKALI_INPUTS_CHECK_H
 
-#include "digests.h"
-#include "items.h"
+#include "found.h"
 
 struct check {
     const struct input_services *services;

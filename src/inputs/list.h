@@ -60,19 +60,6 @@ struct node *list_node(sekali_inputs *inputs, struct node *parent, const char *p
 
 void list_note_outside(sekali_inputs *inputs, const char *verb, const char *object);
 
-/* These take it. */
-
-/* Adds an item that is no path, here and in the enclosing lists, unless it is there. */
-void list_add_item(sekali_inputs *inputs, struct item item);
-
-/* Ends the recording, and encodes the list. SEKALI_OK, or the list's error. */
-sekali_result list_seal(sekali_inputs *inputs, const struct input_services *services,
-                        bool covers_outside, struct buffer *encoded);
-
-/* Reports what a stored list holds, or what a key's file fields cover. */
-void list_inherit(sekali_inputs *inputs, struct items items);
-void list_inherit_key(sekali_inputs *inputs, const sekali_key *key, const char *store_path);
-
 static inline unsigned all_access(const struct node *node)
 {
     return node->access | node->later_access;

@@ -220,7 +220,7 @@ static void report(sekali_inputs *inputs, unsigned access, const char *directory
         list_note_outside(inputs, "listed ", walk.at->path);
     if (access & SEKALI_PATH_BY_PYTHON && access & SEKALI_PATH_STAT &&
         has_suffix(walk.at->path, ".py"))
-        access |= SEKALI_PATH_READ;
+        access = (access & ~SEKALI_PATH_STAT) | SEKALI_PATH_READ;
     if (access & WRITES && walk.at->parent)
         record(&walk, walk.at->parent, SEKALI_PATH_PROBE);
     record(&walk, walk.at, access);

@@ -1,6 +1,6 @@
 """What the tests of `sekali run` share.
 
-Files that steer or count a command are named in its `sh -c` string, where the key does not look.
+The files that steer or count a command are left out with --ignore.
 """
 
 import os
@@ -13,6 +13,7 @@ import pytest
 
 PATIENCE_SECONDS = 60  # only a hang reaches it
 COUNT = "echo >>runs; "
+UNSEEN = ["--ignore=runs", "--ignore=gate"]
 
 
 def sh(script):
@@ -26,7 +27,7 @@ class Runner:
         self.sekali = sekali
 
     def __call__(self, *args, **options):
-        done = self.sekali("run", "-v", *args, **options)
+        done = self.sekali("run", "-v", *UNSEEN, *args, **options)
         line = re.search(rb"sekali: ((HIT|MISS|BYPASS).*)\n", done.stderr)
         assert line, done.stderr
         done.line, done.verdict = line[1].decode(), line[2].decode()
@@ -53,8 +54,15 @@ class Runner:
         assert (first.stdout, first.stderr) == (second.stdout, second.stderr)
         return first
 
+    def settles(self, *args, **options):
+        """As caches(), for a command that looks for its outputs before it writes them."""
+        first = self.miss(*args, **options)
+        if self(*args, **options).verdict != "HIT":
+            self.hit(*args, **options)
+        return first
+
     def start(self, *args, **options):
-        return self.sekali.start("run", *args, bufsize=0, **options)
+        return self.sekali.start("run", *UNSEEN, *args, bufsize=0, **options)
 
     def count(self):
         """How often COUNT has run."""

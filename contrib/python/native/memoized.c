@@ -155,7 +155,8 @@ static int build_key(Call *call)
         PyErr_SetObject(PyExc_TypeError, code);
         return reject_field(&call->request, CODE_FIELD);
     }
-    sekali_key_bytes(key, CODE_FIELD, PyBytes_AS_STRING(code), (size_t)PyBytes_GET_SIZE(code));
+    /* As text, since release 0.1.0 gave it as bytes, and its results may be stale. */
+    sekali_key_strn(key, CODE_FIELD, PyBytes_AS_STRING(code), (size_t)PyBytes_GET_SIZE(code));
     add_files_and_env(key, plan_item(call, PLAN_FILES), plan_item(call, PLAN_ENV));
     return bind(call) < 0 ? -1 : add_arguments(call);
 }
