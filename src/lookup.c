@@ -50,6 +50,7 @@ sekali_result lookup_bypass(struct lookup *lookup, sekali_result trouble)
 static void clear_report(sekali_report *report)
 {
     memset(&report->cause, 0, offsetof(sekali_report, why) + 1 - offsetof(sekali_report, cause));
+    report_newest_input(report, 0);
 }
 
 sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key,

@@ -32,6 +32,12 @@ static inline sekali_inputs *policy_used_by(const sekali_policy *policy)
     return policy->struct_size > offsetof(sekali_policy, used_by) ? policy->used_by : NULL;
 }
 
+static inline void report_newest_input(sekali_report *report, int64_t time_ns)
+{
+    if (report && report->struct_size > offsetof(sekali_report, newest_input_ns))
+        report->newest_input_ns = time_ns;
+}
+
 static inline bool policy_covers_outside(const sekali_policy *policy)
 {
     return policy->ttl_ms != SEKALI_FOREVER || policy->flags & SEKALI_OUTSIDE_IS_CONSTANT;

@@ -248,13 +248,11 @@ typedef struct sekali_report {
     double compute_seconds;     /* that the hit took to compute */
     double waited_seconds;      /* for another caller */
     char why[SEKALI_TEXT_SIZE]; /* of a miss: "expired", "orders.csv changed"; may hold any bytes */
+    int64_t newest_input_ns;    /* of a hit: the latest mtime among its found inputs, or 0 */
 } sekali_report;
 #define SEKALI_REPORT_INIT                                                                         \
     {                                                                                              \
-        sizeof(sekali_report), SEKALI_CAUSE_NONE, SEKALI_OK, 0, 0, 0, 0, 0, 0, 0,                  \
-        {                                                                                          \
-            0                                                                                      \
-        }                                                                                          \
+        sizeof(sekali_report), SEKALI_CAUSE_NONE, SEKALI_OK, 0, 0, 0, 0, 0, 0, 0, {0}, 0 \
     }
 
 /* A computation in flight. */
@@ -393,7 +391,7 @@ enum {
     SEKALI_PATH_LIST = 1 << 4,       /* read a directory */
     SEKALI_PATH_EDIT = 1 << 5,       /* open to write without truncating, or set attributes */
     SEKALI_PATH_APPEND = 1 << 6,     /* open to append */
-    SEKALI_PATH_REPLACE = 1 << 7,    /* truncate; with _PROBE, mkdir() or unlink() */
+    SEKALI_PATH_REPLACE = 1 << 7,    /* truncate or mkdir(); with _PROBE, unlink() */
     SEKALI_PATH_MOVE_IN = 1 << 8,    /* rename a file or tree to it */
     SEKALI_PATH_WRITTEN = 1 << 9,    /* it has been written already, with all that is under it */
     SEKALI_PATH_NOFOLLOW = 1 << 10,  /* a symlink at its end is itself meant */

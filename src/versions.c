@@ -142,6 +142,7 @@ static void use_list(struct lookup *lookup, struct check *check, struct items li
 {
     unsigned flags = lookup->policy->flags;
     sekali_inputs *used_by = policy_used_by(lookup->policy);
+    report_newest_input(lookup->policy->report, check->newest_input_ns);
     if (lookup->query.out && !(flags & SEKALI_DRY_RUN) && check->oldest_output_ns != INT64_MAX &&
         (check->oldest_output_ns < check->newest_input_ns || flags & SEKALI_TOUCH_OUTPUTS ||
          key_has_files(lookup->key)))

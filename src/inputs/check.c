@@ -183,7 +183,7 @@ bool check_items(struct check *check, struct items items)
     memset(&state, 0, offsetof(struct checking, root) + 1);
     state.check = check;
     state.files = (struct scan){.base = AT_FDCWD, .error = &state.error};
-    check->newest_input_ns = INT64_MIN;
+    check->newest_input_ns = 0;
     check->oldest_output_ns = INT64_MAX;
 
     struct items rest = items;

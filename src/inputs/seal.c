@@ -281,9 +281,12 @@ static bool leads_to_restored(const struct sealing *state, const struct node *no
 static bool seal_restored(struct sealing *state, struct node *node, const struct stat *now)
 {
     unsigned flags = ITEM_OUTPUT | ITEM_RESTORED | (node->before.st_mode ? ITEM_OVERWROTE : 0);
-    if (S_ISDIR(now->st_mode))
-        return (node->before.st_mode && !(all_access(node) & SEKALI_PATH_LIST)) ||
-               add(state, node, now, FOUND_NAMES, flags);
+    if (S_ISDIR(now->st_mode)) {
+        bool may_be_emptied =
+            all_access(node) & SEKALI_PATH_LIST || (!node->before.st_mode && node->access & LOOKS);
+        return add(state, node, now, FOUND_KIND, flags) &&
+               (!may_be_emptied || add(state, node, now, FOUND_NAMES, flags));
+    }
     bool is_in_new_tree = is_restored(state, node->parent) && !node->parent->before.st_mode;
     return (now->st_mode && !(node->access & LOOKS) && !is_in_new_tree) ||
            add_state(state, node, now, flags);

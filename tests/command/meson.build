@@ -1,4 +1,4 @@
-foreach name : ['flight', 'keys', 'limits', 'outputs', 'process', 'stdin']
+foreach name : ['flight', 'found', 'keys', 'limits', 'model', 'outputs', 'process', 'stdin', 'watch']
   test(
     'run-' + name,
     pytest,

@@ -122,15 +122,15 @@ def is_running(pid):
         return False
 
 
+def is_waiting(process):
+    """Whether it sleeps on a futex, which is how `run` waits for another's result."""
+    with open(f"/proc/{process.pid}/wchan") as channel:
+        return "futex" in channel.read()
+
+
 def until_waiting(*processes):
-    """Until each sleeps on a futex, which is how `run` waits for another's result."""
-
-    def waits(process):
-        with open(f"/proc/{process.pid}/wchan") as channel:
-            return "futex" in channel.read()
-
     for process in processes:
-        until(lambda: waits(process))
+        until(lambda: is_waiting(process))
 
 
 def attach_interruptible(terminal):

@@ -151,7 +151,7 @@ Test(record, no_record_writes_outside_its_output)
         sekali_value value = sealed(&writer);
         record parsed;
         if (record_parse(&value, 1, &parsed))
-            restored += outputs_restore(&outputs, parsed.outputs, &(reason){0});
+            restored += outputs_restore(&outputs, parsed.outputs, 0, &(reason){0});
         sekali_value_free(&value);
         if (!below(4)) /* else the next record meets the links of this one */
             remove_tree("work/out");

@@ -1,11 +1,13 @@
 """One computation for many callers, and refreshing in the background."""
 
+import fcntl
 import os
 import signal
 import subprocess
 
 import pytest
-from running import COUNT, Gate, finish, is_running, read_line, sh, until, until_waiting
+from running import COUNT, Gate, finish, is_running, is_waiting, read_line, sh, until
+from running import until_waiting
 
 GATED = sh(COUNT + Gate.WAIT + "echo result")
 STALE = ["--ttl", "1ms", "--stale", "1h"]
@@ -38,7 +40,7 @@ def test_different_keys_do_not_wait_for_each_other(run, gate):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_one_waiter_takes_over(run, gate, number):
-    command = sh(f"(read _ <survivor) >/dev/null 2>&1 & {GATED[2]}")
+    command = sh(f"[ -e runs ] || {{ (read _ <survivor) >/dev/null 2>&1 & }}; {GATED[2]}")
     os.mkfifo(run.sekali.cwd / "survivor")
     survivor = os.open(run.sekali.cwd / "survivor", os.O_RDWR)
     owner, others = start_crowd(run, *command)
@@ -51,7 +53,60 @@ def test_one_waiter_takes_over(run, gate, number):
     os.close(survivor)
 
 
-@pytest.mark.parametrize("ending", ["exit 3", "head -c 3000000 /dev/zero"])
+def test_one_waiter_takes_over_from_a_failure(run, gate):
+    owner, others = start_crowd(run, *sh(f"{GATED[2]}; [ $(wc -c <runs) != 1 ]"))
+    gate.open()
+    assert finish(owner)[0] == 1
+    until(lambda: run.count() == 2)
+    until(lambda: sum(map(is_waiting, others)) == 2)
+    gate.open()
+    assert {finish(process) for process in others} == {(0, b"result\n", b"")}
+    assert run.count() == 2
+
+
+def test_waiters_share_a_result_that_made_its_own_directory(run, gate):
+    owner, others = start_crowd(run, *sh(f"{GATED[2]}; mkdir made"))
+    gate.open()
+    assert {finish(process) for process in [owner, *others]} == {(0, b"result\n", b"")}
+    assert run.miss(*sh("mkdir made"), status=1) and run.count() == 1
+
+
+def test_a_waiter_with_other_inputs_computes_for_itself(run, gate, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "in").write_text(name)
+    words = ["--any-cwd", "--ignore=../runs", "--ignore=../gate"]
+    words += sh("echo >>../runs; read _ <../gate; cat in")
+    owner = run.start(*words, cwd=tmp_path / "a")
+    until(lambda: run.count() == 1)
+    waiter = run.start(*words, cwd=tmp_path / "b")
+    until_waiting(waiter)
+    gate.open(2)
+    assert [finish(process)[1] for process in [owner, waiter]] == [b"a", b"b"]
+
+
+def test_two_runs_that_nest_two_keys_in_opposite_order(run, gate, tmp_path):
+    (tmp_path / "job").write_text(
+        f'[ "$INNER" ] && exit; {COUNT}{Gate.WAIT}'
+        "INNER=1 sekali run --ignore=runs --ignore=gate --ignore-env=INNER sh job $((3 - $1))"
+    )
+    both = [run.start("--ignore-env=INNER", "sh", "job", key) for key in "12"]
+    until(lambda: run.count() == 2)
+    gate.open(2)
+    assert [finish(process)[0] for process in both] == [0, 0]
+
+
+def test_an_owner_that_is_blocked_on_the_waiters_lock(sekali, run, tmp_path):
+    words = sh(COUNT + '[ "$HELD" ] || flock lock true')
+    with open(tmp_path / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        owner = run.start("--ignore-env=HELD", *words)
+        until(lambda: run.count() == 1)
+        run.miss("--ignore-env=HELD", *words, env={"HELD": "1"})
+    assert finish(owner)[0] == 0
+
+
+@pytest.mark.parametrize("ending", ["date >/dev/null", "head -c 3000000 /dev/zero"])
 def test_all_go_ahead_after_a_result_that_is_not_kept(run, gate, ending):
     owner, others = start_crowd(run, "--max-size", "4M", *sh(COUNT + Gate.WAIT + ending))
     gate.open()
@@ -129,7 +184,7 @@ def test_stale_answers_at_once_and_refreshes_once(sekali, run, gate):
     run.miss(*STALE, *command)
     assert {stale_hit(run, *command).stdout for _ in range(4)} == {b"1\n"}
     until(lambda: run.count() == 2)
-    until(lambda: len(processes_in(sekali.cwd)) == 2)  # the refresh and its command
+    until(lambda: len(processes_in(sekali.cwd)) == 3)  # the refresh, its keeper and its command
     gate.open()
     until(lambda: not processes_in(sekali.cwd))
     assert (run.count(), sekali.stats()["misses"]) == (2, 1)
@@ -150,6 +205,7 @@ def processes_in(directory):
 
 def test_a_failed_refresh_keeps_the_old_result_within_the_bound(sekali, run):
     command = sh(COUNT + "echo $STATUS; exit $STATUS")
+    command = ["--ignore-env=STATUS", *command]
     run.miss(*STALE, *command, env={"STATUS": "0"})
     for runs in [2, 3]:
         assert stale_hit(run, *command, env={"STATUS": "1"}).stdout == b"0\n"

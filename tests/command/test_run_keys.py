@@ -10,7 +10,7 @@ from running import COUNT, Gate, finish, read_line, sh, write_program
 
 def test_a_hit_is_silent_and_counted(sekali, run):
     for _ in range(3):
-        done = sekali("run", "--", *sh(COUNT + "echo out"))
+        done = sekali("run", "--ignore=runs", "--", *sh(COUNT + "echo out"))
         assert (done.stdout, done.stderr) == (b"out\n", b"")
     counters = sekali.stats("sh")
     assert (run.count(), counters["hits"], counters["misses"], counters["entries"]) == (1, 2, 1, 1)
@@ -56,7 +56,8 @@ def test_variables_and_fields(run):
     for value in [None, "", "a"]:
         run.caches("-e", "CITY", "true", env={"CITY": value})
     assert "$CITY" in run.miss("-e", "CITY", "true", env={"CITY": "b"}).line
-    run.hit("-e", "CITY", "true", env={"CITY": "b", "OTHER": "c"})
+    run.miss("--declared-only", "-e", "CITY", "true", env={"CITY": "b"})
+    run.hit("--declared-only", "-e", "CITY", "true", env={"CITY": "b", "OTHER": "c"})
     run.caches("--field", "day=1", "true")
     assert "day" in run.miss("--field", "day=2=3", "true").line
 
@@ -67,14 +68,40 @@ def test_no_argument_or_variable_is_written_to_the_store(run, store):
     assert b"TOKEN" in held and b"hunter2" not in held and b"s3cr3t" not in held
 
 
-@pytest.mark.parametrize("form", ["{}", "--in={}", "if={}", "-f{}", "-xzf{}", "@{}", "a=@{}"])
-def test_a_file_named_by_an_argument(run, tmp_path, form):
-    command = ["echo", form.format("orders.csv")]
-    run.caches(*command)
-    for content in ["", "a", "b"]:
-        (tmp_path / "orders.csv").write_text(content)
-        line = run.caches(*command).line
-    assert line.startswith("MISS: orders.csv changed")
+@pytest.mark.parametrize("others", [0, 100])
+def test_each_variable_is_a_field(run, others):
+    env = {f"A{number}": "1" for number in range(others)}
+    command = sh("echo $STAGE")
+    run.caches(*command, env={**env, "STAGE": "test"})
+    done = run.caches(*command, env={**env, "STAGE": "live"})
+    assert done.stdout == b"live\n" and done.line.startswith("MISS: $STAGE changed (")
+    assert "$STAGE is gone" in run.miss(*command, env=env).line
+    assert "arg2 changed" in run.miss(*sh("true"), env=env).line
+
+
+@pytest.mark.parametrize("name", ["_", "SHLVL", "OLDPWD", "SSH_TTY", "TMUX_PANE", "INVOCATION_ID"])
+def test_bookkeeping_counts_only_where_it_is_named(run, name):
+    for words, verdict in [(["true"], "HIT"), (sh(f"echo ${name}"), "MISS"),
+                           (["-e", name, "true"], "MISS")]:
+        run.miss(*words, env={name: "1"})
+        assert run(*words, env={name: "2"}).verdict == verdict
+
+
+def test_ignore_env(run):
+    words = ["--ignore-env", "BUILD_*", "true"]
+    run.miss(*words, env={"BUILD_ID": "1"})
+    run.hit(*words, env={"BUILD_ID": "2", "BUILD_URL": "3"})
+    run.miss(*words, env={"BUILDER": "2"})
+    run.miss("-e", "BUILD_ID", *words, env={"BUILD_ID": "1"})
+    run.miss("-e", "BUILD_ID", *words, env={"BUILD_ID": "2"})
+
+
+def test_the_umask_and_the_name_of_the_directory(run, tmp_path):
+    for mask in [0o22, 0o77]:
+        assert run.caches(*sh("umask"), umask=mask).stdout == b"%04o\n" % mask
+    (tmp_path / "alias").symlink_to(".")
+    for name in [tmp_path, tmp_path / "alias"]:
+        assert run.caches(*sh("pwd"), env={"PWD": str(name)}).stdout.decode() == f"{name}\n"
 
 
 def test_content_counts_and_timestamps_do_not(run, tmp_path):
@@ -102,16 +129,16 @@ def test_bytes_moved_between_files(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", [["grep", "-r", "x", "src/"], ["-f", "src", "true"], ["--glob", "src/**/*.c", "true"]]
+    "words", [["grep", "-R", "x", "src/"], ["-f", "src", "true"], ["--glob", "src/**/*.c", "true"]]
 )
 def test_a_tree(run, tmp_path, words):
     deep = tmp_path / "src/deep"
     deep.mkdir(parents=True)
     (deep / "a.c").write_text("x")
-    (tmp_path / "target").write_text("1")
+    (tmp_path / "target").write_text("x1")
     for change in [
         lambda: (deep / "link.c").symlink_to(tmp_path / "target"),
-        lambda: (tmp_path / "target").write_text("2"),
+        lambda: (tmp_path / "target").write_text("x2"),
         lambda: (deep / "a.c").write_text("xx"),
         lambda: (deep / "b.c").write_text("x"),
         lambda: (deep / "b.c").rename(deep / "c.c"),
@@ -129,35 +156,11 @@ def test_declared_only(run, tmp_path):
     assert run.caches("cat", "data").stdout == b"b"
 
 
-def test_a_directory_past_the_bounds(sekali, run, tmp_path):
-    (tmp_path / "big").mkdir()
-    with open(tmp_path / "big/sparse", "wb") as file:
-        file.truncate((1 << 30) + 1)
-    done = sekali("run", "ls", "big")
-    assert done.stdout == b"sparse\n" and done.stderr.count(b"\n") == 1
-    assert all(word in done.stderr for word in [b"big", b"--file", b"--declared-only"])
-    run.caches("--declared-only", "ls", "big")
-
-
-def test_file_lifts_the_bounds_under_any_spelling(run, store):
-    many = store.parent / "many"
-    many.mkdir()
-    for number in range(20001):
-        os.mknod(f"{many}/{number}")
-    run.bypass("echo", many)
-    run.miss("-f", f"{many}/", "echo", many)
-
-
 def test_long_hashing_shows_progress_on_a_terminal(run, tmp_path, terminal):
     with open(tmp_path / "sparse", "wb") as file:
         file.truncate(1 << 40)
-    run.start("true", "sparse", env={"TERM": "xterm"}, **terminal.attach())
+    run.start("-f", "sparse", "true", env={"TERM": "xterm"}, **terminal.attach())
     assert b"hashing" in terminal.expect(b"sparse")
-
-
-def test_a_slash_as_a_separator_is_not_the_root_directory(run, tmp_path):
-    (tmp_path / "data").write_text("a/b\n")
-    assert run.caches("cut", "-d/", "-f2", "data").stdout == b"b\n"
 
 
 def test_working_directory(run, tmp_path):
@@ -198,7 +201,8 @@ def test_a_script_that_is_only_touched(run, tmp_path):
 
 def test_a_program_that_changes_while_it_runs(run, tmp_path):
     write_program(tmp_path / "bin/job", "echo >>bin/job")
-    assert "not stored: bin/job changed" in run.miss("job", env={"PATH": "bin"}).line
+    for option, cause in [("-v", "it appends to bin/job"), ("--declared-only", "bin/job changed")]:
+        assert f"not stored: {cause}" in run.miss(option, "job", env={"PATH": "bin"}).line
 
 
 def test_process_substitution_runs_uncached(sekali):
@@ -212,20 +216,22 @@ def test_a_file_behind_a_descriptor(sekali, tmp_path):
     assert (done.stdout, sekali.stats("cat")["hits"]) == (b"a\nb\na\n", 1)
 
 
-@pytest.mark.parametrize("option", [[], ["-f"]])
-def test_inputs_without_a_content(run, tmp_path, option):
+def test_inputs_without_a_content(run, tmp_path):
     os.mkfifo(tmp_path / "fifo")
     (tmp_path / "loop").symlink_to("loop")
     for path in ["fifo", "loop", "/dev/urandom"]:
-        words = option + [path, "echo"] if option else ["echo", path]
-        assert path in run.bypass(*words).line
+        assert path in run.bypass("-f", path, "echo").line
 
 
 def test_an_unreadable_input(run, tmp_path):
     if os.geteuid() == 0:
         pytest.skip("root can read any file")
     (tmp_path / "closed").touch(0)
-    run.bypass("echo", "closed")
+    run.bypass("-f", "closed", "echo")
+    command = sh("cat closed 2>/dev/null || echo no")
+    assert run.caches(*command).stdout == b"no\n"
+    (tmp_path / "closed").chmod(0o600)
+    assert run.miss(*command).stdout == b""
 
 
 def test_devices_that_are_no_obstacle(run):
@@ -233,7 +239,7 @@ def test_devices_that_are_no_obstacle(run):
     assert run.caches(*sh('echo a >"$0"'), "/dev/stderr").stderr == b"a\n"
 
 
-def test_a_file_in_proc_is_keyed_by_its_content(run):
+def test_a_file_in_proc_is_never_replayed(run):
     path = "/proc/sys/kernel/random/uuid"
     assert run("cat", path).stdout != run("cat", path).stdout
 
@@ -247,20 +253,6 @@ def test_an_input_edited_and_put_back_meanwhile(sekali, run, gate, tmp_path):
     gate.open()
     assert b"not stored" in finish(process)[2]
     assert sekali.stats()["entries"] == 0
-
-
-def test_a_command_that_changes_its_argument(sekali, run, tmp_path):
-    (tmp_path / "data").write_text("a\n")
-    assert "--output" in run.miss("sed", "-i", "s/a/b/", "data").line
-    assert sekali.stats()["entries"] == 0
-
-
-@pytest.mark.parametrize("words", [["cp", "data", "made"], ["sort", "-omade", "data"]])
-def test_a_command_that_creates_its_argument(run, tmp_path, words):
-    (tmp_path / "data").write_text("a\n")
-    for _ in range(2):
-        assert "--output" in run.miss(*words).line
-        (tmp_path / "made").unlink()
 
 
 def test_a_failure_is_served_only_to_those_who_ask_for_it(run):
@@ -291,6 +283,7 @@ def test_ten_thousand_arguments(run):
         (["--field", "day", "true"], "NAME=VALUE"),
         (["--field", "a=1", "--field", "a=2", "true"], "twice"),
         (["-e", "A=1", "true"], "name"),
+        (["--ignore-env", "A=1", "true"], "name"),
         (["--stale", "1m", "true"], "--ttl"),
         (["--ttl", "1", "--stale", "1", "-o", "out", "true"], "--output"),
         *[(["--cache-exit", c, "true"], "0 to 255") for c in ["256", "-1", "0,", "0;1", "all"]],

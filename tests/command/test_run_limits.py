@@ -57,18 +57,19 @@ def test_an_output_file_past_the_size_limit(sekali):
 
 
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
-def test_closed_descriptors(sekali, run, closed):
+def test_closed_descriptors(sekali, closed):
     script = "echo out; echo err >&2"
     for _ in range(2):
         assert sekali.shell(f"sekali run -v sh -c '{script}' {closed}").returncode == 0
-    done = run.hit(*sh(script))
+    done = sekali("run", *sh(script))
+    assert sekali.stats()["hits"] == 2
     assert (done.stdout, done.stderr) == (b"out\n", b"err\n")
 
 
 @pytest.mark.parametrize("options", [[], ["--stdin"], ["-o", "out"]])
 def test_few_descriptors(sekali, tmp_path, options):
     skip_if_sanitized(sekali)
-    for count in range(4, 20):
+    for count in range(4, 32):
         data = b"%d" % count
         low = limit(resource.RLIMIT_NOFILE, count)
         done = sekali("run", *options, "cat", input=data, preexec_fn=low)

@@ -143,14 +143,14 @@ def test_a_file_that_the_command_did_not_touch_is_never_overwritten(run, tmp_pat
 
 @pytest.mark.parametrize("planted", ["out", "out/sub", "out/b"])
 def test_a_planted_symlink_is_not_followed(run, tmp_path, planted):
-    run.miss("-o", "out", *TREE)
+    run.miss("--declared-only", "-o", "out", *TREE)
     made = snapshot(tmp_path / "out")
     (tmp_path / "outside").mkdir()
     (tmp_path / "outside/a").write_text("mine")
     outside = snapshot(tmp_path / "outside")
     (tmp_path / planted).rename(tmp_path / "old")
     (tmp_path / planted).symlink_to(tmp_path / ("outside/a" if planted == "out/b" else "outside"))
-    run.hit("-o", "out", *TREE)
+    run.hit("--declared-only", "-o", "out", *TREE)
     assert (snapshot(tmp_path / "out"), snapshot(tmp_path / "outside")) == (made, outside)
 
 

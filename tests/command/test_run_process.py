@@ -54,13 +54,13 @@ def test_a_reader_that_does_not_block(sekali):
     assert sekali.stats()["hits"] == 1
 
 
-def test_head_cuts_silently(sekali, run):
+def test_head_cuts_silently(sekali):
     script = "sekali run seq 200000 | head -1; echo ${PIPESTATUS[0]}"
     for entries in range(2):
         done = sekali.shell(script)
         assert (done.stdout, done.stderr) == (b"1\n141\n", b"")
         assert sekali.stats()["entries"] == entries
-        assert run("seq", "200000").stdout.endswith(b"\n200000\n")
+        assert sekali("run", "seq", "200000").stdout.endswith(b"\n200000\n")
 
 
 def test_a_cut_result_is_not_stored_even_with_status_zero(sekali):
@@ -68,11 +68,11 @@ def test_a_cut_result_is_not_stored_even_with_status_zero(sekali):
     assert (done.stdout, sekali.stats()["entries"]) == (b"1\n0\n", 0)
 
 
-def test_lost_output_is_a_failure(sekali, run):
+def test_lost_output_is_a_failure(sekali):
     for _ in ["miss", "hit"]:
         with open("/dev/full", "w") as full:
             assert b"No space" in sekali("run", "echo", stdout=full, status=125).stderr
-        run("echo")
+        sekali("run", "echo")
 
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1"])
@@ -136,8 +136,8 @@ def test_the_command_inherits_what_it_would_have(sekali):
     options = {"preexec_fn": prepare, "env": sekali.env, "stdin": subprocess.DEVNULL}
     for command in [["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"], ["ls", "/proc/self/fd"]]:
         plain = subprocess.check_output(command, **options)
-        for store in [sekali.store, "/dev/null/unusable"]:
-            done = sekali("run", "--declared-only", "-s", store, *command, **options)
+        for option in ["--force", "--declared-only", "--store=/dev/null/unusable"]:
+            done = sekali("run", option, *command, **options)
             assert done.stdout == plain
 
 
@@ -188,8 +188,32 @@ def test_a_background_child_that_holds_the_output(sekali, run, gate):
     assert finish(process) == (0, b"early\nlate\n", b"")
 
 
-def test_a_background_child_that_lets_go(run, gate):
-    run.caches(*sh(f"exec 3>&1 >/dev/null 2>&1; echo a >&3; exec 3>&-; ({Gate.WAIT}) &"))
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_background_child_outlives_it_unharmed(sekali, run, gate, tmp_path, killed):
+    os.mkfifo(tmp_path / "hold")
+    script = f"({Gate.WAIT}ls gate >late) >/dev/null 2>&1 & echo started; "
+    process = run.start("-v", *sh(script + "read _ <hold" * killed))
+    read_line(process.stdout)
+    if killed:
+        process.kill()
+    assert killed != (b"left a background process" in finish(process)[2])
+    gate.open()
+    until(lambda: (tmp_path / "late").exists() and (tmp_path / "late").read_text() == "gate\n")
+    assert sekali.stats()["entries"] == 0
+
+
+def test_job_control(run, gate, terminal, sekali):
+    shell = subprocess.Popen(
+        ["bash", "--norc", "-i"], env=sekali.env, cwd=sekali.cwd, **terminal.attach()
+    )
+    terminal.type(b"sekali run sh -c 'echo rea\"\"dy; read _ <gate; ls gate | tr a-z A-Z'\n")
+    terminal.expect(b"ready")
+    terminal.type(b"\x1a")
+    terminal.expect(b"Stopped")
+    gate.open()
+    terminal.type(b"fg; exit\n")
+    terminal.expect(b"GATE")
+    assert shell.wait() == 0
 
 
 def test_ttl_and_force(run):
@@ -203,11 +227,12 @@ def test_ttl_and_force(run):
 
 def test_verify_finds_a_missing_input(sekali, run, tmp_path):
     (tmp_path / "hidden").write_text("a")
-    run.miss(*sh("cat hidden"))
-    assert "the same" in run.miss("--verify", *sh("cat hidden")).line
+    command = ["--declared-only", *sh("cat hidden")]
+    run.miss(*command)
+    assert "the same" in run.miss("--verify", *command).line
     assert sekali.json("doctor")["findings"] == []
     (tmp_path / "hidden").write_text("b")
-    done = sekali("run", "--verify", *sh("cat hidden"))
+    done = sekali("run", "--verify", *command)
     assert done.stdout == b"b" and b"missing from the key" in done.stderr
     assert [found["kind"] for found in sekali.json("doctor", status=1)["findings"]] == ["impure"]
 
@@ -215,7 +240,7 @@ def test_verify_finds_a_missing_input(sekali, run, tmp_path):
 def test_verify_ignores_how_the_streams_interleave(sekali, run, gate):
     command = sh(f"echo 1 >&$FIRST; {Gate.WAIT}echo 1 >&$((3 - FIRST))")
     for first in "12":
-        process = run.start("--verify", *command, env={"FIRST": first})
+        process = run.start("--verify", "--ignore-env=FIRST", *command, env={"FIRST": first})
         read_line(process.stdout if first == "1" else process.stderr)
         gate.open()
         assert b"sekali" not in finish(process)[2]

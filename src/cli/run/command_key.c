@@ -40,7 +40,7 @@ static bool is_one_of(const char *text, const char *const *choices)
 static bool is_reserved(const char *name)
 {
     static const char *const reserved[] = {"cwd",        "program",    "stdin", "outputs",
-                                           "cache-exit", "stdin file", "watched", NULL};
+                                           "cache-exit", "stdin file", "umask", "ignore", NULL};
     return is_one_of(name, reserved) ||
            (!strncmp(name, "arg", 3) && name[3] && !name[3 + strspn(name + 3, "0123456789")]);
 }
@@ -215,8 +215,8 @@ static void add_watched(builder *state)
     sekali_key *key = state->built.key;
     mode_t mask = umask(0);
     umask(mask);
-    sekali_key_list(key, "watched");
-    sekali_key_int(key, NULL, mask);
+    sekali_key_int(key, "umask", mask);
+    sekali_key_list(key, "ignore");
     for (size_t i = 0; i < settings->ignored.count; i++)
         add_text(key, NULL, settings->ignored.items[i]);
     sekali_key_end(key);

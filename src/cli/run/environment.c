@@ -3,11 +3,14 @@
 #include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "paths.h"
 
 /* What shells, terminals and service managers set for their own purposes, and what differs between
  * two sessions of one user. A "*" can only end a name. docs/run.md has this list. */
 static const char bookkeeping[][sizeof "DBUS_SESSION_BUS_ADDRESS"] = {
-    "_", "SHLVL", "OLDPWD", "PS1", "PROMPT_COMMAND", "SEKALI_*",
+    "_", "SHLVL", "PWD", "OLDPWD", "PS1", "PROMPT_COMMAND", "SEKALI_*",
     "SSH_*", "TMUX*", "STY", "WINDOW", "WINDOWID", "GPG_TTY", "TERM_SESSION_ID", "ITERM_*",
     "KITTY_*", "WEZTERM_*", "ALACRITTY_*", "KONSOLE_*", "GNOME_TERMINAL_*", "VSCODE_*",
     "WT_SESSION", "WSL_INTEROP", "ZELLIJ*", "STARSHIP_*", "ATUIN_*",
@@ -57,12 +60,22 @@ static bool is_ignored(const text_list *patterns, const char *variable, size_t s
     return false;
 }
 
+/* Shells show this name for the working directory, if it leads there through a symlink. */
+static bool is_alias_of_directory(const char *name)
+{
+    char path[PATH_MAX];
+    struct stat named, actual;
+    return getcwd(path, sizeof path) && strcmp(name, path) != 0 && stat(name, &named) == 0 &&
+           stat(".", &actual) == 0 && same_inode(&named, &actual);
+}
+
 bool environment_counts(const run_settings *settings, const char *variable)
 {
     size_t size = strcspn(variable, "=");
     if (!size || !variable[size] || is_ignored(&settings->ignored_variables, variable, size))
         return false;
-    if (!is_bookkeeping(variable, size) && !(settings->any_cwd && !strncmp(variable, "PWD=", 4)))
+    if (!is_bookkeeping(variable, size) ||
+        (!settings->any_cwd && !strncmp(variable, "PWD=", 4) && is_alias_of_directory(variable + 4)))
         return true;
     for (char *const *word = settings->common.operands; *word; word++)
         if (word_names(*word, variable, size))

@@ -8,7 +8,7 @@
 
 #include "environment.h"
 #include "io.h"
-#include "paths.h"
+#include "outputs.h"
 
 enum { SEARCHED_FILE_BYTES = 1 << 20 }; /* a script or its settings, as opposed to data */
 
@@ -40,6 +40,8 @@ sekali_inputs *found_start(const run_settings *settings)
     sekali_inputs *inputs = sekali_inputs_new(NULL);
     for (size_t i = 0; i < settings->ignored.count; i++)
         sekali_inputs_ignore(inputs, settings->ignored.items[i]);
+    if (settings->outputs.count)
+        sekali_inputs_ignore(inputs, RESTORING_PREFIX "????????????????");
     for (size_t i = 0; i < settings->outputs.count; i++)
         sekali_inputs_restored(inputs, settings->outputs.items[i]);
     for (char *const *word = settings->common.operands; *word; word++)

@@ -89,6 +89,13 @@ void job_note_trouble(job *self, sekali_result trouble)
                                                     : sekali_status_text(self->cache, text));
 }
 
+/* The times of declared files are not known, and make's recipe may never read a prerequisite. */
+static bool has_undated_inputs(const run_settings *settings)
+{
+    return settings->files.count || settings->globs.count || settings->declared_only ||
+           getenv("MAKELEVEL");
+}
+
 static sekali_policy policy_of(job *self, unsigned flags)
 {
     sekali_policy policy = SEKALI_POLICY_INIT;
@@ -98,8 +105,7 @@ static sekali_policy policy_of(job *self, unsigned flags)
     policy.flags = SEKALI_SPAWNS | flags;
     if (self->settings->has_ttl)
         policy.flags |= SEKALI_OUTSIDE_IS_CONSTANT;
-    /* A recipe may have prerequisites that its command never reads. */
-    if (getenv("MAKELEVEL"))
+    if (has_undated_inputs(self->settings))
         policy.flags |= SEKALI_TOUCH_OUTPUTS;
     policy.context = self;
     return policy;
@@ -131,8 +137,10 @@ static int take_hit(void *context, const sekali_value *value)
         return because(&self->refusal, "what is stored is not a result of this command");
     if (self->hit.saw_end_of_input && !self->settings->key_on_stdin && !stdin_is_empty())
         return because(&self->refusal, "the stored result is for empty standard input");
-    return (self->settings->explain ? outputs_fit : outputs_restore)(
-        &self->settings->outputs, self->hit.outputs, &self->refusal);
+    if (self->settings->explain)
+        return outputs_fit(&self->settings->outputs, self->hit.outputs, &self->refusal);
+    int64_t newest_ns = has_undated_inputs(self->settings) ? INT64_MAX : self->report.newest_input_ns;
+    return outputs_restore(&self->settings->outputs, self->hit.outputs, newest_ns, &self->refusal);
 }
 
 static void tell_outer_run(job *self, sekali_result result)

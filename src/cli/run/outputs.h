@@ -22,8 +22,13 @@ outputs_before outputs_note(const text_list *outputs);
 bool outputs_save(const text_list *outputs, const outputs_before *before, record_writer *writer,
                   reason *why);
 
-/* From a parsed record. False if the command has to run instead. */
-bool outputs_restore(const text_list *outputs, record_reader saved, reason *why);
+/* The names that files have while they are being restored. */
+#define RESTORING_PREFIX ".sekali-"
+
+/* From a parsed record. A file that is right is left alone, but dated now if it is older than
+ * `newest_input_ns`. False if the command has to run instead. */
+bool outputs_restore(const text_list *outputs, record_reader saved, int64_t newest_input_ns,
+                     reason *why);
 
 /* Whether outputs_restore() would go ahead. Changes nothing. */
 bool outputs_fit(const text_list *outputs, record_reader saved, reason *why);

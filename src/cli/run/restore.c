@@ -18,6 +18,7 @@ typedef struct restorer {
     record_reader saved;
     reason *why;
     bool dry;
+    int64_t newest_input_ns;
     char path[PATH_MAX];
 } restorer;
 
@@ -67,12 +68,12 @@ static bool create(const char *path, const record_item *item)
 
 static bool replace(restorer *state, const record_item *item)
 {
-    char temporary[PATH_MAX + sizeof ".sekali-0123456789abcdef"];
+    char temporary[PATH_MAX + sizeof RESTORING_PREFIX "0123456789abcdef"];
     const char *slash = strrchr(state->path, '/');
     uint64_t unique = 0;
     if (getentropy(&unique, sizeof unique) != 0)
         return failed(state);
-    snprintf(temporary, sizeof temporary, "%.*s.sekali-%016" PRIx64,
+    snprintf(temporary, sizeof temporary, "%.*s" RESTORING_PREFIX "%016" PRIx64,
              slash ? (int)(slash + 1 - state->path) : 0, state->path, unique);
     if (create(temporary, item) && rename(temporary, state->path) == 0)
         return true;
@@ -87,6 +88,14 @@ static bool check_untouched(restorer *state, const record_item *item, const stru
     return (present->st_mode && output_digest(state->path, digest) &&
             !memcmp(digest, item->data, sizeof digest)) ||
            because(state->why, "%s changed", state->path);
+}
+
+/* So that make takes it for up to date. */
+static bool is_dated(const restorer *state, const struct stat *present)
+{
+    return present->st_mtim.tv_sec * INT64_C(1000000000) + present->st_mtim.tv_nsec >=
+               state->newest_input_ns ||
+           utimensat(AT_FDCWD, state->path, NULL, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
 static bool restore_entry(restorer *state, const record_item *item, bool parent_exists);
@@ -129,10 +138,7 @@ static bool restore_entry(restorer *state, const record_item *item, bool parent_
                        state->path);
     if (item->kind == ITEM_DIRECTORY)
         return restore_directory(state, item->number, &present);
-    /* One that is right is dated now, as the command would, so that make takes it for done. */
-    return state->dry ||
-           (is_right(state->path, item, &present) &&
-            utimensat(AT_FDCWD, state->path, NULL, AT_SYMLINK_NOFOLLOW) == 0) ||
+    return state->dry || (is_right(state->path, item, &present) && is_dated(state, &present)) ||
            replace(state, item);
 }
 
@@ -161,9 +167,8 @@ static bool restore_root(restorer *state, const char *declared)
     return restore_entry(state, &item, true);
 }
 
-static bool restore_all(const text_list *outputs, record_reader saved, bool dry, reason *why)
+static bool restore_all(const text_list *outputs, restorer state)
 {
-    restorer state = {.saved = saved, .why = why, .dry = dry};
     for (size_t i = 0; i < outputs->count; i++)
         if (!restore_root(&state, outputs->items[i]))
             return false;
@@ -172,17 +177,17 @@ static bool restore_all(const text_list *outputs, record_reader saved, bool dry,
 
 bool outputs_fit(const text_list *outputs, record_reader saved, reason *why)
 {
-    return restore_all(outputs, saved, true, why);
+    return restore_all(outputs, (restorer){.saved = saved, .why = why, .dry = true});
 }
 
-bool outputs_restore(const text_list *outputs, record_reader saved, reason *why)
+bool outputs_restore(const text_list *outputs, record_reader saved, int64_t newest_input_ns, reason *why)
 {
     if (!outputs->count)
         return true;
     if (!outputs_fit(outputs, saved, why))
         return false;
     signals_hold(); /* so that Ctrl-C leaves no temporary file */
-    bool restored = restore_all(outputs, saved, false, why);
+    bool restored = restore_all(outputs, (restorer){.saved = saved, .why = why, .newest_input_ns = newest_input_ns});
     signals_release();
     return restored;
 }

@@ -57,8 +57,8 @@ static const call calls[] = {
     {"execve", CALL_EXECUTE, NO, 0, NO, SEKALI_PATH_READ},
     {"execveat", CALL_EXECUTE, 0, 1, 4, SEKALI_PATH_READ},
 
-    {"mkdir", CALL_PATH, NO, 0, NO, MAKE_OR_REMOVE},
-    {"mkdirat", CALL_PATH, 0, 1, NO, MAKE_OR_REMOVE},
+    {"mkdir", CALL_PATH, NO, 0, NO, SEKALI_PATH_REPLACE | ITSELF},
+    {"mkdirat", CALL_PATH, 0, 1, NO, SEKALI_PATH_REPLACE | ITSELF},
     {"mknod", CALL_PATH, NO, 0, NO, MAKE_OR_REMOVE},
     {"mknodat", CALL_PATH, 0, 1, NO, MAKE_OR_REMOVE},
     {"symlink", CALL_PATH, NO, 1, NO, MAKE_OR_REMOVE},

@@ -128,16 +128,12 @@ static _Noreturn void keep(watcher *self)
     setsid();
     dup2(self->calls.listener, LISTENER);
     dup2(self->life[0], LIFE);
-    close(self->life[1]);
-    close(self->stop[1]);
-    close(self->handover[0]);
-    close(STDERR_FILENO);
+    closefrom(STDERR_FILENO); /* no pipe must wait for us */
     read_some(LIFE, &nothing, 1);
     /* Calls are numbered in order, and an answer to one that is not waiting does nothing. */
     for (uint64_t step = 0; !self->shared->is_settled && step < 2 * RECENT_CALLS; step++)
         listener_resume(LISTENER, self->shared->last_id - RECENT_CALLS + step);
-    sekali_close(self->cache);
-    closefrom(LIFE);
+    sekali_close(self->cache); /* for its mappings */
     (void)!chdir("/"); /* so that it keeps no mount busy */
     for (struct pollfd event = {LISTENER, POLLIN, 0}; !(event.revents & POLLHUP);)
         if (poll(&event, 1, -1) > 0 && event.revents & POLLIN && take_call(LISTENER, &taken))
