@@ -1,6 +1,6 @@
 # Each man page: its summary, then the pages of the manual that it is made of.
 man_pages = {
-  'sekali.1': ['a cache that processes share, with no server', 'command.md', 'run.md'],
+  'sekali.1': ['a cache that processes share, with no server', 'command.md', 'run.md', 'inputs.md'],
   'sekali-top.1': ['watch a sekali store live', 'monitor.md'],
   'sekali.3': ['the C library of the sekali cache', 'c.md'],
 }

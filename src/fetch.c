@@ -216,7 +216,8 @@ static sekali_result decide(struct fetch *fetch)
             return result;
         if (fetch->role == ROLE_OWNER)
             return SEKALI_MISS;
-        if (fetch->role == ROLE_SERVED && !query_has_manifest(&lookup->query) && lookup_accept(lookup))
+        if (fetch->role == ROLE_SERVED && !query_has_manifest(&lookup->query) &&
+            lookup_accept(lookup))
             return SEKALI_HIT;
     }
 }

@@ -252,7 +252,7 @@ typedef struct sekali_report {
 } sekali_report;
 #define SEKALI_REPORT_INIT                                                                         \
     {                                                                                              \
-        sizeof(sekali_report), SEKALI_CAUSE_NONE, SEKALI_OK, 0, 0, 0, 0, 0, 0, 0, {0}, 0 \
+        sizeof(sekali_report), SEKALI_CAUSE_NONE, SEKALI_OK, 0, 0, 0, 0, 0, 0, 0, {0}, 0           \
     }
 
 /* A computation in flight. */
@@ -269,8 +269,8 @@ enum {
     SEKALI_UNCOUNTED = 1 << 2,  /* leave this lookup out of the statistics */
     SEKALI_SPAWNS =
         1 << 3, /* the computation waits for child processes, so they never wait for it */
-    SEKALI_RAW_IS_USABLE = 1 << 4, /* ask `usable` only about other tags, which is faster */
-    SEKALI_MAP = 1 << 5,           /* a hit may be a mapping, as from sekali_map() */
+    SEKALI_RAW_IS_USABLE = 1 << 4,       /* ask `usable` only about other tags, which is faster */
+    SEKALI_MAP = 1 << 5,                 /* a hit may be a mapping, as from sekali_map() */
     SEKALI_OUTSIDE_IS_CONSTANT = 1 << 6, /* a TTL of SEKALI_FOREVER covers the outside world */
     SEKALI_TOUCH_OUTPUTS = 1 << 7, /* a hit dates found outputs now, even if no input is newer */
     SEKALI_DRY_RUN = 1 << 8,       /* a hit dates none */
@@ -297,7 +297,7 @@ typedef struct sekali_policy {
 #define SEKALI_POLICY_INIT                                                                         \
     {                                                                                              \
         sizeof(sekali_policy), SEKALI_FOREVER, 0, 5000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,    \
-            NULL, NULL                                                                                   \
+            NULL, NULL                                                                             \
     }
 
 /* ---- Caching. A NULL policy means the defaults. ---- */

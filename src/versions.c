@@ -269,7 +269,8 @@ static sekali_result renew_manifest(const struct new_version *added, struct vers
     int64_t ends_ms = newest.ends_ms;
     read_manifest(added->cache, id, &bytes, &older);
     bool is_whole = manifest_append(&encoded, newest, list);
-    for (size_t at = 0, count = 1; is_whole && at < older.count && count < SEKALI_MAX_VERSIONS; at++) {
+    for (size_t at = 0, count = 1; is_whole && at < older.count && count < SEKALI_MAX_VERSIONS;
+         at++) {
         if (!(kept[at] = is_kept(added, &older, at, &encoded, now_ms)))
             continue;
         count++;
@@ -277,7 +278,8 @@ static sekali_result renew_manifest(const struct new_version *added, struct vers
         ends_ms = older.versions[at].ends_ms > ends_ms ? older.versions[at].ends_ms : ends_ms;
     }
     int64_t lifetime_ms = ends_ms == SEKALI_FOREVER ? SEKALI_FOREVER : ends_ms - now_ms;
-    sekali_result result = is_whole ? write_manifest(added, &encoded, lifetime_ms) : SEKALI_NO_MEMORY;
+    sekali_result result =
+        is_whole ? write_manifest(added, &encoded, lifetime_ms) : SEKALI_NO_MEMORY;
     for (size_t at = 0; result == SEKALI_OK && at < older.count; at++)
         if (!kept[at])
             delete_result(added->cache, id, older.versions[at]);

@@ -73,8 +73,10 @@ static void explain(struct items ours, const struct manifest *recent, char why[S
         why[0] = '\0';
         wording_clause(why, difference->names[CHANGED], difference->counts[CHANGED], "changed",
                        "changed");
-        wording_clause(why, difference->names[ADDED], difference->counts[ADDED], "is new", "are new");
-        wording_clause(why, difference->names[GONE], difference->counts[GONE], "is gone", "are gone");
+        wording_clause(why, difference->names[ADDED], difference->counts[ADDED], "is new",
+                       "are new");
+        wording_clause(why, difference->names[GONE], difference->counts[GONE], "is gone",
+                       "are gone");
     }
     free(difference);
 }

@@ -11,6 +11,7 @@ endif
 subdir('key')
 subdir('diagnosis')
 subdir('core')
+subdir('inputs')
 subdir('faults')
 subdir('cli')
 subdir('command')

@@ -1,11 +1,12 @@
 #!/bin/sh
-# Sums the sales of each city in a CSV of order,city,amount. It knows nothing of the cache:
+# Sums the sales of each city in orders.csv, whose columns are order,city,amount. It opens that file
+# by itself, and knows nothing of the cache:
 #
-#     sekali run -v -- ./sales.sh orders.csv
+#     sekali run -v -- ./sales.sh
 set -eu
 
 totals=$(awk -F, '
     NR > 1 { total[$2] += $3 }
     END { for (city in total) printf "%-10s %12.2f\n", city, total[city] }
-' "${1:?usage: sales.sh ORDERS.csv}")
+' orders.csv)
 printf '%s\n' "$totals" | sort

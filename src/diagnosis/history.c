@@ -117,7 +117,8 @@ bool history_explain(const struct diagnosis_subject *subject, const struct shape
 
     char names[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE];
     why[0] = '\0';
-    wording_clause(why, names, key_names(shape, nearest.changed, false, names), "changed", "changed");
+    wording_clause(why, names, key_names(shape, nearest.changed, false, names), "changed",
+                   "changed");
     wording_clause(why, names, key_names(shape, nearest.added, true, names), "is new", "are new");
     /* A field that seems gone may be among the folded ones. */
     size_t gone = 0;

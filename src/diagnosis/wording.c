@@ -30,7 +30,7 @@ void wording_append(char text[SEKALI_TEXT_SIZE], const char *format, ...)
 }
 
 void wording_clause(char why[SEKALI_TEXT_SIZE], char names[][DIAGNOSIS_NAME_SIZE], size_t count,
-                       const char *singular, const char *plural)
+                    const char *singular, const char *plural)
 {
     if (!count)
         return;

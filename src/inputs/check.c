@@ -190,7 +190,8 @@ bool check_items(struct check *check, struct items items)
     bool holds = true;
     for (struct item item; holds && items_next(&rest, &item);)
         holds = check_item(&state, &item);
-    holds = holds && (rest.next == rest.end || differs(&state, "", "the list of inputs", " is damaged")) &&
+    holds = holds &&
+            (rest.next == rest.end || differs(&state, "", "the list of inputs", " is damaged")) &&
             check_contents(&state) && check_altered(&state, items);
     free(state.facts.data);
     free(state.ignored.data);

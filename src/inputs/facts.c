@@ -141,6 +141,13 @@ bool facts_of(const struct item *item, const struct stat *status,
     }
 }
 
+void facts_of_link(const char *path, unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    char target[PATH_MAX];
+    ssize_t size = readlink(path, target, sizeof target);
+    key_sha256(target, size < 0 ? 0 : (size_t)size, digest);
+}
+
 size_t facts_of_variable(const char *value, unsigned char digest[SEKALI_DIGEST_SIZE])
 {
     if (value)

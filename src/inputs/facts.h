@@ -23,6 +23,9 @@ bool facts_of(const struct item *item, const struct stat *status,
 bool facts_each_name(const char *path, bool (*visit)(void *context, const char *name, int type),
                      void *context);
 
+/* The digest of a symlink's target. */
+void facts_of_link(const char *path, unsigned char digest[SEKALI_DIGEST_SIZE]);
+
 /* The data of a FOUND_VARIABLE. Returns its size. */
 size_t facts_of_variable(const char *value, unsigned char digest[SEKALI_DIGEST_SIZE]);
 

@@ -44,12 +44,18 @@ sekali_input_info item_describe(const struct item *item)
         enum item_kind kind;
         unsigned access;
     } kinds[] = {
-        {"absent", FOUND_ABSENT, SEKALI_PATH_PROBE}, {"kind", FOUND_KIND, SEKALI_PATH_PROBE},
-        {"stat", FOUND_STAT, SEKALI_PATH_STAT},      {"link", FOUND_LINK, SEKALI_PATH_PROBE},
-        {"content", FOUND_CONTENT, SEKALI_PATH_READ}, {"listing", FOUND_LISTING, SEKALI_PATH_LIST},
-        {"names", FOUND_NAMES, SEKALI_PATH_LIST},    {"variable", FOUND_VARIABLE, 0},
-        {"result", FOUND_RESULT, 0},                 {"ignored", FOUND_IGNORED, 0},
-        {"outside", FOUND_OUTSIDE, 0},               {"altered", FOUND_ALTERED, 0},
+        {"absent", FOUND_ABSENT, SEKALI_PATH_PROBE},
+        {"kind", FOUND_KIND, SEKALI_PATH_PROBE},
+        {"stat", FOUND_STAT, SEKALI_PATH_STAT},
+        {"link", FOUND_LINK, SEKALI_PATH_PROBE},
+        {"content", FOUND_CONTENT, SEKALI_PATH_READ},
+        {"listing", FOUND_LISTING, SEKALI_PATH_LIST},
+        {"names", FOUND_NAMES, SEKALI_PATH_LIST},
+        {"variable", FOUND_VARIABLE, 0},
+        {"result", FOUND_RESULT, 0},
+        {"ignored", FOUND_IGNORED, 0},
+        {"outside", FOUND_OUTSIDE, 0},
+        {"altered", FOUND_ALTERED, 0},
     };
     sekali_input_info info = {"unknown", item->name, 0};
     for (size_t at = 0; at < sizeof kinds / sizeof *kinds; at++)

@@ -101,11 +101,33 @@ struct node *list_node(sekali_inputs *inputs, struct node *parent, const char *p
     node->parent = parent;
     node->is_ignored = patterns_match(&inputs->ignored, path);
     facts_status(path, &node->before);
+    if (S_ISLNK(node->before.st_mode))
+        facts_of_link(path, node->digest);
     link_node(inputs, node);
     *inputs->end = node;
     inputs->end = &node->next;
     inputs->node_count++;
     return node;
+}
+
+bool is_same_file(const struct stat *before, const struct stat *now)
+{
+    return before->st_mode == now->st_mode && same_witness(stamp_of(before), stamp_of(now));
+}
+
+void node_look(struct node *node, struct stat *now)
+{
+    enum { TRIED = SEKALI_PATH_REPLACE | SEKALI_PATH_MOVE_IN };
+    const struct stat *before = &node->before;
+    facts_status(node->path, now);
+    if (!before->st_mode || !(node->access & TRIED) || node->later_access)
+        return;
+    /* A directory's stamp moves with its names, which have nodes of their own. */
+    if (is_same_file(before, now) || (S_ISDIR(before->st_mode) && before->st_mode == now->st_mode &&
+                                      before->st_ino == now->st_ino))
+        node->access =
+            (node->access & ~TRIED) | SEKALI_PATH_PROBE |
+            (S_ISREG(now->st_mode) ? SEKALI_PATH_EDIT : 0); /* in case it is still to come */
 }
 
 static bool has_item(const struct buffer *list, const struct item *wanted)

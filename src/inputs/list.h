@@ -22,8 +22,8 @@ enum { SPELLED_ABSOLUTE = 1 << 0, SPELLED_RELATIVE = 1 << 1 };
 struct node {
     struct node *next_in_bucket, *next, *parent;
     struct stat before;
-    struct buffer seen; /* a symlink's target, or a directory's names when it was first listed */
-    unsigned char digest[SEKALI_DIGEST_SIZE]; /* before, if `has_digest` */
+    struct buffer seen;                       /* a directory's names when it was first listed */
+    unsigned char digest[SEKALI_DIGEST_SIZE]; /* before: a symlink's, or a file's if `has_digest` */
     unsigned access;                          /* SEKALI_PATH_*, until it was first replaced */
     unsigned later_access;                    /* since then */
     unsigned char spelled;
@@ -57,6 +57,12 @@ struct node *list_find(const sekali_inputs *inputs, const char *path);
 
 /* Finds the node or adds it. NULL, with the list's error set, if it cannot. */
 struct node *list_node(sekali_inputs *inputs, struct node *parent, const char *path);
+
+/* Fills `now`. A replacement was reported before it was tried, so this takes back one that failed.
+ */
+void node_look(struct node *node, struct stat *now);
+
+bool is_same_file(const struct stat *before, const struct stat *now);
 
 void list_note_outside(sekali_inputs *inputs, const char *verb, const char *object);
 

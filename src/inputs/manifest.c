@@ -30,7 +30,8 @@ bool manifest_append(struct buffer *encoded, struct version version, struct item
 {
     size_t size = (size_t)(list.end - list.next);
     struct header header = {htole64(version.number), htole64(version.ends_ms), htole64(size)};
-    return buffer_append(encoded, &header, sizeof header) && buffer_append(encoded, list.next, size);
+    return buffer_append(encoded, &header, sizeof header) &&
+           buffer_append(encoded, list.next, size);
 }
 
 struct key_id manifest_result_id(const struct key_id *key, struct version version)

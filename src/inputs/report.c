@@ -4,6 +4,7 @@
 #include "key/memo.h"
 #include "list.h"
 #include "system_paths.h"
+#include "timestamps.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -33,12 +34,12 @@ static bool was_moved_in(const struct node *node)
     return false;
 }
 
-static mode_t mode_now(const struct node *node)
+static mode_t mode_now(struct node *node)
 {
     struct stat now;
     if (!(all_access(node) & WRITES) && !node->is_ignored && !was_moved_in(node->parent))
         return node->before.st_mode;
-    facts_status(node->path, &now);
+    node_look(node, &now);
     return now.st_mode;
 }
 
@@ -52,7 +53,7 @@ static bool keep_name(void *context, const char *name, int type)
  * the stamp would show a write; where it might not, the file is hashed now as well. */
 static void note_content(sekali_inputs *inputs, struct node *node, unsigned access)
 {
-    if (!S_ISREG(node->before.st_mode) || node->access & (SEKALI_PATH_READ | EDITS))
+    if (!S_ISREG(node->before.st_mode) || node->access & SEKALI_PATH_READ || node->has_digest)
         return;
     if ((access & SEKALI_PATH_EDIT && node->before.st_size <= SMALL_EDIT_BYTES) ||
         !memo_stamp_is_enough(node->path, &node->before, &inputs->trusted_device))
@@ -61,7 +62,7 @@ static void note_content(sekali_inputs *inputs, struct node *node, unsigned acce
 
 static void note_listing(struct node *node, unsigned access)
 {
-    if (!(all_access(node) & SEKALI_PATH_LIST) && S_ISDIR(node->before.st_mode))
+    if (!(all_access(node) & SEKALI_PATH_LIST))
         facts_each_name(node->path, keep_name, &node->seen);
     node->lists_bytecode |= !(access & SEKALI_PATH_BY_PYTHON);
 }
@@ -81,13 +82,15 @@ static void record(struct walk *walk, struct node *node, unsigned access)
         node->later_access |= access;
         return;
     }
+    if (access & (WRITES | SEKALI_PATH_STAT) && S_ISREG(mode))
+        let_timestamps_pass(node->before.st_ctim);
     if (access & (SEKALI_PATH_READ | SEKALI_PATH_EDIT))
         note_content(walk->inputs, node, access);
     if (access & (SEKALI_PATH_READ | WRITES) && (S_ISFIFO(mode) || S_ISCHR(mode) || S_ISBLK(mode)))
         list_note_outside(walk->inputs, S_ISFIFO(mode) ? "used the pipe " : "used the device ",
                           path_shown(node->path, walk->inputs->root));
     /* A listing has shown whether it was there. */
-    if (access & WRITES && node->parent && node->parent->access & SEKALI_PATH_LIST)
+    if (access & WRITES && node->parent && all_access(node->parent) & SEKALI_PATH_LIST)
         access |= SEKALI_PATH_PROBE;
     node->access |= access;
 }

@@ -83,8 +83,8 @@ static bool add(struct sealing *state, const struct node *node, const struct sta
 {
     static const unsigned char digest_to_come[SEKALI_DIGEST_SIZE];
     struct item item = {kind, flags, node->path, NULL, 0};
-    struct listing_filter filter = {kind == FOUND_NAMES ? &state->inputs->ignored : &state->left_out,
-                                    "/"};
+    struct listing_filter filter = {
+        kind == FOUND_NAMES ? &state->inputs->ignored : &state->left_out, "/"};
     if (kind != FOUND_ALTERED) {
         if (!facts_of(&item, now, &filter, &state->facts) ||
             (kind == FOUND_CONTENT &&
@@ -142,9 +142,8 @@ static bool match_name(void *context, const char *name, int type)
     if (is_own_name(names, name))
         return true;
     names->matched++;
-    return names->kept.size &&
-           bsearch(&name, names->kept.data, names->kept.size / sizeof name, sizeof name,
-                   compare_names);
+    return names->kept.size && bsearch(&name, names->kept.data, names->kept.size / sizeof name,
+                                       sizeof name, compare_names);
 }
 
 /* Whether only the computation has added or removed names since it listed the directory. */
@@ -190,18 +189,12 @@ static bool adopt_children(struct sealing *state, struct node *node)
 
 static bool add_listing(struct sealing *state, struct node *node, const struct stat *now)
 {
-    if (node->access & SEKALI_PATH_LIST && !(all_access(node) & REPLACES && node->later_access) &&
-        S_ISDIR(node->before.st_mode) && !listing_holds(state, node))
+    if (!listing_holds(state, node))
         return fail_changed(state, node);
     return add(state, node, now, FOUND_LISTING, node->lists_bytecode ? 0 : ITEM_NO_BYTECODE);
 }
 
 /* ---- One node ---- */
-
-static bool is_same_file(const struct stat *before, const struct stat *now)
-{
-    return before->st_mode == now->st_mode && same_witness(stamp_of(before), stamp_of(now));
-}
 
 static bool has_same_times(const struct stat *before, const struct stat *now)
 {
@@ -232,10 +225,10 @@ static bool seal_input(struct sealing *state, struct node *node, const struct st
         ((S_ISLNK(now->st_mode) || (is_file && (is_read || is_timed))) &&
          !is_same_file(&node->before, now)))
         return fail_changed(state, node);
-    if (is_timed && !(has_same_times(&node->before, now)
-                          ? add(state, node, now, FOUND_STAT,
-                                access & SEKALI_PATH_TIMES ? ITEM_TIMES : 0)
-                          : add(state, node, now, FOUND_ALTERED, 0)))
+    if (is_timed &&
+        !(has_same_times(&node->before, now)
+              ? add(state, node, now, FOUND_STAT, access & SEKALI_PATH_TIMES ? ITEM_TIMES : 0)
+              : add(state, node, now, FOUND_ALTERED, 0)))
         return false;
     if (is_file && !is_read)
         return is_timed || add(state, node, now, FOUND_KIND, 0);
@@ -253,8 +246,13 @@ static bool would_look_the_same(const struct sealing *state, const struct node *
     if ((before->st_mode & S_IFMT) != (now->st_mode & S_IFMT) ||
         (node->access & LOOKS && before->st_mode != now->st_mode))
         return false;
-    if (node->access & SEKALI_PATH_TIMES || (S_ISLNK(now->st_mode) && node->access & SEKALI_PATH_READ))
-        return has_same_times(before, now);
+    if (node->access & SEKALI_PATH_TIMES && !has_same_times(before, now))
+        return false;
+    if (S_ISLNK(now->st_mode)) {
+        unsigned char target[SEKALI_DIGEST_SIZE];
+        facts_of_link(node->path, target);
+        return memcmp(target, node->digest, sizeof target) == 0;
+    }
     /* A file that was older than another may have been rebuilt for that reason, as by make. */
     return !S_ISREG(now->st_mode) || !(node->access & SEKALI_PATH_STAT) ||
            (before->st_size == now->st_size &&
@@ -324,7 +322,11 @@ static bool seal_node(struct sealing *state, struct node *node)
     struct stat now;
     if (!node->access || node->is_ignored)
         return true;
-    facts_status(node->path, &now);
+    node_look(node, &now);
+    /* It was renamed away, so the next run would move something else. */
+    if (node->before.st_mode && !S_ISREG(node->before.st_mode) && node->access & SEKALI_PATH_READ &&
+        node->access & SEKALI_PATH_MOVE_IN)
+        return fail_edited(state, node);
     if (S_ISDIR(now.st_mode) && all_access(node) & (SEKALI_PATH_MOVE_IN | SEKALI_PATH_WRITTEN) &&
         !adopt_children(state, node))
         return false;

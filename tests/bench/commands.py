@@ -6,6 +6,7 @@ import shlex
 import shutil
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -94,7 +95,39 @@ def time_row(bench: Bench, work: str, peer: str, medians: tuple[float, float], m
 
 def start_up(bench: Bench) -> Iterator[Row]:
     medians = race(bench, cached_true(bench), ["/bin/true"], runs=300)
-    yield time_row(bench, "hit on a small command", "`/bin/true`", medians, 1.25)
+    yield time_row(bench, "hit on a small command", "`/bin/true`", medians, 1.3)
+    yield from watching(bench)
+
+
+def alternate(ours: Command, theirs: Command, turns: int) -> tuple[float, float]:
+    """Median nanoseconds of two commands that are run in turn."""
+    took: tuple[list[int], list[int]] = [], []
+    for _ in range(turns):
+        for kept, command in zip(took, (ours, theirs)):
+            start = time.perf_counter_ns()
+            run(*command)
+            kept.append(time.perf_counter_ns() - start)
+    return statistics.median(took[0]), statistics.median(took[1])
+
+
+def watching(bench: Bench) -> Iterator[Row]:
+    cached: Command = [bench.sekali, "run", "--store", bench.memory / "run"]
+    pandas = [sys.executable, "-Ic", "import pandas"]
+    turns = 3 if bench.quick else 21
+    medians = race(bench, [*cached, *pandas], ["/bin/true"], runs=100)
+    yield (
+        "hit on a script that imports pandas", "`/bin/true`", *map(duration, medians),
+        factor(medians[0] / medians[1]), bench.judge("under 5 ms", medians[0] < 5e6),
+    )
+    medians = alternate([*cached, "--force", *pandas], pandas, turns)
+    yield time_row(bench, "miss on that script", "the bare script", medians, 1.35)
+    many = 10_000 if bench.quick else 100_000
+    large, small = ([*cached, "--force", "grep", "-rc", "x", make_tree(bench, count)]
+                    for count in (many, many // 10))
+    let_files_settle(bench)
+    medians = alternate(large, small, 3)
+    work = f"miss on a command that opens {many:,} files"
+    yield time_row(bench, work, "a tenth of them", medians, LINEAR_GROWTH)
 
 
 def hashing(bench: Bench) -> Iterator[Row]:

@@ -146,7 +146,7 @@ def test_sqlite_with_a_live_writer(run, tmp_path, mode):
         done = run.caches("sqlite3", "db", "select count(*) from t")
         assert done.stdout == b"%d\n" % count and (count == 1 or "MISS: db" in done.line)
     finish(writer)
-    run.caches("sqlite3", "db", "select count(*) from t")
+    run.caches("sqlite3", "db", "select * from t")
 
 
 def test_git_log(run):
@@ -196,6 +196,17 @@ def test_an_undeclared_output_is_as_the_command_leaves_it(run, script):
         run.sekali.shell(damage)
         assert "out" in run.settles(*sh(script)).line
         assert state() == made
+
+
+@pytest.mark.parametrize("script", [
+    "cat one/in; mv one tmp; mv two one; mv tmp two",
+    "cat link/in; ln -sfn two link",
+    "mkdir one/in 2>/dev/null; cat one/in; echo 2 >one/in",
+])
+def test_a_command_that_would_do_otherwise_the_next_time(run, tmp_path, script):
+    write(tmp_path, {"one/in": "1\n", "two/in": "2\n"})
+    (tmp_path / "link").symlink_to("one")
+    assert [run(*sh(script)).stdout for _ in range(2)] == [b"1\n", b"2\n"]
 
 
 def test_a_restore_never_mixes_versions(run, tmp_path):

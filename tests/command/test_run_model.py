@@ -22,7 +22,8 @@ WRITES = [
     "echo {n} >tmp; mv tmp {f}", "mkdir {p}", "mkdir -p e", "ln -sfn {p} link", "echo {n} >>{f}",
     "[ -e {f} ] || echo {n} >{f}", "sed -i s/1/2/ {f}", "chmod +x {f}", "touch {f}", "rmdir {p}",
     "sort -o {f} {g}", "mkdir tmp; echo {n} >tmp/a; rm -rf e; mv tmp e", "ln {f} {g}",
-    "echo {n} >{f}; cat {f}; rm {f}",
+    "echo {n} >{f}; cat {f}; rm {f}", "mv {p} tmp; mv {q} {p}; mv tmp {q}",
+    "mkdir {f}; cat {f}; echo {n} >{f}", "cat link; ln -sfn {f} link",
 ]
 CHANGES = [
     "echo {n} >{f}", "echo {n} >{f}", "rm -rf {p}", "mkdir {p}", "ln -sfn {p} link", "mv {p} {q}",

@@ -111,7 +111,8 @@ def test_only_what_the_command_reads_is_taken(run, source):
 
 @pytest.mark.parametrize("loop", ["seq 3 | {}", "seq 3 >list; {} <list"])
 def test_while_read_keeps_its_input(sekali, run, loop):
-    script = loop.format(f"while read x; do sekali run -- sh -c '{COUNT}echo $0' $x; done")
+    cached = "sekali run --ignore=runs --"
+    script = loop.format(f"while read x; do {cached} sh -c '{COUNT}echo $0' $x; done")
     for _ in range(2):
         assert sekali.shell(script).stdout == b"1\n2\n3\n"
     assert run.count() == 3

@@ -13,7 +13,7 @@ rigged_command = executable(
   'sekali-rigged',
   'support/interpose.c',
   objects: sekali_command.extract_all_objects(recursive: false),
-  dependencies: [cli_common_dep, sekali_static_dep, dependency('jansson')],
+  dependencies: [cli_common_dep, sekali_static_dep, dependency('jansson'), dependency('libseccomp')],
 )
 
 faults_programs = [sekali_command, rigged_command, libsekali.get_shared_lib()]

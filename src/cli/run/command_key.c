@@ -21,7 +21,7 @@ typedef struct taken_name {
 typedef struct builder {
     const run_settings *settings;
     command_key built;
-    void *names;           /* a search tree of taken_name */
+    void *names; /* a search tree of taken_name */
 } builder;
 
 static void out_of_memory(builder *state)
@@ -39,8 +39,8 @@ static bool is_one_of(const char *text, const char *const *choices)
 
 static bool is_reserved(const char *name)
 {
-    static const char *const reserved[] = {"cwd",        "program",    "stdin", "outputs",
-                                           "cache-exit", "stdin file", "umask", "ignore", NULL};
+    static const char *const reserved[] = {
+        "cwd", "program", "stdin", "outputs", "cache-exit", "stdin file", "umask", "ignore", NULL};
     return is_one_of(name, reserved) ||
            (!strncmp(name, "arg", 3) && name[3] && !name[3 + strspn(name + 3, "0123456789")]);
 }

@@ -75,12 +75,15 @@ static sekali_result commit(job *self, child *command, sekali_inputs *inputs)
     }
     const sekali_value *bytes = bytes_to_commit(self, &writer->bytes);
     if (inputs)
-        return sekali_commit_with(take_flight(self), inputs, &(sekali_buffer){bytes->data, bytes->size}, 1, SEKALI_TAG_COMMAND);
+        return sekali_commit_with(take_flight(self), inputs,
+                                  &(sekali_buffer){bytes->data, bytes->size}, 1,
+                                  SEKALI_TAG_COMMAND);
     return sekali_commit(take_flight(self), bytes->data, bytes->size, SEKALI_TAG_COMMAND);
 }
 
 /* Returns whether there is trouble that the user should hear of unasked. */
-static bool store(job *self, child *command, const outputs_before *before, sekali_inputs *inputs, const watch_ending *ending)
+static bool store(job *self, child *command, const outputs_before *before, sekali_inputs *inputs,
+                  const watch_ending *ending)
 {
     reason *why = &self->trouble;
     if (!succeeded(self, command, why)) {

@@ -85,7 +85,8 @@ static bool announces_cycle(void *context, int descriptor)
         strncmp(target, prefix, strlen(prefix)) != 0)
         return false;
     pid_t next = (pid_t)strtol(target + strlen(prefix), NULL, 10);
-    return next > 0 && (process_descends_from(getpid(), next) || leads_to_us(next, state->depth + 1));
+    return next > 0 &&
+           (process_descends_from(getpid(), next) || leads_to_us(next, state->depth + 1));
 }
 
 static bool waits_in_cycle(void *context, int process)

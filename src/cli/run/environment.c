@@ -10,12 +10,41 @@
 /* What shells, terminals and service managers set for their own purposes, and what differs between
  * two sessions of one user. A "*" can only end a name. docs/run.md has this list. */
 static const char bookkeeping[][sizeof "DBUS_SESSION_BUS_ADDRESS"] = {
-    "_", "SHLVL", "PWD", "OLDPWD", "PS1", "PROMPT_COMMAND", "SEKALI_*",
-    "SSH_*", "TMUX*", "STY", "WINDOW", "WINDOWID", "GPG_TTY", "TERM_SESSION_ID", "ITERM_*",
-    "KITTY_*", "WEZTERM_*", "ALACRITTY_*", "KONSOLE_*", "GNOME_TERMINAL_*", "VSCODE_*",
-    "WT_SESSION", "WSL_INTEROP", "ZELLIJ*", "STARSHIP_*", "ATUIN_*",
-    "XDG_SESSION_*", "XDG_VTNR", "DBUS_SESSION_BUS_ADDRESS", "INVOCATION_ID", "JOURNAL_STREAM",
-    "SYSTEMD_EXEC_PID", "MANAGERPID", "MEMORY_PRESSURE_*", "TRIGGER_*",
+    "_",
+    "SHLVL",
+    "PWD",
+    "OLDPWD",
+    "PS1",
+    "PROMPT_COMMAND",
+    "SEKALI_*",
+    "SSH_*",
+    "TMUX*",
+    "STY",
+    "WINDOW",
+    "WINDOWID",
+    "GPG_TTY",
+    "TERM_SESSION_ID",
+    "ITERM_*",
+    "KITTY_*",
+    "WEZTERM_*",
+    "ALACRITTY_*",
+    "KONSOLE_*",
+    "GNOME_TERMINAL_*",
+    "VSCODE_*",
+    "WT_SESSION",
+    "WSL_INTEROP",
+    "ZELLIJ*",
+    "STARSHIP_*",
+    "ATUIN_*",
+    "XDG_SESSION_*",
+    "XDG_VTNR",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "SYSTEMD_EXEC_PID",
+    "MANAGERPID",
+    "MEMORY_PRESSURE_*",
+    "TRIGGER_*",
 };
 
 static bool is_bookkeeping(const char *name, size_t size)
@@ -74,8 +103,8 @@ bool environment_counts(const run_settings *settings, const char *variable)
     size_t size = strcspn(variable, "=");
     if (!size || !variable[size] || is_ignored(&settings->ignored_variables, variable, size))
         return false;
-    if (!is_bookkeeping(variable, size) ||
-        (!settings->any_cwd && !strncmp(variable, "PWD=", 4) && is_alias_of_directory(variable + 4)))
+    if (!is_bookkeeping(variable, size) || (!settings->any_cwd && !strncmp(variable, "PWD=", 4) &&
+                                            is_alias_of_directory(variable + 4)))
         return true;
     for (char *const *word = settings->common.operands; *word; word++)
         if (word_names(*word, variable, size))

@@ -1,7 +1,6 @@
 #include "found.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,29 +11,6 @@
 
 enum { SEARCHED_FILE_BYTES = 1 << 20 }; /* a script or its settings, as opposed to data */
 
-static bool starts_with_one_of(const char *text, const char *const *prefixes)
-{
-    for (; *prefixes; prefixes++)
-        if (!strncmp(text, *prefixes, strlen(*prefixes)))
-            return true;
-    return false;
-}
-
-/* Runtimes read /proc/meminfo in passing, but a command that is told to is about that file. */
-static void note_system_paths(sekali_inputs *inputs, const char *word)
-{
-    static const char *const system[] = {"/proc/", "/sys/", "/dev/random", "/dev/urandom", NULL};
-    static const char *const own[] = {"/proc/self/fd/", "/proc/self/cwd", NULL};
-    char what[SEKALI_TEXT_SIZE];
-    for (const char *at = word; (at = strchr(at, '/')); at++) {
-        if ((at > word && !strchr(" \t\n\"'=<>(@:,", at[-1])) || !starts_with_one_of(at, system) ||
-            starts_with_one_of(at, own))
-            continue;
-        snprintf(what, sizeof what, "used %.*s", (int)strcspn(at, " \t\n\"';|&)"), at);
-        sekali_inputs_outside(inputs, what);
-    }
-}
-
 sekali_inputs *found_start(const run_settings *settings)
 {
     sekali_inputs *inputs = sekali_inputs_new(NULL);
@@ -44,8 +20,6 @@ sekali_inputs *found_start(const run_settings *settings)
         sekali_inputs_ignore(inputs, RESTORING_PREFIX "????????????????");
     for (size_t i = 0; i < settings->outputs.count; i++)
         sekali_inputs_restored(inputs, settings->outputs.items[i]);
-    for (char *const *word = settings->common.operands; *word; word++)
-        note_system_paths(inputs, *word);
     return inputs;
 }
 

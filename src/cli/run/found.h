@@ -5,7 +5,7 @@
 #include "reason.h"
 #include "settings.h"
 
-/* An empty list that knows the options, and the parts of the system that arguments name. */
+/* An empty list that knows the options. */
 sekali_inputs *found_start(const run_settings *settings);
 
 /* Once the command has ended: decides where a run in another directory is to look. */

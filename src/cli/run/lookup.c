@@ -33,7 +33,8 @@ static int keep_waiting(void *context, const sekali_flight_info *flight, double 
                       sekali_format_duration(flight->age_seconds, age), flight->name_space);
     if (waited_seconds < self->next_deadlock_check)
         return 0;
-    self->next_deadlock_check = waited_seconds + MIN(waited_seconds, LONGEST_CHECK_INTERVAL_SECONDS);
+    self->next_deadlock_check =
+        waited_seconds + MIN(waited_seconds, LONGEST_CHECK_INTERVAL_SECONDS);
     if (self->awaited != flight->owner_pid) {
         close_descriptor(&self->announcement);
         self->awaited = (pid_t)flight->owner_pid;
@@ -139,7 +140,8 @@ static int take_hit(void *context, const sekali_value *value)
         return because(&self->refusal, "the stored result is for empty standard input");
     if (self->settings->explain)
         return outputs_fit(&self->settings->outputs, self->hit.outputs, &self->refusal);
-    int64_t newest_ns = has_undated_inputs(self->settings) ? INT64_MAX : self->report.newest_input_ns;
+    int64_t newest_ns =
+        has_undated_inputs(self->settings) ? INT64_MAX : self->report.newest_input_ns;
     return outputs_restore(&self->settings->outputs, self->hit.outputs, newest_ns, &self->refusal);
 }
 

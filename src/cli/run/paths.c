@@ -4,12 +4,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-
-enum {
-    MILLISECOND_NS = 1000 * 1000,
-    LONGEST_TICK_MS = 20 /* twice that of the slowest kernel clock */
-};
 
 bool path_append(char path[PATH_MAX], const char *name)
 {
@@ -69,21 +63,4 @@ bool same_stamp(const struct stat *one, const struct stat *other)
     return same_inode(one, other) && one->st_size == other->st_size &&
            one->st_ctim.tv_sec == other->st_ctim.tv_sec &&
            one->st_ctim.tv_nsec == other->st_ctim.tv_nsec;
-}
-
-bool is_later(struct timespec one, struct timespec other)
-{
-    return one.tv_sec != other.tv_sec ? one.tv_sec > other.tv_sec : one.tv_nsec > other.tv_nsec;
-}
-
-void let_timestamps_pass(struct timespec moment)
-{
-    /* Files are stamped from the coarse clock. A moment in the future is not waited for. */
-    for (int waited_ms = 0; waited_ms < LONGEST_TICK_MS; waited_ms++) {
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME_COARSE, &now);
-        if (is_later(now, moment) || moment.tv_sec > now.tv_sec + 1)
-            return;
-        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND_NS}, NULL);
-    }
 }

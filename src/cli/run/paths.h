@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#include "inputs/timestamps.h"
+
 /* Appends "/name". False, with errno set, if it does not fit. */
 bool path_append(char path[PATH_MAX], const char *name);
 
@@ -22,10 +24,5 @@ bool same_inode(const struct stat *one, const struct stat *other);
 
 /* Whether it is the same file, with nothing changed. */
 bool same_stamp(const struct stat *one, const struct stat *other);
-
-bool is_later(struct timespec one, struct timespec other);
-
-/* Returns once any change to a file would get a timestamp after this one. */
-void let_timestamps_pass(struct timespec moment);
 
 #endif

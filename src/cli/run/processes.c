@@ -80,6 +80,21 @@ bool process_runs(pid_t thread, const char *prefix)
     return process_link(thread, "exe", path) && !strncmp(basename(path), prefix, strlen(prefix));
 }
 
+bool process_mentions(pid_t thread, const char *text)
+{
+    char path[PROC_PATH_SIZE], *word = NULL;
+    size_t room = 0;
+    bool found = false;
+    snprintf(path, sizeof path, "/proc/%d/cmdline", thread);
+    FILE *words = fopen(path, "re");
+    while (words && !found && getdelim(&word, &room, '\0', words) > 0)
+        found = strstr(word, text) != NULL;
+    if (words)
+        fclose(words);
+    free(word);
+    return found;
+}
+
 bool process_read(pid_t thread, uint64_t address, void *data, size_t size)
 {
     struct iovec ours = {data, size}, theirs = {(void *)(uintptr_t)address, size};

@@ -28,6 +28,9 @@ bool process_descriptor(pid_t thread, int descriptor, char target[PATH_MAX]);
 /* Whether the name of its executable begins so. */
 bool process_runs(pid_t thread, const char *prefix);
 
+/* Whether its arguments contain the text. */
+bool process_mentions(pid_t thread, const char *text);
+
 /* These use its memory. False with errno set. */
 bool process_read(pid_t thread, uint64_t address, void *data, size_t size);
 bool process_read_path(pid_t thread, uint64_t address, char path[PATH_MAX]);

@@ -180,14 +180,16 @@ bool outputs_fit(const text_list *outputs, record_reader saved, reason *why)
     return restore_all(outputs, (restorer){.saved = saved, .why = why, .dry = true});
 }
 
-bool outputs_restore(const text_list *outputs, record_reader saved, int64_t newest_input_ns, reason *why)
+bool outputs_restore(const text_list *outputs, record_reader saved, int64_t newest_input_ns,
+                     reason *why)
 {
     if (!outputs->count)
         return true;
     if (!outputs_fit(outputs, saved, why))
         return false;
     signals_hold(); /* so that Ctrl-C leaves no temporary file */
-    bool restored = restore_all(outputs, (restorer){.saved = saved, .why = why, .newest_input_ns = newest_input_ns});
+    bool restored = restore_all(
+        outputs, (restorer){.saved = saved, .why = why, .newest_input_ns = newest_input_ns});
     signals_release();
     return restored;
 }

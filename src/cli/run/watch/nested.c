@@ -58,8 +58,8 @@ bool nested_is_watched(int descriptor)
 static request request_of(const notification *seen)
 {
     const call *row = calls_find(seen->data.arch, seen->data.nr);
-    bool is_request = row && seen->data.nr == SYS_faccessat &&
-                      (int)seen->data.args[0] == REQUEST_DESCRIPTOR;
+    bool is_request =
+        row && seen->data.nr == SYS_faccessat && (int)seen->data.args[0] == REQUEST_DESCRIPTOR;
     return is_request ? (request)seen->data.args[AT_REQUEST] : 0;
 }
 
@@ -112,8 +112,8 @@ static void admit(dispatcher *self, const notification *seen)
                 (inner_run){ends[0], (pid_t)seen->pid, ++self->last_serial,
                             (long)seen->data.args[AT_NUMBER], SEKALI_VALUE_INIT};
     }
-    answer(self->listener, (struct seccomp_notif_resp){
-                               seen->id, theirs < 0 ? 0 : theirs, theirs < 0 ? -EBUSY : 0, 0});
+    answer(self->listener, (struct seccomp_notif_resp){seen->id, theirs < 0 ? 0 : theirs,
+                                                       theirs < 0 ? -EBUSY : 0, 0});
 }
 
 static void answer_if_watched(dispatcher *self, const notification *seen)

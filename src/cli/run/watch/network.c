@@ -61,9 +61,9 @@ static bool calls_own_server(observer *self, const address *target)
 
 static bool is_system_service(const char *path)
 {
-    static const char *const services[] = {"/run/nscd/", "/var/run/nscd/", "/var/lib/sss/pipes/",
-                                           "/run/systemd/userdb/", "/dev/log",
-                                           "/run/systemd/journal/"};
+    static const char *const services[] = {
+        "/run/nscd/",           "/var/run/nscd/", "/var/lib/sss/pipes/",
+        "/run/systemd/userdb/", "/dev/log",       "/run/systemd/journal/"};
     for (size_t i = 0; i < sizeof services / sizeof *services; i++)
         if (!strncmp(path, services[i], strlen(services[i])))
             return true;

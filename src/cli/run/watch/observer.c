@@ -149,7 +149,7 @@ static bool leave_own_process(observer *self, const char *rest, unsigned access,
     if ((below = after_prefix(rest, "/cwd")) || (below = after_prefix(rest, "/root")))
         return allowed(self, process_link(caller(self), rest[1] == 'c' ? "cwd" : "root", path)) &&
                (!*below || path_append(path, below + 1));
-    if (after_prefix(rest, "/net"))
+    if (after_prefix(rest, "/net") || (*rest && process_mentions(caller(self), rest)))
         observer_outside(self, "used /proc/self%s", rest);
     return false;
 }
@@ -165,6 +165,16 @@ static bool concerns_python(const char *path, unsigned access)
     const char *dot = strrchr(path, '.');
     return access & SEKALI_PATH_LIST || strstr(path, "__pycache__") ||
            (access & SEKALI_PATH_STAT && dot && !strcmp(dot, ".py"));
+}
+
+/* Runtimes read /proc/meminfo in passing, but a program that is told to is about that file. */
+static void check_named_system_path(observer *self, unsigned access, const char *full,
+                                    const char *typed)
+{
+    bool is_system = !strncmp(full, "/proc/", 6) || !strncmp(full, "/sys/", 5) ||
+                     !strcmp(full, "/dev/urandom") || !strcmp(full, "/dev/random");
+    if (is_system && access & SEKALI_PATH_READ && *typed && process_mentions(caller(self), typed))
+        observer_outside(self, "used %s", full);
 }
 
 void observer_report(observer *self, unsigned access, int directory, const char *path,
@@ -186,6 +196,7 @@ void observer_report(observer *self, unsigned access, int directory, const char 
         observer_reject(self, "it used a path of over %d bytes", PATH_MAX);
         return;
     }
+    check_named_system_path(self, access, ours, path);
     if (is_in_store(self, ours)) {
         if (access & SEKALI_PATH_READ)
             observer_outside(self, "used a sekali store");

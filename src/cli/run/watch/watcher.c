@@ -30,7 +30,7 @@
 #endif
 
 enum {
-    STRAGGLER_MS = 100,   /* for helpers that end with the command */
+    STRAGGLER_MS = 100,  /* for helpers that end with the command */
     RECENT_CALLS = 4096, /* around the last one noted, which may wait when we are killed */
 };
 
@@ -134,7 +134,7 @@ static _Noreturn void keep(watcher *self)
     for (uint64_t step = 0; !self->shared->is_settled && step < 2 * RECENT_CALLS; step++)
         listener_resume(LISTENER, self->shared->last_id - RECENT_CALLS + step);
     sekali_close(self->cache); /* for its mappings */
-    (void)!chdir("/"); /* so that it keeps no mount busy */
+    (void)!chdir("/");         /* so that it keeps no mount busy */
     for (struct pollfd event = {LISTENER, POLLIN, 0}; !(event.revents & POLLHUP);)
         if (poll(&event, 1, -1) > 0 && event.revents & POLLIN && take_call(LISTENER, &taken))
             listener_resume(LISTENER, taken.id);
