@@ -301,7 +301,7 @@ static bool any_result_holds(void *context, const unsigned char *data, size_t si
 
 static struct buffer sample_manifest(void)
 {
-    struct input_services services = {.id = &(struct key_id){0}};
+    struct input_services services = {.id = &(struct key_id){.locator = 0}};
     struct buffer list = {0}, encoded = {0};
     sekali_inputs *inputs = sekali_inputs_new(NULL);
     cr_assert(mkdir("d", S_IRWXU) == 0 && symlink("d", "link") == 0);
@@ -324,7 +324,8 @@ static struct buffer sample_manifest(void)
 /* The sanitizers judge the damaged ones. Each copy has its exact size, so they see any overrun. */
 Test(inputs, any_bytes_can_be_checked)
 {
-    struct input_services services = {.id = &(struct key_id){0}, .result_holds = any_result_holds};
+    struct input_services services = {.id = &(struct key_id){.locator = 0},
+                                      .result_holds = any_result_holds};
     struct buffer sample = sample_manifest();
     unsigned seed = 1, held = 0;
     for (int round = 0; round < FUZZ_ROUNDS; round++) {
