@@ -167,6 +167,15 @@ static bool concerns_python(const char *path, unsigned access)
            (access & SEKALI_PATH_STAT && dot && !strcmp(dot, ".py"));
 }
 
+static bool is_python(observer *self)
+{
+    pid_t thread = caller(self);
+    if (thread != self->python_thread &&
+        (process_runs(thread, "python") || process_runs(thread, "pypy")))
+        self->python_thread = thread;
+    return thread == self->python_thread;
+}
+
 /* Runtimes read /proc/meminfo in passing, but a program that is told to is about that file. */
 static void check_named_system_path(observer *self, unsigned access, const char *full,
                                     const char *typed)
@@ -202,8 +211,7 @@ void observer_report(observer *self, unsigned access, int directory, const char 
             observer_outside(self, "used a sekali store");
         return;
     }
-    if (concerns_python(ours, access) &&
-        (process_runs(caller(self), "python") || process_runs(caller(self), "pypy")))
+    if (concerns_python(ours, access) && is_python(self))
         access |= SEKALI_PATH_BY_PYTHON;
     /* A descriptor's own file is reported by its name, as if from the directory that holds it. */
     if (!*path && base[1]) {
@@ -238,7 +246,10 @@ static void see_path(observer *self, const call *row, unsigned access)
                     !(access & SEKALI_PATH_TIMES))))
         return;
     observer_report(self, access, directory_of(self, row->directory), path, ours);
-    if (row->kind == CALL_EXECUTE && *ours)
+    if (row->kind != CALL_EXECUTE)
+        return;
+    self->python_thread = 0;
+    if (*ours)
         observe_program(self, *path ? path : ours, ours);
 }
 

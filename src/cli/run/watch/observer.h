@@ -24,6 +24,7 @@ typedef struct observer {
     sekali_value servers;   /* of the addresses that it listens on; see network.c */
     bool has_interrupting_handler;
     bool has_spoken; /* it told the user of a privileged program */
+    pid_t python_thread; /* the last one that was found to run Python, or 0 */
 
     /* Of the call in hand. */
     const notification *call;
