@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from running import COUNT, sh
+from running import COUNT, Gate, finish, read_line, sh, until
 
 
 def python(source):
@@ -80,7 +80,8 @@ def test_paths_through_its_own_proc(run, tmp_path):
     (tmp_path / "sub").mkdir()
     for text in "ab":
         (tmp_path / "sub/in").write_text(text)
-        for script in ["cd sub; cat /proc/self/cwd/in", "exec 5<sub; cat /dev/fd/5/in"]:
+        for script in ["cd sub; cat /proc/self/cwd/in", "exec 5<sub; cat /dev/fd/5/in",
+                       "echo sub/in | xargs cat"]:
             assert run.caches(*sh(script)).stdout.decode() == text
 
 
@@ -195,6 +196,16 @@ def test_the_outer_run_expires_with_the_inner_one(sekali, run):
     left = [entry["ttl_left_seconds"] for entry in sekali.json("ls")["entries"]]
     assert len(left) == 3 and all(3000 < seconds <= 3600 for seconds in left)
     assert "not stored: it ran date" in run.miss(*sh("sekali run date")).line
+
+
+def test_a_nested_run_that_waits_holds_no_orphan_up(run, gate):
+    inner = f"sekali run --ignore=runs --ignore=gate sh -c '{COUNT}{Gate.WAIT}'"
+    owner = run.start(*sh(COUNT + Gate.WAIT))
+    until(lambda: run.count() == 1)
+    outer = run.start(*sh(f"( (sleep 0.2; ls gate) & ); {inner}"))
+    assert read_line(outer.stdout) == b"gate\n"
+    gate.open()
+    assert (finish(owner)[0], finish(outer)[0], run.count()) == (0, 0, 1)
 
 
 def test_a_nested_run_that_is_killed_holds_nothing_up(run):

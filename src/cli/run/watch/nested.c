@@ -14,7 +14,7 @@
 enum { REQUEST_DESCRIPTOR = -0x5e4a11 };
 
 /* The arguments are that descriptor, a text, F_OK, one of these and two numbers. */
-typedef enum request { JOIN = 1, TELL_PATH, TELL_TTL, TELL_REJECTION, IS_WATCHED } request;
+typedef enum request { JOIN = 1, WATCH, TELL_PATH, TELL_TTL, TELL_REJECTION, IS_WATCHED } request;
 enum { AT_TEXT = 1, AT_REQUEST = 3, AT_NUMBER, AT_PROCESS };
 
 static long ask(request what, const char *text, long number)
@@ -27,6 +27,11 @@ int nested_join(int64_t ttl_ms)
 {
     /* A relative path makes it fail at once where no one listens. */
     return (int)ask(JOIN, ".", ttl_ms > LONG_MAX ? LONG_MAX : (long)ttl_ms);
+}
+
+void nested_start_watching(void)
+{
+    ask(WATCH, ".", 0);
 }
 
 void nested_tell_path(unsigned access, const char *path)
@@ -108,9 +113,9 @@ static void admit(dispatcher *self, const notification *seen)
         if (theirs < 0)
             close(ends[0]);
         else
-            self->runs[self->run_count++] =
-                (inner_run){ends[0], (pid_t)seen->pid, ++self->last_serial,
-                            (long)seen->data.args[AT_NUMBER], SEKALI_VALUE_INIT};
+            self->runs[self->run_count++] = (inner_run){
+                ends[0], (pid_t)seen->pid, ++self->last_serial, (long)seen->data.args[AT_NUMBER],
+                false,   SEKALI_VALUE_INIT};
     }
     answer(self->listener, (struct seccomp_notif_resp){seen->id, theirs < 0 ? 0 : theirs,
                                                        theirs < 0 ? -EBUSY : 0, 0});
@@ -161,9 +166,10 @@ static void pass_on(dispatcher *self, const notification *seen, const ancestry *
 {
     for (size_t i = 0; i < self->run_count; i++) {
         inner_run *run = &self->runs[i];
-        if (run->serial <= after_serial || !(found->is_below[i] || found->is_orphan))
+        if (!run->is_watching || run->serial <= after_serial ||
+            !(found->is_below[i] || found->is_orphan))
             continue;
-        passed_call passed = {*seen, covering_ttl(self, found, i + 1)};
+        passed_call passed = {*seen, covering_ttl(self, found, i + 1), self->missed_calls};
         if (sekali_value_append(&run->waiting, seen, sizeof *seen) == SEKALI_OK &&
             send(run->socket, &passed, sizeof passed, MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
             return;
@@ -181,10 +187,14 @@ void dispatcher_take(dispatcher *self, const notification *seen)
     ancestry found;
     if (what == JOIN) {
         admit(self, seen);
+    } else if (what == WATCH) {
+        for (size_t i = 0; i < self->run_count; i++)
+            self->runs[i].is_watching |= self->runs[i].process == (pid_t)seen->pid;
+        listener_resume(self->listener, seen->id);
     } else if (what == IS_WATCHED) {
         answer_if_watched(self, seen);
     } else if (!self->run_count) {
-        nested_observe(self->watching, &(passed_call){*seen, -1});
+        nested_observe(self->watching, &(passed_call){*seen, -1, 0});
         listener_resume(self->listener, seen->id);
     } else {
         trace_ancestry(self, (pid_t)seen->pid, &found);
@@ -193,7 +203,7 @@ void dispatcher_take(dispatcher *self, const notification *seen)
             return;
         }
         found.is_orphan &= !found.is_run;
-        nested_observe(self->watching, &(passed_call){*seen, covering_ttl(self, &found, 0)});
+        nested_observe(self->watching, &(passed_call){*seen, covering_ttl(self, &found, 0), 0});
         pass_on(self, seen, &found, 0);
     }
 }

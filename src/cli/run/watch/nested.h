@@ -14,12 +14,16 @@
 typedef struct passed_call {
     notification call;
     int64_t covering_ttl_ms;
+    uint64_t missed_calls; /* by the outermost run, so far */
 } passed_call;
 
 /* ---- The inner run ---- */
 
 /* The socket, or -1 if no run is watching us. A negative TTL means that none was given. */
 int nested_join(int64_t ttl_ms);
+
+/* Asks for the calls of our descendants, each of which then waits for our answer. */
+void nested_start_watching(void);
 
 /* Tells the outer runs all that the list holds. */
 void nested_tell_inputs(sekali_inputs *inputs);
@@ -40,6 +44,7 @@ typedef struct inner_run {
     pid_t process;
     uint64_t serial; /* grows with each one that joins, so an enclosed run has a higher one */
     int64_t ttl_ms;
+    bool is_watching;
     sekali_value waiting; /* of notification: passed to it and not yet answered, oldest first */
 } inner_run;
 
@@ -49,6 +54,7 @@ typedef struct dispatcher {
     inner_run runs[MAX_INNER_RUNS]; /* in the order of joining */
     size_t run_count;
     uint64_t last_serial;
+    uint64_t missed_calls; /* that were interrupted before we took them */
 } dispatcher;
 
 /* Shows a call to all whom it concerns, and sees to it that it is answered. */

@@ -154,10 +154,13 @@ static bool leave_own_process(observer *self, const char *rest, unsigned access,
     return false;
 }
 
+/* A store may share its directory with the user's files. */
 static bool is_in_store(const observer *self, const char *path)
 {
-    return path_is_within(path, self->store_path) ||
-           (!strncmp(path, "/dev/shm/sekali-", 16) && path[16] >= '0' && path[16] <= '9');
+    const char *name = after_prefix(path, self->store_path);
+    if (!name)
+        name = after_prefix(path, "/dev/shm");
+    return name && !strncmp(name, "/sekali-", 8) && name[8] >= '0' && name[8] <= '9';
 }
 
 static bool concerns_python(const char *path, unsigned access)
@@ -206,6 +209,10 @@ void observer_report(observer *self, unsigned access, int directory, const char 
         return;
     }
     check_named_system_path(self, access, ours, path);
+    if (base[0] && in_own_process(self, ours)) {
+        observer_report(self, access, AT_FDCWD, memcpy(base, ours, strlen(ours) + 1), ours);
+        return;
+    }
     if (is_in_store(self, ours)) {
         if (access & SEKALI_PATH_READ)
             observer_outside(self, "used a sekali store");

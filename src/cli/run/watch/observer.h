@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/seccomp.h>
 #include <sys/stat.h>
+#include <sys/types.h>
 
 #include "calls.h"
 #include "sekali.h"
@@ -23,7 +24,7 @@ typedef struct observer {
     sekali_value inherited; /* of inherited_file: descriptors above 2 that the command gets */
     sekali_value servers;   /* of the addresses that it listens on; see network.c */
     bool has_interrupting_handler;
-    bool has_spoken; /* it told the user of a privileged program */
+    bool has_spoken;     /* it told the user of a privileged program */
     pid_t python_thread; /* the last one that was found to run Python, or 0 */
 
     /* Of the call in hand. */

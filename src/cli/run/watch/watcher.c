@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -53,7 +54,6 @@ struct watcher {
     pthread_t thread;
     bool has_thread;
     progress *shared;
-    bool missed_a_call;   /* it was interrupted before we took it */
     sekali_value callers; /* of pid_t, in a nested run */
     dispatcher calls;
 };
@@ -149,7 +149,7 @@ static void serve_listener(watcher *self)
     progress *shared = self->shared;
     if (!take_call(self->calls.listener, &taken))
         return;
-    self->missed_a_call |= shared->has_begun && taken.id != shared->last_id + 1;
+    self->calls.missed_calls += shared->has_begun && taken.id != shared->last_id + 1;
     *shared = (progress){.last_id = taken.id, .has_begun = true};
     dispatcher_take(&self->calls, &taken);
 }
@@ -191,6 +191,7 @@ static void *listen_to_outer_run(void *context)
 {
     watcher *self = context;
     struct pollfd events[] = {{self->stop[0], POLLIN, 0}, {self->outer, POLLIN, 0}};
+    uint64_t missed_before = UINT64_MAX;
     for (passed_call passed; !events[0].revents;) {
         if (poll(events, 2, -1) <= 0 || !events[1].revents)
             continue;
@@ -198,6 +199,8 @@ static void *listen_to_outer_run(void *context)
             observer_reject(&self->watching, "the run around it has stopped watching");
             break;
         }
+        missed_before = MIN(missed_before, passed.missed_calls);
+        self->calls.missed_calls = passed.missed_calls - missed_before;
         note_caller(self, (pid_t)passed.call.pid);
         nested_observe(&self->watching, &passed);
         send(self->outer, "", 1, MSG_NOSIGNAL);
@@ -248,8 +251,10 @@ watcher *watcher_new(sekali *cache, sekali_inputs *inputs, char *const *words, i
         self->handover[end] = self->stop[end] = self->life[end] = -1;
     calls_prepare();
     observer_find_inherited(&self->watching, words);
-    if (outer >= 0)
+    if (outer >= 0) {
         check_inherited(&self->watching);
+        nested_start_watching();
+    }
     if (access("/proc/self/cwd", F_OK) == 0 && pipe2(self->stop, O_CLOEXEC) == 0 &&
         (outer >= 0 || prepare_filter(self)))
         return self;
@@ -314,7 +319,7 @@ watch_ending watcher_finish(watcher *self)
 {
     stop_thread(self);
     watch_ending ending = {has_descendants(self), self->watching.has_spoken};
-    if (self->missed_a_call && self->watching.has_interrupting_handler)
+    if (self->calls.missed_calls && self->watching.has_interrupting_handler)
         observer_reject(&self->watching, "a signal interrupted one of its calls");
     observer_finish(&self->watching);
     if (self->shared)
