@@ -127,8 +127,9 @@ static bool check_item(struct checking *state, const struct item *item)
     case FOUND_OUTSIDE:
         return state->check->covers_outside ||
                differs(state, "the stored result needs a TTL: it ", item->name, "");
+    case FOUND_LISTING:
     case FOUND_ALTERED:
-        return true; /* see check_altered() */
+        return true; /* see check_last() */
     default:
         return check_path(state, item);
     }
@@ -168,13 +169,18 @@ static bool check_contents(struct checking *state)
     return true;
 }
 
-/* Last, since any other cause of a miss tells the user more. */
-static bool check_altered(struct checking *state, struct items items)
+/* These come last, since a miss that names a file tells the user more. */
+static bool check_last(struct checking *state, struct items items)
 {
-    for (struct item item; !state->check->waited && items_next(&items, &item);)
-        if (item.kind == FOUND_ALTERED)
-            return differs(state, "the last run looked at ", item.name, " and then changed it");
-    return true;
+    const char *altered = NULL;
+    for (struct item item; items_next(&items, &item);) {
+        if (item.kind == FOUND_LISTING && !check_path(state, &item))
+            return false;
+        if (item.kind == FOUND_ALTERED && !altered)
+            altered = item.name;
+    }
+    return !altered || state->check->waited ||
+           differs(state, "the last run looked at ", altered, " and then changed it");
 }
 
 bool check_items(struct check *check, struct items items)
@@ -192,7 +198,7 @@ bool check_items(struct check *check, struct items items)
         holds = check_item(&state, &item);
     holds = holds &&
             (rest.next == rest.end || differs(&state, "", "the list of inputs", " is damaged")) &&
-            check_contents(&state) && check_altered(&state, items);
+            check_contents(&state) && check_last(&state, items);
     free(state.facts.data);
     free(state.ignored.data);
     free(state.left_out.data);

@@ -2,6 +2,7 @@
 #include "list.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 void list_inherit(sekali_inputs *inputs, struct items items)
 {
@@ -27,12 +28,12 @@ static void inherit_field(sekali_inputs *inputs, const sekali_key *key, const st
     if (!(is_glob ? scan_glob(&scan, path) : scan_path(&scan, path)))
         sekali_inputs_reject(inputs, error.text);
     /* A pattern's root is in the scan only if it exists. */
-    char root[PATH_MAX] = "";
+    char root[PATH_MAX];
     size_t literal = is_glob ? strcspn(path, "*?[{") : strlen(path);
     while (is_glob && path[literal] && literal > 0 && path[literal - 1] != '/')
         literal--;
-    if (literal < sizeof root)
-        sekali_inputs_path(inputs, SEKALI_PATH_PROBE, NULL, memcpy(root, path, literal));
+    snprintf(root, sizeof root, "%.*s", (int)literal, path);
+    sekali_inputs_path(inputs, SEKALI_PATH_PROBE, NULL, root);
     for (size_t at = 0; at < entry_count(&scan); at++) {
         const struct entry *entry = &entries_of(&scan)[at];
         const char *name = scan_text(&scan, entry->path);

@@ -72,7 +72,7 @@ static sekali_value sample(void)
 
 Test(record, the_format_is_pinned)
 {
-    static const char expected[] = "run\1"
+    static const char expected[] = "run\2"
                                    "1\0\0\0\3\0\0\0\0\0\0\0\0abc"
                                    "x\0\7\0\0\0\0\0\0\0\0\0";
     record_writer writer = {.limit = sizeof expected};
