@@ -7,6 +7,7 @@ import os
 import re
 import select
 import signal
+import stat
 import time
 
 import pytest
@@ -116,8 +117,8 @@ def until(condition):
 
 def is_running(pid):
     try:
-        with open(f"/proc/{pid}/stat") as stat:
-            return stat.read().rpartition(")")[2].split()[0] != "Z"
+        with open(f"/proc/{pid}/stat") as status:
+            return status.read().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
 
@@ -139,6 +140,16 @@ def attach_interruptible(terminal):
     attach = options["preexec_fn"]
     options["preexec_fn"] = lambda: (attach(), signal.signal(signal.SIGINT, signal.SIG_DFL))
     return options
+
+
+def snapshot(root):
+    def describe(path):
+        mode = path.lstat().st_mode
+        if stat.S_ISLNK(mode):
+            return os.readlink(path)
+        return mode, stat.S_ISREG(mode) and path.read_bytes()
+
+    return {path.relative_to(root): describe(path) for path in [root, *root.rglob("*")]}
 
 
 def write_program(path, script):

@@ -5,10 +5,10 @@ SEKALI_TEST_SEEDS asks for more scripts than the usual few.
 
 import os
 import random
-import stat
 import subprocess
 
 import pytest
+from running import snapshot
 
 FILES = ["a", "b", "c", "d/a", "d/b", "link", "e/a"]
 PATHS = FILES + ["d", "e"]
@@ -35,16 +35,6 @@ def fill(chooser, template):
     f, g = chooser.sample(FILES, 2)
     p, q = chooser.sample(PATHS, 2)
     return template.format(f=f, g=g, p=p, q=q, n=chooser.choice([1, 2, 11]))
-
-
-def snapshot(root):
-    def describe(path):
-        mode = path.lstat().st_mode
-        if stat.S_ISLNK(mode):
-            return os.readlink(path)
-        return mode, stat.S_ISREG(mode) and path.read_bytes()
-
-    return {path.relative_to(root): describe(path) for path in root.rglob("*")}
 
 
 def compare_one_script(sekali, seed):

@@ -3,22 +3,11 @@
 import os
 import random
 import shutil
-import stat
 
 import pytest
-from running import COUNT, finish, sh
+from running import COUNT, finish, sh, snapshot
 
 TREE = sh("mkdir -p out/sub out/empty; echo a >out/sub/a; echo b >out/b; ln -sfn sub/a out/link")
-
-
-def snapshot(root):
-    def describe(path):
-        mode = path.lstat().st_mode
-        if stat.S_ISLNK(mode):
-            return os.readlink(path)
-        return mode, stat.S_ISREG(mode) and path.read_bytes()
-
-    return {path: describe(path) for path in [root, *root.rglob("*")]}
 
 
 def test_a_file_is_restored_with_its_mode(run, tmp_path):
@@ -104,7 +93,8 @@ def test_random_trees_come_back(run, tmp_path, seed):
     words = ["-o", "out", *sh("cp -a model out")]
     run.miss(*words)
     made = snapshot(tmp_path / "out")
-    for victim in chooser.sample(sorted(made), 20) + [tmp_path / "out"]:
+    for victim in chooser.sample(sorted(made), 20) + ["."]:
+        victim = tmp_path / "out" / victim
         if victim.is_dir():
             shutil.rmtree(victim)
         else:

@@ -45,6 +45,7 @@ static const char bookkeeping[][sizeof "DBUS_SESSION_BUS_ADDRESS"] = {
     "MANAGERPID",
     "MEMORY_PRESSURE_*",
     "TRIGGER_*",
+    "HYPERFINE_*",
 };
 
 static bool is_bookkeeping(const char *name, size_t size)

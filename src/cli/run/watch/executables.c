@@ -76,7 +76,7 @@ void observe_program(observer *self, const char *typed, const char *path)
         if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
             return;
         if (!depth && tells_machine_state(basename(typed)))
-            observer_outside(self, "ran %s", basename(typed));
+            observer_outside(self, "ran", basename(typed));
         if (program_gains_privileges(path, &file))
             refuse_privileged(self, path);
         int descriptor = open(path, O_RDONLY | O_CLOEXEC);

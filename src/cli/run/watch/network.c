@@ -89,12 +89,12 @@ static void see_target(observer *self, uint64_t where, uint64_t size)
     if (calls_own_server(self, &target) || (has_path && is_system_service(path)))
         return;
     if (!has_path) {
-        observer_outside(self, "used the network");
+        observer_outside(self, "used", "the network");
         return;
     }
     observer_report(self, SEKALI_PATH_PROBE, AT_FDCWD, path, ours);
     if (access(ours, F_OK) == 0)
-        observer_outside(self, "used the socket %s", path);
+        observer_outside(self, "used the socket", path);
 }
 
 static void see_messages(observer *self, const call *row)
@@ -133,7 +133,7 @@ static void see_listen(observer *self)
     int socket = (int)syscall(SYS_pidfd_getfd, process, (int)self->call->data.args[0], 0);
     if (getsockname(socket, &started.at.any, &size) != 0 ||
         sekali_value_append(&self->servers, &started, sizeof started) != SEKALI_OK)
-        observer_outside(self, "used the network");
+        observer_outside(self, "used", "the network");
     close(socket);
     close(process);
 }
@@ -159,7 +159,7 @@ void observe_unused_servers(observer *self)
     const server *servers = self->servers.data;
     for (size_t i = 0; i < self->servers.size / sizeof *servers; i++)
         if (!servers[i].was_called)
-            observer_outside(self, "waited for connections");
+            observer_outside(self, "waited for", "connections");
     if (self->servers.incomplete)
-        observer_outside(self, "used the network");
+        observer_outside(self, "used", "the network");
 }

@@ -25,13 +25,10 @@ void observer_reject(observer *self, const char *format, ...)
     sekali_inputs_reject(self->inputs, text);
 }
 
-void observer_outside(observer *self, const char *format, ...)
+void observer_outside(observer *self, const char *verb, const char *object)
 {
     char text[SEKALI_TEXT_SIZE];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(text, sizeof text, format, values);
-    va_end(values);
+    snprintf(text, sizeof text, "%s %.400s", verb, object);
     if (self->covering_ttl_ms >= 0)
         sekali_inputs_expire(self->inputs, self->covering_ttl_ms);
     else
@@ -150,7 +147,7 @@ static bool leave_own_process(observer *self, const char *rest, unsigned access,
         return allowed(self, process_link(caller(self), rest[1] == 'c' ? "cwd" : "root", path)) &&
                (!*below || path_append(path, below + 1));
     if (after_prefix(rest, "/net") || (*rest && process_mentions(caller(self), rest)))
-        observer_outside(self, "used /proc/self%s", rest);
+        observer_outside(self, "used its own /proc at", rest);
     return false;
 }
 
@@ -186,7 +183,7 @@ static void check_named_system_path(observer *self, unsigned access, const char 
     bool is_system = !strncmp(full, "/proc/", 6) || !strncmp(full, "/sys/", 5) ||
                      !strcmp(full, "/dev/urandom") || !strcmp(full, "/dev/random");
     if (is_system && access & SEKALI_PATH_READ && *typed && process_mentions(caller(self), typed))
-        observer_outside(self, "used %s", full);
+        observer_outside(self, "used", full);
 }
 
 void observer_report(observer *self, unsigned access, int directory, const char *path,
@@ -215,7 +212,7 @@ void observer_report(observer *self, unsigned access, int directory, const char 
     }
     if (is_in_store(self, ours)) {
         if (access & SEKALI_PATH_READ)
-            observer_outside(self, "used a sekali store");
+            observer_outside(self, "used", "a sekali store");
         return;
     }
     if (concerns_python(ours, access) && is_python(self))
@@ -338,7 +335,7 @@ static void see_kill(observer *self)
 {
     pid_t target = (pid_t)argument(self, 0);
     if (target > 0 && process_lineage(target).process && !process_descends_from(target, getpid()))
-        observer_outside(self, "signalled process %d", target);
+        observer_outside(self, "signalled", "another program");
 }
 
 /* Until we have taken a call, a signal can interrupt it, and without SA_RESTART it then fails.
@@ -397,7 +394,7 @@ static void see_call(observer *self, const call *row)
         see_descriptor(self, row);
         break;
     case CALL_OUTSIDE:
-        observer_outside(self, "called %s()", row->name);
+        observer_outside(self, "called", row->name);
         break;
     case CALL_NEW_VIEW:
         observer_reject(self, "its paths cannot be followed after %s()", row->name);

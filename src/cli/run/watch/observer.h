@@ -44,8 +44,7 @@ void observer_finish(observer *self);
 /* For the files of this folder. */
 
 void observer_reject(observer *self, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void observer_outside(observer *self, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+void observer_outside(observer *self, const char *verb, const char *object);
 
 /* As process_read(), but where we are not allowed to, nothing is stored. */
 bool observer_read(observer *self, uint64_t address, void *data, size_t size);
