@@ -47,6 +47,10 @@ const char *sekali_describe(sekali_result result)
         return "an input file changed during the computation";
     case SEKALI_SUPERSEDED:
         return "the key was stored or deleted during the computation";
+    case SEKALI_NOT_A_COUNTER:
+        return "the value is not an integer, or the sum does not fit 64 bits";
+    case SEKALI_PINNED_FULL:
+        return "counters and added values take an eighth of the store's limit already";
     case SEKALI_CROWDED:
         return "too many computations are in flight in the store";
     case SEKALI_NEEDS_TTL:

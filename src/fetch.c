@@ -10,8 +10,14 @@
 #include "value.h"
 #include "versions.h"
 
+#include <math.h>
+
 enum {
     WAIT_SLICE_MS = 10,
+    /* A waiter first asks after this long whether the owner is stuck, and then ever more seldom. */
+    FIRST_CHECK_MS = 100,
+    LONGEST_CHECK_INTERVAL_MS = 1000,
+    STOPPED_PATIENCE_MS = 3000,
     /* After this many failed owners, waiters stop queueing behind each other. */
     FAILURES_IN_A_ROW = 2,
 };
@@ -31,6 +37,10 @@ struct fetch {
     uint64_t first_generation; /* of the store that said so; 0 if none has */
     int failures;
     int64_t slice_ns;
+    double check_at_ms;   /* of the wait */
+    double running_at_ms; /* when the owner was last seen not to be stopped */
+    bool has_checked;
+    bool owner_is_stuck;
     enum landing landing;
     sekali_flight_info owner;
     char owners_namespace[SPACE_NAME_SIZE];
@@ -131,6 +141,21 @@ static sekali_result claim(struct store *store, void *argument, unsigned stripe)
     return result;
 }
 
+static void check_owner(const struct store *store, struct fetch *fetch)
+{
+    double waited_ms = fetch->lookup.waited_seconds * 1000;
+    if (waited_ms < fetch->check_at_ms)
+        return;
+    fetch->check_at_ms = waited_ms + fmin(waited_ms, LONGEST_CHECK_INTERVAL_MS);
+    fetch->has_checked = true;
+    guard_defer_cancellation();
+    markers_note_wait(store, &fetch->ticket);
+    if (!marker_owner_is_stopped(store, &fetch->ticket))
+        fetch->running_at_ms = waited_ms;
+    fetch->owner_is_stuck = marker_is_deadlocked(store, &fetch->ticket) ||
+                            waited_ms - fetch->running_at_ms >= STOPPED_PATIENCE_MS;
+}
+
 static sekali_result wait_slice(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
@@ -140,6 +165,7 @@ static sekali_result wait_slice(struct store *store, void *argument, unsigned st
         unsigned space = marker_describe(store, fetch->ticket.position, &fetch->owner);
         namespace_name(store, space, fetch->owners_namespace);
         fetch->owner.name_space = fetch->owners_namespace;
+        check_owner(store, fetch);
     }
     return SEKALI_OK;
 }
@@ -147,7 +173,10 @@ static sekali_result wait_slice(struct store *store, void *argument, unsigned st
 static sekali_result stop_waiting(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
-    marker_count_waiter(store, &((const struct fetch *)argument)->ticket, -1);
+    const struct fetch *fetch = argument;
+    marker_count_waiter(store, &fetch->ticket, -1);
+    if (fetch->has_checked)
+        markers_note_wait(store, NULL);
     return SEKALI_OK;
 }
 
@@ -159,9 +188,12 @@ static sekali_result wait_for_owner(struct fetch *fetch)
     int64_t began_ns =
         clock_ns(CLOCK_MONOTONIC) - (int64_t)(lookup->waited_seconds * NS_PER_SECOND);
     sekali_result result = SEKALI_OK;
+    fetch->running_at_ms = lookup->waited_seconds * 1000;
+    fetch->check_at_ms = fetch->running_at_ms + FIRST_CHECK_MS;
+    fetch->has_checked = fetch->owner_is_stuck = false;
     for (bool waiting = true; waiting;) {
         double left_ms = (double)policy->wait_ms - lookup->waited_seconds * 1000;
-        fetch->timed_out = left_ms <= 0;
+        fetch->timed_out = left_ms <= 0 || fetch->owner_is_stuck;
         if (fetch->timed_out)
             break;
         fetch->slice_ns =
@@ -274,6 +306,16 @@ sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *
     return lookup_bypass(lookup, result);
 }
 
+static sekali_result fall_back(sekali *cache, sekali_flight *flight, sekali_value *out)
+{
+    const sekali_options *options = handle_options(cache);
+    sekali_result result = sekali_fall_back(flight, out);
+    if (result == SEKALI_HIT && options->log)
+        options->log(options->context, SEKALI_FAILED,
+                     "a refresh failed, so the stale value was served");
+    return result;
+}
+
 sekali_result sekali_fetch(sekali *cache, sekali_key *key, const sekali_policy *policy,
                            sekali_compute *compute, void *context, sekali_value *out)
 {
@@ -282,8 +324,7 @@ sekali_result sekali_fetch(sekali *cache, sekali_key *key, const sekali_policy *
     if (result != SEKALI_MISS && result != SEKALI_BYPASS)
         return result;
     if (compute(context, out) != 0 || out->incomplete) {
-        sekali_abandon(flight);
-        return SEKALI_FAILED;
+        return fall_back(cache, flight, out);
     }
     sekali_commit(flight, out->data, out->size, out->tag);
     return result;

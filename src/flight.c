@@ -1,10 +1,12 @@
 #include "flight.h"
 
 #include "digest_memory.h"
+#include "inputs/found.h"
 #include "put.h"
 #include "store/counters.h"
 #include "system/clock.h"
 #include "system/host.h"
+#include "tags.h"
 #include "versions.h"
 
 #include <stdlib.h>
@@ -25,6 +27,8 @@ struct sekali_flight {
     bool is_forced;
     int64_t began_ns;
     bool verifies;
+    bool refreshes; /* a stale value */
+    unsigned flags;
     struct head verified; /* the stored entry that the result is compared with */
 
     /* How it ended. */
@@ -59,6 +63,8 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
         .cause = verifies || lookup->has_other_inputs ? SEKALI_CAUSE_OTHER : lookup->cause,
         .began_ns = clock_ns(CLOCK_MONOTONIC),
         .verifies = verifies,
+        .refreshes = lookup->query.found == FOUND_STALE,
+        .flags = lookup->policy->flags,
     };
     flight->id = lookup->id;
     if (verifies)
@@ -143,6 +149,7 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
     offer.head.is_computed = true;
     offer.head.version = flight->version;
     offer.ticket = &flight->ticket;
+    offer_set_tags(&offer, key_tags(flight->key));
     /* A costly result is worth a longer wait for the gate. */
     if (flight->compute_ns / PATIENCE_DIVISOR > offer.patience_ns)
         offer.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
@@ -167,10 +174,13 @@ static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,
         if (flight->ttl_ms == SEKALI_FOREVER)
             flight->ttl_ms = sekali_inputs_ttl(inputs);
     }
+    if (result == SEKALI_OK && inputs)
+        result = list_give_tags(inputs, tags_store_of(flight->cache), flight->key);
     if (result == SEKALI_OK)
         result = store_result(flight, buffers, count, tag, &list);
     free(list.data);
-    end(flight, LANDING_DECLINED, result);
+    /* After an invalidation the next result will be stored, so one waiter is enough. */
+    end(flight, result == SEKALI_SUPERSEDED ? LANDING_SETTLED : LANDING_DECLINED, result);
     return result;
 }
 
@@ -200,6 +210,23 @@ void sekali_abandon(sekali_flight *flight)
         return;
     stop_clock(flight);
     end(flight, LANDING_FAILED, SEKALI_OK);
+}
+
+sekali_result sekali_fall_back(sekali_flight *flight, sekali_value *out)
+{
+    if (!flight)
+        return SEKALI_FAILED;
+    sekali_policy policy = default_policy;
+    policy.ttl_ms = flight->ttl_ms;
+    policy.stale_ms = flight->stale_ms;
+    policy.flags = flight->flags | SEKALI_UNCOUNTED;
+    policy.report = flight->report;
+    policy.used_by = flight->used_by;
+    sekali_result result = flight->refreshes && !is_inherited(flight)
+                               ? sekali_get_with(flight->cache, flight->key, &policy, out)
+                               : SEKALI_MISS;
+    sekali_abandon(flight);
+    return result == SEKALI_HIT ? result : SEKALI_FAILED;
 }
 
 void sekali_decline(sekali_flight *flight, sekali_result why)

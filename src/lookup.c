@@ -4,6 +4,7 @@
 #include "entries/remove.h"
 #include "inputs/found.h"
 #include "store/counters.h"
+#include "tags.h"
 #include "value.h"
 #include "versions.h"
 #include "wide_keys.h"
@@ -79,6 +80,8 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
         clear_report(policy->report);
     if (policy_used_by(policy) && key_has_files(key))
         list_inherit_key(policy->used_by, key, sekali_path(cache));
+    if (policy_used_by(policy))
+        list_add_tags(policy->used_by, tags_store_of(cache), key_tags(key));
     return digest_for_lookup(cache, key, &lookup->id);
 }
 
@@ -199,7 +202,7 @@ static void explain(const struct store *store, const struct lookup *lookup, seka
         [SEKALI_CAUSE_UNIQUE] = "not seen before",
         [SEKALI_CAUSE_EXPIRED] = "expired",
         [SEKALI_CAUSE_EVICTED] = "evicted",
-        [SEKALI_CAUSE_OTHER] = "deleted or never stored",
+        [SEKALI_CAUSE_OTHER] = "deleted, invalidated or never stored",
     };
     const char *why = words[lookup->cause];
     if (lookup->policy->flags & SEKALI_FORCE)

@@ -7,13 +7,16 @@ library_deps = [lmdb, libcrypto, xxhash, threads, libm]
 
 library_include = include_directories('.')
 library_sources = files(
+  'atomic.c',
   'describe.c',
   'digest_memory.c',
   'entries/clean.c',
+  'entries/cutoffs.c',
   'entries/head.c',
   'entries/read.c',
   'entries/remove.c',
   'entries/room.c',
+  'entries/update.c',
   'entries/value_files.c',
   'entries/worth.c',
   'entries/write.c',
@@ -35,8 +38,10 @@ library_sources = files(
   'store/session.c',
   'store/store.c',
   'system/checksum.c',
+  'system/file_locks.c',
   'system/guard.c',
   'system/host.c',
+  'tags.c',
   'upgrade/format1.c',
   'upkeep/choose.c',
   'upkeep/phases.c',

@@ -4,7 +4,6 @@
 #include "lookup.h"
 #include "store/counters.h"
 #include "system/copy_piece.h"
-#include "versions.h"
 
 #include <stdlib.h>
 
@@ -34,6 +33,11 @@ static sekali_result write_offer(struct store *store, void *argument, unsigned s
     const struct put *put = argument;
     struct head *head = &put->offer->head;
     head->space = key_space(store, put->key);
+    if (head->space == SPACE_POOLED) {
+        size_t size;
+        const char *name = key_namespace(put->key, &size);
+        offer_set_namespace_tag(put->offer, tag_of_namespace(name, size));
+    }
     sekali_result result = entry_write(store, put->offer);
     if (result == SEKALI_OK) {
         struct diagnosis_subject subject = namespace_subject(store, head->space);
@@ -41,7 +45,7 @@ static sekali_result write_offer(struct store *store, void *argument, unsigned s
                                           put->cause};
         count(store, head->space, SEKALI_STORED);
         diagnosis_note_result(&subject, put->key, &stored);
-    } else if (result != STORE_MOVED && result != SEKALI_DAMAGED) {
+    } else if (result < 0 && result != SEKALI_DAMAGED) {
         put_count_unstored(store, head->space, result);
     }
     return result;
@@ -110,6 +114,7 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
     if (result == SEKALI_OK) {
         struct offer offer = offer_of(&id, buffers, count);
         offer.head.tag = policy->tag;
+        offer_set_tags(&offer, key_tags(key));
         head_set_lifetime(&offer.head, policy->ttl_ms, policy->stale_ms);
         result = put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
     } else {
@@ -128,9 +133,8 @@ sekali_result sekali_put(sekali *cache, sekali_key *key, const void *data, size_
 
 sekali_result sekali_delete(sekali *cache, sekali_key *key)
 {
-    struct key_id id;
-    sekali_result result = digest_for_lookup(cache, key, &id);
-    return result == SEKALI_OK ? versions_delete(cache, &id) : result;
+    sekali_result result = sekali_remove(cache, key, NULL);
+    return result < 0 ? result : SEKALI_OK;
 }
 
 static sekali_result read_largest(struct store *store, void *largest, unsigned stripe)

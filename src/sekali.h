@@ -59,7 +59,9 @@ typedef enum sekali_result {
     SEKALI_NEEDS_TTL = -17,        /* the computation used the outside world, and has no TTL */
     SEKALI_EDITS_INPUT = -18,      /* it appended to a file, or changed one that it had read */
     SEKALI_INPUTS_UNKNOWN = -19,   /* what it depends on could not be found */
-    SEKALI_DISABLED = -20          /* $SEKALI_DISABLE is set */
+    SEKALI_DISABLED = -20,         /* $SEKALI_DISABLE is set */
+    SEKALI_NOT_A_COUNTER = -21,    /* the value is no integer, or the sum would overflow */
+    SEKALI_PINNED_FULL = -22       /* pinned entries take their whole share of the store */
 } sekali_result;
 
 /* A static phrase for a result. */
@@ -176,6 +178,10 @@ void sekali_key_file_bounded(sekali_key *key, const char *name, const char *path
 /* Leaves a path, which need not exist yet, out of this key's trees and patterns. */
 void sekali_key_exclude(sekali_key *key, const char *path);
 
+/* Tags what is stored under this key, for sekali_invalidate(). A tag is no part of the digest. */
+#define SEKALI_MAX_TAGS 4096
+void sekali_key_tag(sekali_key *key, const char *tag, size_t size);
+
 /* Marks the key as unusable, for an input that has no fingerprint. Calls count as bypassed. */
 void sekali_key_reject(sekali_key *key, const char *reason);
 
@@ -193,11 +199,13 @@ sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIG
 
 /* ---- Values ---- */
 
+/* How a value is encoded. It has nothing to do with sekali_key_tag(). */
 typedef enum sekali_tag {
     SEKALI_TAG_RAW = 0,
     SEKALI_TAG_PICKLE = 1,
     SEKALI_TAG_PHP = 2,
-    SEKALI_TAG_COMMAND = 3
+    SEKALI_TAG_COMMAND = 3,
+    SEKALI_TAG_INTEGER = 4 /* in decimal digits */
 } sekali_tag;
 
 /* The caller owns it. Its buffer is reused from call to call, until sekali_value_free(). */
@@ -274,6 +282,8 @@ enum {
     SEKALI_OUTSIDE_IS_CONSTANT = 1 << 6, /* a TTL of SEKALI_FOREVER covers the outside world */
     SEKALI_TOUCH_OUTPUTS = 1 << 7, /* a hit dates found outputs now, even if no input is newer */
     SEKALI_DRY_RUN = 1 << 8,       /* a hit dates none */
+    SEKALI_EXISTING = 1 << 9,      /* sekali_increment() makes no counter */
+    SEKALI_EVICTABLE = 1 << 10,    /* sekali_add() and sekali_increment() do not pin */
 };
 
 typedef struct sekali_policy {
@@ -291,12 +301,12 @@ typedef struct sekali_policy {
     /* Optional: zero turns a hit that the caller cannot use into a miss, before it is counted. */
     int (*usable)(void *context, const sekali_value *value);
     /* Optional: the list of the computation that makes this call. It inherits the key's files, and
-     * the found inputs, outputs and expiry of the result. It must outlive the flight. */
+     * the tags, found inputs, outputs and expiry of the result. It must outlive the flight. */
     sekali_inputs *used_by;
 } sekali_policy;
 #define SEKALI_POLICY_INIT                                                                         \
     {                                                                                              \
-        sizeof(sekali_policy), SEKALI_FOREVER, 0, 5000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,    \
+        sizeof(sekali_policy), SEKALI_FOREVER, 0, 30000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,   \
             NULL, NULL                                                                             \
     }
 
@@ -324,6 +334,10 @@ sekali_result sekali_commit_buffers(sekali_flight *flight, const sekali_buffer *
 
 /* The computation failed: one waiter takes over. */
 void sekali_abandon(sekali_flight *flight);
+
+/* As sekali_abandon(). If the flight was refreshing a stale value that is still within its bound,
+ * it then gives SEKALI_HIT with that in `out`; else SEKALI_FAILED. sekali_fetch() does this too. */
+sekali_result sekali_fall_back(sekali_flight *flight, sekali_value *out);
 
 /* The result is not to be stored: all waiters go ahead at once. `why` picks the counter:
  * SEKALI_TOO_LARGE, SEKALI_INPUT_CHANGED, or SEKALI_OK for a reason of the caller's. */
@@ -362,6 +376,37 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
 /* SEKALI_OK if the key now has no value, whether or not it had one; else why it may still. It
  * needs no lock and no room, so neither other processes nor a full filesystem can stop it. */
 sekali_result sekali_delete(sekali *cache, sekali_key *key);
+
+/* As sekali_delete(), but SEKALI_HIT if it removed a fresh value and SEKALI_MISS if not. Given
+ * `only_if`, it removes only a value with those bytes, which releases a lock safely. */
+sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer *only_if);
+
+/* These two end the entries, and the computations under way, of one tag, of one namespace, or of
+ * all if that is NULL. They take constant time, and like a delete cannot be held up. */
+sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size);
+sekali_result sekali_clear(sekali *cache, const char *name_space);
+
+/* SEKALI_HIT with what is left of the value's TTL, which may be SEKALI_FOREVER; or SEKALI_MISS. */
+sekali_result sekali_ttl(sekali *cache, sekali_key *key, int64_t *left_ms);
+
+/* ---- Locks and counters ----
+ *
+ * Each call is atomic across processes. After an error it has changed nothing. What the first two
+ * make is pinned: it is not evicted, and all such entries may take an eighth of the limit.
+ */
+
+/* SEKALI_OK if it stored the value, and SEKALI_HIT if the key has one. */
+sekali_result sekali_add(sekali *cache, sekali_key *key, const void *data, size_t size,
+                         const sekali_policy *policy);
+
+/* Adds to a value of decimal digits, which keeps its TTL and tags. A key with no value starts from
+ * zero with the policy's TTL, or gives SEKALI_MISS under SEKALI_EXISTING. `sum` may be NULL. */
+sekali_result sekali_increment(sekali *cache, sekali_key *key, int64_t by,
+                               const sekali_policy *policy, int64_t *sum);
+
+/* Gives a value the policy's TTL, from now. SEKALI_HIT, or SEKALI_MISS if there is none or it has
+ * found inputs. */
+sekali_result sekali_touch(sekali *cache, sekali_key *key, const sekali_policy *policy);
 
 /* ---- Found inputs ----
  *

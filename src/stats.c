@@ -177,7 +177,7 @@ static sekali_result next_entries(struct store *store, void *argument, unsigned 
         const struct head *head = &listing->entries[i].entry.head;
         if (listing->entries[i].is_corrupt || head->space < selection->first ||
             head->space >= selection->end || head->space == SPACE_INTERNAL ||
-            head_is_cleared(store, head))
+            entry_is_void(store, &listing->entries[i].entry))
             continue;
         if (!listing->is_named[head->space])
             listing->is_named[head->space] =

@@ -6,6 +6,7 @@
 #include "inputs/manifest.h"
 #include "put.h"
 #include "system/clock.h"
+#include "tags.h"
 #include "value.h"
 
 #include <stdio.h>
@@ -27,17 +28,23 @@ static sekali_result write_entry(struct store *store, void *offer, unsigned stri
     return entry_write(store, offer);
 }
 
-static sekali_result delete_entry(struct store *store, void *id, unsigned stripe)
+struct deletion {
+    struct key_id id;
+    bool was_there;
+};
+
+static sekali_result delete_entry(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
-    /* The gate is wanted only to free a large value's memory. */
-    return entry_delete(&(struct writer){.store = store, .patience_ns = 10 * NS_PER_MS}, id);
+    struct deletion *deletion = argument;
+    return entry_delete(&(struct writer){.store = store, .patience_ns = DELETE_PATIENCE_NS},
+                        &deletion->id, &deletion->was_there);
 }
 
 static void delete_result(sekali *cache, const struct key_id *key, struct version version)
 {
-    struct key_id id = manifest_result_id(key, version);
-    handle_run_writer(cache, delete_entry, &id);
+    handle_run_writer(cache, delete_entry,
+                      &(struct deletion){.id = manifest_result_id(key, version)});
 }
 
 /* The caller frees `bytes`. The head is read first, since a plain value may be large. */
@@ -90,6 +97,7 @@ void versions_note_use(struct lookup *lookup, sekali_inputs *used_by)
 {
     const struct head *head = &lookup->query.entry.head;
     if (lookup_has_value(lookup)) {
+        tags_note_use(lookup, used_by);
         int64_t ttl_ms = head->ttl_ms == TTL_NONE ? SEKALI_FOREVER : (int64_t)head->ttl_ms;
         ttl_ms = lookup->policy->ttl_ms < ttl_ms ? lookup->policy->ttl_ms : ttl_ms;
         if (ttl_ms != SEKALI_FOREVER)
@@ -299,22 +307,24 @@ sekali_result versions_add(const struct new_version *added)
     struct offer result_offer = *added->offer;
     result_offer.head.id = manifest_result_id(id, newest);
     result_offer.ticket = NULL;
+    result_offer.generation = added->offer->ticket->generation; /* so that it keeps its version */
     sekali_result result = put_offer(added->cache, added->key, &result_offer, added->cause);
     if (result == SEKALI_OK && (result = renew_manifest(added, newest, now_ms)) != SEKALI_OK)
         delete_result(added->cache, id, newest);
     /* As for a plain entry, a forced result that is not stored takes the older ones with it. */
     if (result != SEKALI_OK && result != SEKALI_SUPERSEDED && added->drops_others)
-        versions_delete(added->cache, id);
+        versions_delete(added->cache, id, &(bool){false});
     return result;
 }
 
-sekali_result versions_delete(sekali *cache, const struct key_id *id)
+sekali_result versions_delete(sekali *cache, const struct key_id *id, bool *was_there)
 {
     sekali_value bytes = SEKALI_VALUE_INIT;
     struct manifest manifest;
-    struct key_id own = *id;
+    struct deletion deletion = {.id = *id};
     read_manifest(cache, id, &bytes, &manifest);
-    sekali_result result = handle_run_writer(cache, delete_entry, &own);
+    sekali_result result = handle_run_writer(cache, delete_entry, &deletion);
+    *was_there = deletion.was_there;
     for (size_t at = 0; at < manifest.count; at++)
         delete_result(cache, id, manifest.versions[at]);
     sekali_value_free(&bytes);

@@ -31,6 +31,6 @@ struct new_version {
 sekali_result versions_add(const struct new_version *added);
 
 /* Deletes the key, and then frees the results that its manifest led to. */
-sekali_result versions_delete(sekali *cache, const struct key_id *id);
+sekali_result versions_delete(sekali *cache, const struct key_id *id, bool *was_there);
 
 #endif

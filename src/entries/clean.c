@@ -50,10 +50,10 @@ static bool is_expired(const struct head *head)
 /* Returns whether the entry was of no more use. */
 static bool remove_if_over(struct writer *writer, const struct entry *entry)
 {
-    bool is_cleared = head_is_cleared(writer->store, &entry->head);
-    if (!is_cleared && !is_expired(&entry->head))
+    bool is_void = entry_is_void(writer->store, entry);
+    if (!is_void && !is_expired(&entry->head))
         return false;
-    if (entry_remove(writer, entry, is_cleared ? GHOST_OTHER : GHOST_EXPIRED) && !is_cleared)
+    if (entry_remove(writer, entry, is_void ? GHOST_OTHER : GHOST_EXPIRED) && !is_void)
         count(writer->store, entry->head.space, SEKALI_EXPIRATIONS);
     return true;
 }
@@ -153,7 +153,7 @@ static bool stays(struct batch *batch, struct entry *entry)
     head->was_hit = entry_was_hit(entry);
     head->idle_laps = was_hit_lately ? 0 : head->idle_laps;
     entry->slot.word &= ~(uint64_t)MOST_HITS;
-    enum keep keep = batch->cleaning->keep;
+    enum keep keep = head->is_pinned ? KEEP_ALL : batch->cleaning->keep;
     return keep == KEEP_WORTHY ? is_worthy(batch, head, was_hit_lately) : keep == KEEP_ALL;
 }
 
@@ -246,9 +246,11 @@ sekali_result clean_batch(struct writer *writer, struct cleaning *cleaning)
     return result == SEKALI_OK ? log_trim(writer, batch.end) : result;
 }
 
-static void lower(int64_t *time_ms, int64_t to_ms)
+static void lower(_Atomic int64_t *time_ms, int64_t to_ms)
 {
-    *time_ms = *time_ms != 0 && *time_ms < to_ms ? *time_ms : to_ms;
+    int64_t known_ms = load_relaxed(time_ms);
+    if (known_ms == 0 || to_ms < known_ms)
+        store_relaxed(time_ms, to_ms);
 }
 
 void clean_expect_expiry(const struct store *store, const struct head *head)

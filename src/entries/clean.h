@@ -1,5 +1,6 @@
-/* The cleaner takes entries from the start of the log. Dead and expired ones go, and each of the
- * others is evicted or appended again. All of it needs the write gate. */
+/* The cleaner takes entries from the start of the log. Dead, void and expired ones go, and each of
+ * the others is evicted or appended again. A pinned one is always appended. All of it needs the
+ * write gate. */
 #ifndef SEKALI_CLEAN_H
 #define SEKALI_CLEAN_H
 
@@ -31,8 +32,8 @@ sekali_result clean_batch(struct writer *writer, struct cleaning *cleaning);
 /* Notes when an entry expires. */
 void clean_expect_expiry(const struct store *store, const struct head *head);
 
-/* Removes the expired ones among the next entries of the index, so that they count as dead wherever
- * in the log they are. It looks at more for more bytes written. */
+/* Removes the expired and void ones among the next entries of the index, so that they count as dead
+ * wherever in the log they are. It looks at more for more bytes written. */
 sekali_result clean_expired(struct writer *writer, uint64_t written_bytes);
 
 #endif

@@ -2,6 +2,12 @@
 
 #include "system/clock.h"
 
+void head_set_created(struct head *head)
+{
+    head->created_ms = (uint64_t)clock_ms(CLOCK_REALTIME);
+    head->uptime_ms = (uint64_t)clock_ms(CLOCK_MONOTONIC) & UPTIME_MASK;
+}
+
 void head_set_lifetime(struct head *head, int64_t ttl_ms, int64_t stale_ms)
 {
     head->ttl_ms = ttl_ms > 0 ? min_u64((uint64_t)ttl_ms, TTL_NONE) : 0;
@@ -30,6 +36,13 @@ bool head_has_reached(const struct head *head, int64_t age_ms)
     int64_t coarse_ms = head_age_ms(head, CLOCK_REALTIME_COARSE);
     return coarse_ms >= age_ms || (coarse_ms + COARSE_CLOCK_LAG_MS >= age_ms &&
                                    head_age_ms(head, CLOCK_REALTIME) >= age_ms);
+}
+
+int64_t head_ttl_left_ms(const struct head *head)
+{
+    if (head->ttl_ms == TTL_NONE)
+        return SEKALI_FOREVER;
+    return (int64_t)minus_or_zero(head->ttl_ms, (uint64_t)head_age_ms(head, CLOCK_REALTIME));
 }
 
 int64_t head_lifetime_ms(const struct head *head)

@@ -31,10 +31,10 @@ struct head {
     uint64_t uptime_ms : 40, stale_seconds : 24;
     /* `uses` counts hits in ONE_USE, and fades. */
     uint64_t ttl_ms : 46, uses : 16, is_computed : 1, was_hit : 1;
-    /* A version is unique in its store, stays the same when the entry moves, and is taken before
-     * the value is computed. */
-    uint64_t version : 48, idle_laps : 6, was_spared : 1, unused_flags : 9;
-    /* Attributes are for what a lookup must check beside the TTL. */
+    /* A version is unique for its key, stays the same when the entry moves or is updated, and is
+     * taken before the value is computed. */
+    uint64_t version : 48, idle_laps : 6, was_spared : 1, is_pinned : 1, unused_flags : 8;
+    /* The attributes are its tags. */
     uint64_t size : 40, attribute_bytes : 24;
 };
 _Static_assert(sizeof(struct head) == 96, "the head has no padding");
@@ -73,6 +73,7 @@ static inline bool head_is_cleared(const struct store *store, const struct head 
     return head->version < store_unseal(store->control->cutoffs[head->space]);
 }
 
+void head_set_created(struct head *head);
 void head_set_lifetime(struct head *head, int64_t ttl_ms, int64_t stale_ms);
 
 /* By whichever of the wall clock and the uptime says more, so setting the clock back never makes
@@ -81,6 +82,9 @@ int64_t head_age_ms(const struct head *head, clockid_t wall_clock);
 
 /* Whether it has reached an age. It reads the precise clocks only near that age. */
 bool head_has_reached(const struct head *head, int64_t age_ms);
+
+/* SEKALI_FOREVER, or 0 once it has expired. */
+int64_t head_ttl_left_ms(const struct head *head);
 
 /* How long it is of any use: its TTL and its stale period. SEKALI_FOREVER if it has no end. */
 int64_t head_lifetime_ms(const struct head *head);

@@ -101,7 +101,11 @@ static sekali_result read_value(const struct store *store, const struct query *q
 static sekali_result take(const struct store *store, struct query *query)
 {
     const struct head *head = &query->entry.head;
-    query->found = head_is_cleared(store, head) ? FOUND_NOTHING : judge(query);
+    enum validity validity = entry_validity(store, query->entry.position, head);
+    query->found = validity == VALID  ? judge(query)
+                   : validity == VOID ? FOUND_NOTHING
+                                      : FOUND_CORRUPT;
+    query->has_head = true;
     if (query->found > FOUND_STALE || !query->out)
         return SEKALI_OK;
     value_clear(query->out);
@@ -114,7 +118,6 @@ static sekali_result take(const struct store *store, struct query *query)
     }
     value_clear(query->out);
     query->found = result == SEKALI_MISS ? FOUND_CORRUPT : FOUND_NOTHING;
-    query->has_head = true;
     return result == SEKALI_MISS ? SEKALI_OK : result;
 }
 

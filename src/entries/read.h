@@ -2,7 +2,7 @@
 #ifndef SEKALI_READ_H
 #define SEKALI_READ_H
 
-#include "entries/head.h"
+#include "entries/cutoffs.h"
 
 enum found {
     FOUND_FRESH,
@@ -57,6 +57,12 @@ struct listed_entry {
  * past them. An entry can be met twice if the index grows between two calls. */
 sekali_result entries_list(const struct store *store, uint64_t *bucket,
                            struct listed_entry *entries, size_t room, size_t *count);
+
+/* Whether it was cleared or invalidated. */
+static inline bool entry_is_void(const struct store *store, const struct entry *entry)
+{
+    return entry_validity(store, entry->position, &entry->head) == VOID;
+}
 
 static inline bool entry_was_hit(const struct entry *entry)
 {

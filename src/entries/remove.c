@@ -12,6 +12,11 @@ void entry_tally(const struct store *store, const struct head *head, int sign)
     struct ledger *ledger = &store->control->ledger;
     ledger->entries += sign;
     ledger->live_bytes += sign * (int64_t)head_log_bytes(head);
+    if (head->is_pinned)
+        ledger->pinned_bytes += sign * (int64_t)head_footprint(head);
+    /* The clear set its namespace's gauges to zero. */
+    if (head_is_cleared(store, head))
+        return;
     count_by(store, head->space, SEKALI_ENTRIES, (uint64_t)sign);
     count_by(store, head->space, SEKALI_VALUE_BYTES, (uint64_t)(sign * (int64_t)head->size));
 }
@@ -36,6 +41,7 @@ struct removal {
     uint64_t version;
     enum ghost ghost;
     bool has_removed;
+    bool was_fresh;
     struct head removed;
 };
 
@@ -45,6 +51,7 @@ static sekali_result remove_from_slot(const struct store *store, struct removal 
 {
     bool takes_any = removal->version == ANY_VERSION;
     struct entry entry = {.slot = slot};
+    bool is_fresh;
     if (takes_any && slot_ghost(slot.word) == GHOST_RESERVED &&
         slot_take_down(store, slot, GHOST_OTHER, 0))
         return SEKALI_OK;
@@ -63,6 +70,7 @@ static sekali_result remove_from_slot(const struct store *store, struct removal 
         if (memcmp(entry.head.id.digest, removal->id->digest, SEKALI_DIGEST_SIZE) != 0 ||
             (!takes_any && entry.head.version != removal->version))
             return SEKALI_OK;
+        is_fresh = head_ttl_left_ms(&entry.head) > 0 && !entry_is_void(store, &entry);
         if (take_down(store, &entry, removal->ghost))
             break;
     }
@@ -70,6 +78,7 @@ static sekali_result remove_from_slot(const struct store *store, struct removal 
     if (!removal->has_removed)
         entry_tally(store, &entry.head, -1);
     removal->has_removed = true;
+    removal->was_fresh |= is_fresh;
     removal->removed = entry.head;
     return SEKALI_OK;
 }
@@ -121,33 +130,22 @@ sekali_result entry_remove_corrupt(struct store *store, const struct query *quer
     return SEKALI_OK;
 }
 
-sekali_result entry_remove_key(struct writer *writer, const struct key_id *id)
+sekali_result entry_remove_key(struct writer *writer, const struct key_id *id, bool *was_fresh)
 {
+    struct removal removal = {.id = id, .version = ANY_VERSION, .ghost = GHOST_OTHER};
     key_note_written(writer->store, id);
-    return remove_everywhere(
-        writer, &(struct removal){.id = id, .version = ANY_VERSION, .ghost = GHOST_OTHER});
+    sekali_result result = remove_everywhere(writer, &removal);
+    if (was_fresh)
+        *was_fresh |= removal.was_fresh;
+    return result;
 }
 
 /* A computation reserves its slot before it looks at its marker for the last time. So it either
  * sees the marker land, or its slot is found here. */
-sekali_result entry_delete(struct writer *writer, const struct key_id *id)
+sekali_result entry_delete(struct writer *writer, const struct key_id *id, bool *was_fresh)
 {
     markers_settle(writer->store, id->digest, NULL);
-    return entry_remove_key(writer, id);
-}
-
-sekali_result entries_clear(const struct store *store, unsigned first, unsigned end)
-{
-    uint64_t cutoff = version_next(store);
-    for (unsigned space = first; space < end; space++) {
-        _Atomic uint64_t *word = &store->control->cutoffs[space];
-        uint64_t known = *word;
-        while (store_unseal(known) < cutoff &&
-               !atomic_compare_exchange_weak(word, &known, seal(cutoff)))
-            continue;
-    }
-    markers_settle_spaces(store, first, end);
-    return store_sync(store);
+    return entry_remove_key(writer, id, was_fresh);
 }
 
 static _Atomic uint64_t *filter_word(const struct store *store, const struct key_id *id,

@@ -21,14 +21,12 @@ sekali_result entry_remove_version(struct writer *writer, const struct head *hea
 /* Removes what a read found corrupt. */
 sekali_result entry_remove_corrupt(struct store *store, const struct query *query);
 
-/* Removes the key's value, and keeps one that is being stored from becoming live. */
-sekali_result entry_remove_key(struct writer *writer, const struct key_id *id);
+/* Removes the key's value, and keeps one that is being stored from becoming live. Sets
+ * `*was_fresh`, unless that is NULL, if the value could have been served. */
+sekali_result entry_remove_key(struct writer *writer, const struct key_id *id, bool *was_fresh);
 
 /* The same, and ends the key's computations. */
-sekali_result entry_delete(struct writer *writer, const struct key_id *id);
-
-/* Ends every entry and computation of the spaces from `first` up to `end`, in constant time. */
-sekali_result entries_clear(const struct store *store, unsigned first, unsigned end);
+sekali_result entry_delete(struct writer *writer, const struct key_id *id, bool *was_fresh);
 
 /* During an import, keys that are stored or deleted are noted, so that it passes them over. */
 void key_note_written(const struct store *store, const struct key_id *id);

@@ -24,11 +24,11 @@ enum {
     DEAD_DIVISOR = 8,
     LARGE_DIVISOR = 8,
     EXCESS_DIVISOR = 8,
+    PINNED_DIVISOR = 8,
     DRAFTS_DIVISOR = 8,
     CROWD = 8,
 
-    /* Before it evicts, a writer looks for expired entries for as long as a search finds this many.
-     */
+    /* Before it evicts, a writer looks for expired entries while a search finds this many. */
     SEARCH_BYTES = 16384,
     SEARCH_FINDS = 3,
 
@@ -37,6 +37,7 @@ enum {
     GIVE_WAY_WORK = 512 << 10,
     MOST_WORK = 32 << 20,
     WORK_A_BYTE = 8,
+    MOST_LAPS = 16,
 
     /* With this many entries a bucket, hardly one key in a billion finds both of its own full. */
     GOOD_LOAD = 4,
@@ -52,8 +53,9 @@ uint64_t room_used(const struct store *store)
     uint64_t bookkeeping = store->on_disk ? 16384 + store->max_size / 256 : 0;
     return CONTROL_FIXED_BYTES + (identity->has_extra_markers ? EXTRA_MARKER_BYTES : 0) +
            (identity->import == IMPORT_PENDING ? WRITTEN_FILTER_BYTES : 0) +
-           index_shape(store).count * sizeof(struct bucket) + log_size(store) +
-           store->control->ledger.value_file_bytes + STRAY_PAGES * store->page_size + bookkeeping;
+           tag_table_bytes(store) + index_shape(store).count * sizeof(struct bucket) +
+           log_size(store) + store->control->ledger.value_file_bytes +
+           STRAY_PAGES * store->page_size + bookkeeping;
 }
 
 static uint64_t used_with(const struct store *store, struct need need)
@@ -92,6 +94,17 @@ static uint64_t live_bytes(const struct store *store)
 uint64_t room_dead_bytes(const struct store *store)
 {
     return minus_or_zero(log_length(store), live_bytes(store));
+}
+
+uint64_t room_pinned_bytes(const struct store *store)
+{
+    int64_t bytes = load_relaxed(&store->control->ledger.pinned_bytes);
+    return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+bool room_has_pinned_share(const struct store *store, const struct head *head)
+{
+    return room_pinned_bytes(store) + head_footprint(head) <= store->max_size / PINNED_DIVISOR;
 }
 
 static uint64_t entry_bytes(const struct store *store)
@@ -212,7 +225,7 @@ sekali_result room_lock(struct writer *writer)
 sekali_result room_clean(struct writer *writer, struct cleaning *cleaning, uint64_t size)
 {
     const struct store *store = writer->store;
-    uint64_t stored = entry_bytes(store);
+    uint64_t stored = minus_or_zero(entry_bytes(store), room_pinned_bytes(store));
     uint64_t overhead = minus_or_zero(room_used(store), stored);
     cleaning->store_bytes = min_u64(minus_or_zero(size, overhead), stored);
     cleaning->allowance = room_left(store);
@@ -260,11 +273,12 @@ static enum shortage shortage_for(const struct store *store, struct need need)
     return used_with(store, need) > hard_limit(store) ? SHORTAGE_NOW : SHORTAGE_COMING;
 }
 
-/* Whether the need would fit if every entry were gone. */
+/* Whether the need would fit if every entry that is not pinned were gone. */
 static bool could_fit(const struct store *store, struct need need, uint64_t draft_bytes)
 {
     uint64_t least = room_used(store) - log_size(store) - store->control->ledger.value_file_bytes +
                      log_least_size(store, need.log_bytes + clean_batch_bytes(store));
+    least += min_u64(room_pinned_bytes(store), entry_bytes(store));
     return least + draft_bytes + need.other_bytes <= hard_limit(store);
 }
 
@@ -363,13 +377,15 @@ sekali_result room_make(struct writer *writer, struct need need)
     if (need.other_bytes > 0)
         measure_filesystem(store);
     for (enum shortage shortage; result == SEKALI_OK && (shortage = shortage_for(store, need));) {
+        /* A damaged count of pinned entries could keep it cleaning for ever. */
+        if (cleaning.work > MOST_WORK + MOST_LAPS * store->max_size)
+            return SEKALI_BUSY;
         uint64_t drafts = shortage == SHORTAGE_NOW ? drafts_bytes(store) : 0;
         bool is_hopeless = log_length(store) == 0 || !could_fit(store, need, drafts);
         if (shortage != SHORTAGE_NOW &&
             (is_hopeless || cleaning.work >= TURN_WORK + WORK_A_BYTE * need.log_bytes))
             break;
-        /* A crowd of large writers must not push out everything for values that are not there yet.
-         */
+        /* A crowd must not push out everything for large values that are not there yet. */
         bool is_crowded = need.other_bytes > LARGEST_IN_LOG && drafts > CROWD * need.other_bytes &&
                           drafts > store->max_size / DRAFTS_DIVISOR;
         if (is_hopeless)

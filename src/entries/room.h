@@ -40,6 +40,10 @@ uint64_t room_left(const struct store *store);
 /* The bytes of the log that no entry needs. */
 uint64_t room_dead_bytes(const struct store *store);
 
+/* What the pinned entries take, and whether they leave room for another. */
+uint64_t room_pinned_bytes(const struct store *store);
+bool room_has_pinned_share(const struct store *store, const struct head *head);
+
 /* How many buckets the index needs. */
 uint64_t room_wanted_buckets(const struct store *store);
 

@@ -6,12 +6,14 @@
 #include "entries/room.h"
 #include "entries/value_files.h"
 #include "entries/worth.h"
+#include "store/counters.h"
 #include "store/log.h"
 
 #include <errno.h>
 
 enum {
     PUTS_A_SHRINK = 64,
+    PINNED_SEARCHES = 8,
     /* Each change of the log's files starts a put again. */
     MOST_TRIES = 48,
     MOST_YIELDS = 2,
@@ -31,12 +33,43 @@ struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, siz
                           .patience_ns = USUAL_PATIENCE_NS};
 }
 
+void offer_set_tags(struct offer *offer, struct tags tags)
+{
+    offer->tags = tags;
+    offer_set_namespace_tag(offer, offer->namespace_tag);
+}
+
+void offer_set_namespace_tag(struct offer *offer, uint64_t tag)
+{
+    offer->namespace_tag = tag;
+    offer->head.attribute_bytes = tags_bytes(offer->tags.count + (tag != 0));
+}
+
+static uint64_t tag_at(const struct offer *offer, size_t index)
+{
+    return index < offer->tags.count ? offer->tags.hashes[index] : offer->namespace_tag;
+}
+
+static size_t tag_count(const struct offer *offer)
+{
+    return offer->tags.count + (offer->namespace_tag != 0);
+}
+
+static bool is_void(const struct store *store, const struct offer *offer)
+{
+    for (size_t i = 0; i < tag_count(offer); i++) {
+        if (tag_is_invalid(store, tag_at(offer, i), offer->head.version))
+            return true;
+    }
+    return head_is_cleared(store, &offer->head);
+}
+
 static bool is_superseded(const struct store *store, const struct offer *offer)
 {
     if (offer->is_imported)
-        return key_may_be_written(store, &offer->head.id) || head_is_cleared(store, &offer->head);
-    return offer->ticket &&
-           (!marker_is_mine(store, offer->ticket) || head_is_cleared(store, &offer->head));
+        return key_may_be_written(store, &offer->head.id) || is_void(store, offer);
+    return (offer->ticket && !marker_is_mine(store, offer->ticket)) ||
+           (offer->head.is_computed && is_void(store, offer));
 }
 
 /* The slot that a new entry will take: the older entry's if it is live, else a reserved one. */
@@ -76,18 +109,28 @@ static void find_target(struct writer *writer, const struct key_id *id, struct t
     store->control->ledger.keys_seen++;
 }
 
+static void append_tags(struct append *append, const struct offer *offer)
+{
+    uint64_t check = offer->head.id.locator;
+    for (size_t i = 0; i < tag_count(offer); i++) {
+        uint64_t tag = tag_at(offer, i);
+        check = tags_check_with(check, tag);
+        log_add(append, &tag, sizeof tag);
+    }
+    log_add(append, &check, tag_count(offer) > 0 ? sizeof check : 0);
+}
+
 static sekali_result append_entry(struct writer *writer, struct offer *offer, uint64_t *position)
 {
     struct head *head = &offer->head;
     struct append append;
-    if (!offer->is_imported) {
-        head->created_ms = (uint64_t)clock_ms(CLOCK_REALTIME);
-        head->uptime_ms = (uint64_t)clock_ms(CLOCK_MONOTONIC) & UPTIME_MASK;
-    }
+    if (!offer->is_imported)
+        head_set_created(head);
     log_begin(&append, writer, head_log_bytes(head), room_left(writer->store));
     *position = append.position;
     head->check = head_check(writer->store, head, *position);
     log_add(&append, head, sizeof *head);
+    append_tags(&append, offer);
     for (size_t i = 0; i < offer->buffer_count && !head_has_file(head); i++)
         log_add(&append, offer->buffers[i].data, offer->buffers[i].size);
     log_add(&append, NULL, *position + head_log_bytes(head) - append.position);
@@ -112,6 +155,12 @@ static sekali_result publish(struct writer *writer, const struct offer *offer, u
     return SEKALI_SUPERSEDED;
 }
 
+static bool is_fresh(const struct store *store, const struct entry *entry)
+{
+    return slot_is_live(entry->slot.word) && head_ttl_left_ms(&entry->head) > 0 &&
+           entry_validity(store, entry->position, &entry->head) == VALID;
+}
+
 static sekali_result store_entry(struct writer *writer, struct offer *offer)
 {
     const struct store *store = writer->store;
@@ -122,6 +171,11 @@ static sekali_result store_entry(struct writer *writer, struct offer *offer)
     find_target(writer, &head->id, &target);
     if (offer->is_imported && slot_is_live(target.older.slot.word))
         return SEKALI_SUPERSEDED;
+    if (offer->only_if_absent && is_fresh(store, &target.older))
+        return SEKALI_HIT;
+    /* Taken now, so that whatever ended the older value does not end this one. */
+    if (offer->only_if_absent && !head_has_file(head))
+        head->version = version_next(store);
     head->uses = worth_first_uses(head, max_u64(target.uses, head->was_hit ? ONE_USE : 0));
     sekali_result result = append_entry(writer, offer, &position);
     if (result != SEKALI_OK)
@@ -189,6 +243,31 @@ static sekali_result make_room_and_store(struct writer *writer, struct offer *of
     return store_entry(writer, offer);
 }
 
+static bool has_fresh_value(const struct store *store, const struct key_id *id)
+{
+    struct query query = {.id = id, .ttl_ms = SEKALI_FOREVER};
+    return entry_read(store, &query) == SEKALI_OK && query.found == FOUND_FRESH;
+}
+
+static sekali_result make_tag_table(struct writer *writer)
+{
+    const struct store *store = writer->store;
+    if (tag_table_bytes(store) > 0)
+        return SEKALI_OK;
+    sekali_result result =
+        room_make(writer, (struct need){.other_bytes = tag_table_wanted_bytes(store)});
+    return result == SEKALI_OK ? tag_table_make(store) : result;
+}
+
+/* Expired and void entries count as pinned until they are found. */
+static sekali_result make_pinned_room(struct writer *writer, const struct head *head)
+{
+    sekali_result result = SEKALI_OK;
+    for (int round = 0; result == SEKALI_OK && !room_has_pinned_share(writer->store, head); round++)
+        result = round < PINNED_SEARCHES ? clean_expired(writer, UINT64_MAX) : SEKALI_PINNED_FULL;
+    return result;
+}
+
 static sekali_result try_to_write(struct writer *writer, struct offer *offer)
 {
     const struct store *store = writer->store;
@@ -198,7 +277,13 @@ static sekali_result try_to_write(struct writer *writer, struct offer *offer)
     if (is_superseded(store, offer) ||
         (offer->is_imported && entry_is_live(store, head->id.locator, head->version)))
         return SEKALI_SUPERSEDED;
+    if (offer->only_if_absent && has_fresh_value(store, &head->id))
+        return SEKALI_HIT;
     sekali_result result = ++offer->tries > MOST_TRIES ? SEKALI_BUSY : room_lock(writer);
+    if (result == SEKALI_OK && head->attribute_bytes > 0)
+        result = make_tag_table(writer);
+    if (result == SEKALI_OK && head->is_pinned)
+        result = make_pinned_room(writer, head);
     if (result == SEKALI_OK && head_has_file(head) && !draft_find(store, head->version))
         result = write_file(writer, offer);
     if (result == SEKALI_OK)
@@ -213,9 +298,10 @@ static sekali_result try_to_write(struct writer *writer, struct offer *offer)
 static sekali_result remove_older(struct writer *writer, const struct offer *offer)
 {
     if (!offer->ticket)
-        return entry_delete(writer, &offer->head.id);
-    return marker_is_mine(writer->store, offer->ticket) ? entry_remove_key(writer, &offer->head.id)
-                                                        : SEKALI_OK;
+        return entry_delete(writer, &offer->head.id, NULL);
+    return marker_is_mine(writer->store, offer->ticket)
+               ? entry_remove_key(writer, &offer->head.id, NULL)
+               : SEKALI_OK;
 }
 
 sekali_result entry_write(struct store *store, struct offer *offer)
@@ -235,9 +321,10 @@ sekali_result entry_write(struct store *store, struct offer *offer)
         return result;
     if (head_has_file(&offer->head))
         draft_abandon(store, &offer->head);
-    sekali_result removed = result == SEKALI_SUPERSEDED || offer->is_imported
-                                ? SEKALI_OK
-                                : remove_older(&writer, offer);
+    sekali_result removed =
+        result == SEKALI_SUPERSEDED || offer->is_imported || offer->only_if_absent
+            ? SEKALI_OK
+            : remove_older(&writer, offer);
     errno = removed == SEKALI_OK ? error : errno;
     return removed == SEKALI_OK ? result : removed;
 }
@@ -252,4 +339,27 @@ sekali_result entries_add_markers(struct store *store)
         result = markers_add_extra(store);
     gate_leave(&writer);
     return result;
+}
+
+sekali_result entries_add_tag_table(struct store *store)
+{
+    struct writer writer = {.store = store, .patience_ns = DELETE_PATIENCE_NS};
+    sekali_result result = room_lock(&writer);
+    if (result == SEKALI_OK)
+        result = make_tag_table(&writer);
+    gate_leave(&writer);
+    return result;
+}
+
+sekali_result entries_clear_namespace(struct store *store, const char *name)
+{
+    char pooled[SPACE_NAME_SIZE];
+    unsigned space = name ? namespace_find(store, name) : 0;
+    if (space < SPACES)
+        return cutoffs_clear(store, space, name ? space + 1 : SPACES);
+    /* One with no row has no entry and no computation, unless it is pooled. */
+    if (!namespace_name(store, SPACE_POOLED, pooled))
+        return SEKALI_OK;
+    cutoffs_invalidate(store, TAG_OF_UNKNOWN_NAMESPACE);
+    return cutoffs_invalidate(store, tag_of_namespace(name, strlen(name)));
 }

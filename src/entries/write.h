@@ -11,7 +11,10 @@ struct offer {
     const sekali_buffer *buffers;
     size_t buffer_count;
     const struct ticket *ticket; /* of the computation that made it; NULL for a put */
-    bool is_imported;            /* it has its version and age, and yields to any other write */
+    struct tags tags;
+    uint64_t namespace_tag; /* or 0 */
+    bool only_if_absent;    /* else SEKALI_HIT, and a failure leaves the older value */
+    bool is_imported;       /* it has its version and age, and yields to any other write */
     int64_t patience_ns;
     unsigned tries;
     unsigned yields;
@@ -20,6 +23,9 @@ struct offer {
 
 /* The value's size and checksum are taken here, so a bad pointer faults outside the guard. */
 struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, size_t buffer_count);
+
+void offer_set_tags(struct offer *offer, struct tags tags);
+void offer_set_namespace_tag(struct offer *offer, uint64_t tag);
 
 static inline uint64_t entry_largest_value(const struct store *store)
 {
@@ -32,5 +38,10 @@ sekali_result entry_write(struct store *store, struct offer *offer);
 
 /* Makes room for more computations than usual. */
 sekali_result entries_add_markers(struct store *store);
+
+sekali_result entries_add_tag_table(struct store *store);
+
+/* By a name as given or as shown; NULL means all. */
+sekali_result entries_clear_namespace(struct store *store, const char *name);
 
 #endif

@@ -24,4 +24,10 @@ sekali_result list_seal(sekali_inputs *inputs, const struct input_services *serv
 void list_inherit(sekali_inputs *inputs, struct items items);
 void list_inherit_key(sekali_inputs *inputs, const sekali_key *key, const char *store_path);
 
+/* Notes tags of a store, here and in the enclosing lists. */
+void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags);
+
+/* Adds them to the key of a result for that store. */
+sekali_result list_give_tags(sekali_inputs *inputs, uint64_t store, sekali_key *key);
+
 #endif

@@ -45,6 +45,7 @@ void sekali_inputs_free(sekali_inputs *inputs)
     free(inputs->ignored.data);
     free(inputs->restored.data);
     free(inputs->others.data);
+    free(inputs->tags.data);
     free(inputs);
 }
 
@@ -148,6 +149,27 @@ void list_add_item(sekali_inputs *inputs, struct item item)
             key_fail_memory(&inputs->error);
         pthread_mutex_unlock(&inputs->lock);
     }
+}
+
+void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags)
+{
+    for (; inputs && tags.count > 0; inputs = inputs->enclosing) {
+        pthread_mutex_lock(&inputs->lock);
+        inputs->tags_store = inputs->tags.size && inputs->tags_store != store ? 0 : store;
+        tags_add(&inputs->tags, tags, &inputs->error);
+        pthread_mutex_unlock(&inputs->lock);
+    }
+}
+
+sekali_result list_give_tags(sekali_inputs *inputs, uint64_t store, sekali_key *key)
+{
+    pthread_mutex_lock(&inputs->lock);
+    if (inputs->tags.size > 0 && inputs->tags_store != store)
+        key_fail(&inputs->error, SEKALI_INPUTS_UNKNOWN, "it used a tagged result of another store");
+    key_add_tags(key, tags_in(&inputs->tags));
+    sekali_result result = inputs->error.status;
+    pthread_mutex_unlock(&inputs->lock);
+    return result == SEKALI_OK ? sekali_key_status(key) : result;
 }
 
 void sekali_inputs_variable(sekali_inputs *inputs, const char *name, const char *value)

@@ -44,6 +44,8 @@ struct sekali_inputs {
     size_t bucket_count, node_count;
     uint64_t trusted_device;
 
+    struct buffer tags;
+    uint64_t tags_store;
     struct buffer others; /* items that are no paths */
     char outside[SEKALI_TEXT_SIZE / 2];
     bool outside_is_covered; /* by this computation's TTL */

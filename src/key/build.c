@@ -141,7 +141,7 @@ void sekali_key_reset(sekali_key *key, const char *name_space)
 {
     if (!key)
         return;
-    key->encoded.size = key->fields.size = 0;
+    key->encoded.size = key->fields.size = key->tags.size = 0;
     key->inputs.size = key->paths.size = key->excluded.size = key->cwd.size = 0;
     key->order = (struct field_order){.first = NO_FIELD, .last = NO_FIELD, .root = NO_FIELD};
     key->namespace_start = key->namespace_end = 0;

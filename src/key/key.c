@@ -17,6 +17,7 @@ enum { SHORT_KEY_BYTES = 240 };
 static const size_t buffer_offsets[] = {
     offsetof(sekali_key, encoded), offsetof(sekali_key, fields),   offsetof(sekali_key, inputs),
     offsetof(sekali_key, paths),   offsetof(sekali_key, excluded), offsetof(sekali_key, cwd),
+    offsetof(sekali_key, tags),
 };
 #define BUFFER_COUNT (sizeof buffer_offsets / sizeof *buffer_offsets)
 

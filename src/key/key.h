@@ -50,6 +50,22 @@ sekali_key *key_clone(const sekali_key *key);
 /* Not NUL-terminated. Also works on a key with an error; empty for NULL. */
 const char *key_namespace(const sekali_key *key, size_t *size);
 
+/* The hashes of tags. */
+struct tags {
+    const uint64_t *hashes;
+    size_t count;
+};
+
+struct buffer;
+struct key_error;
+
+uint64_t key_tag_hash(const char *tag, size_t size);
+struct tags tags_in(const struct buffer *set);
+bool tags_add(struct buffer *set, struct tags added, struct key_error *error);
+
+struct tags key_tags(const sekali_key *key);
+void key_add_tags(sekali_key *key, struct tags tags);
+
 struct key_field {
     const char *name; /* not NUL-terminated */
     size_t name_size;

@@ -82,6 +82,7 @@ struct sekali_key {
     unsigned depth;
     atomic_bool used_with_open_group;
 
+    struct buffer tags;
     struct buffer inputs;   /* of struct input */
     struct buffer paths;    /* NUL-terminated, as are the next two */
     struct buffer excluded; /* paths */

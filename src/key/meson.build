@@ -13,4 +13,5 @@ library_sources += files(
   'read.c',
   'scan.c',
   'sha256.c',
+  'tags.c',
 )

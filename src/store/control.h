@@ -35,6 +35,7 @@ enum {
     LOG_FILES = 4,
     DRAFTS = 128,
     WORTH_LEVELS = 256,
+    MOST_TAG_CELLS = 1 << 18,
     WRITTEN_FILTER_WORDS = 16384,
 
     BUCKET_SLOTS = 8,
@@ -55,6 +56,8 @@ struct identity {
     _Atomic uint64_t position_base; /* sealed; slots hold only the low bits of a position */
     _Atomic uint64_t import;        /* an import_state */
     _Atomic uint64_t has_extra_markers;
+    _Atomic uint64_t tag_cells;       /* sealed; a power of two, or 0 until the table is needed */
+    _Atomic uint64_t all_tags_cutoff; /* sealed */
 };
 #define GENERATION_RETIRED UINT64_MAX
 
@@ -84,9 +87,10 @@ struct ledger {
     uint64_t backed_table_bytes;
     _Atomic uint64_t txn_session; /* of whoever is in a transaction, should the gate fail */
 
-    /* What it holds. A process that is killed can leave the first two off by an entry. */
+    /* What it holds. A process that is killed can leave the first three off by an entry. */
     _Atomic int64_t entries;
     _Atomic int64_t live_bytes;
+    _Atomic int64_t pinned_bytes;
     _Atomic uint64_t stored; /* counts values */
     uint64_t keys_seen;
 
@@ -98,10 +102,10 @@ struct ledger {
     int64_t checked_ms;
     uint64_t is_changing_files; /* the next writer counts them again if it finds this set */
 
-    /* The search for expired entries. */
+    /* The search for expired and void entries. */
     uint64_t expiry_bucket;
-    int64_t first_expiry_ms;
-    int64_t next_first_expiry_ms;
+    _Atomic int64_t first_expiry_ms;
+    _Atomic int64_t next_first_expiry_ms;
 };
 
 /* Bytes that the cleaner has met, by their worth, in this lap of the log and in the last. */
@@ -140,6 +144,8 @@ struct marker {
     _Atomic uint32_t probed_ms;
     _Atomic uint32_t pid_space;
     _Atomic int32_t pid;
+    _Atomic uint16_t
+        awaited; /* one more than the position of the marker that its owner waits for */
     _Atomic uint16_t waiters;
     _Atomic uint8_t space;
     _Atomic uint8_t spawns;
@@ -175,15 +181,16 @@ struct control {
     struct marker_group marker_groups[MARKER_GROUPS];
     alignas(4096) unsigned char diagnosis[DIAGNOSIS_BYTES];
 
-    /* These two are holes until the identity says otherwise. */
+    /* These three are holes until the identity says otherwise. */
     alignas(4096) struct extra_marker_group extra_marker_groups[MARKER_GROUPS];
+    alignas(4096) _Atomic uint64_t tag_cutoffs[MOST_TAG_CELLS];          /* sealed */
     alignas(4096) _Atomic uint64_t written_filter[WRITTEN_FILTER_WORDS]; /* during an import */
 
     struct bucket buckets[]; /* the index grows at the end of the file */
 };
 
 #define CONTROL_FIXED_BYTES offsetof(struct control, extra_marker_groups)
-#define EXTRA_MARKER_BYTES (offsetof(struct control, written_filter) - CONTROL_FIXED_BYTES)
+#define EXTRA_MARKER_BYTES (offsetof(struct control, tag_cutoffs) - CONTROL_FIXED_BYTES)
 #define WRITTEN_FILTER_BYTES (WRITTEN_FILTER_WORDS * sizeof(uint64_t))
 #define INDEX_STEP_BYTES (STEP_BUCKETS * sizeof(struct bucket))
 #define CONTROL_FIRST_SIZE (sizeof(struct control) + INDEX_STEP_BYTES)

@@ -11,6 +11,8 @@
 
 /* With the call's own work, this keeps it under 100 ms. */
 #define USUAL_PATIENCE_NS (80 * NS_PER_MS)
+/* A delete wants the gate only to free a large value's memory. */
+#define DELETE_PATIENCE_NS (10 * NS_PER_MS)
 
 /* One call that writes. */
 struct writer {

@@ -2,6 +2,7 @@
 
 #include "store/counters.h"
 #include "store/session.h"
+#include "system/file_locks.h"
 #include "system/futex.h"
 #include "system/host.h"
 #include "system/numbers.h"
@@ -185,6 +186,7 @@ static void fill(const struct store *store, const struct claimant *claimant, str
     store_relaxed(&marker->probed_ms, 0);
     store_relaxed(&marker->pid_space, thread->pid_space);
     store_relaxed(&marker->pid, thread->pid);
+    store_relaxed(&marker->awaited, 0);
     store_relaxed(&marker->waiters, 0);
     store_relaxed(&marker->space, (uint8_t)claimant->space);
     store_relaxed(&marker->spawns, claimant->spawns);
@@ -221,13 +223,53 @@ bool marker_is_mine(const struct store *store, const struct ticket *ticket)
     return is_taken(store, ticket) && session_of(ticket) == store->session.number;
 }
 
-bool marker_would_deadlock(const struct store *store, const struct ticket *ticket)
+static bool is_in_sight(const struct marker *marker)
 {
-    const struct marker *marker = marker_at(store, ticket->position);
+    return marker->pid_space == host_this_thread()->pid_space;
+}
+
+static bool waits_for_this_thread(const struct marker *marker)
+{
     const struct thread_identity *thread = host_this_thread();
     return marker->thread_token == thread->token ||
-           (marker->spawns && marker->pid_space == thread->pid_space &&
-            host_is_ancestor(marker->pid));
+           (marker->spawns && is_in_sight(marker) && host_descends_from(thread->pid, marker->pid));
+}
+
+bool marker_would_deadlock(const struct store *store, const struct ticket *ticket)
+{
+    return waits_for_this_thread(marker_at(store, ticket->position));
+}
+
+void markers_note_wait(const struct store *store, const struct ticket *ticket)
+{
+    for (uint32_t at = 0; at < markers_count(store); at++) {
+        struct marker *marker = marker_at(store, at);
+        if (marker->state & STATE_PENDING && (ticket || marker->awaited) &&
+            waits_for_this_thread(marker))
+            marker->awaited = ticket ? (uint16_t)(ticket->position + 1) : 0;
+    }
+}
+
+/* A false alarm costs one more computation. */
+bool marker_is_deadlocked(const struct store *store, const struct ticket *ticket)
+{
+    enum { LONGEST_CHAIN = 64 };
+    uint32_t at = ticket->position;
+    for (int links = 0; links < LONGEST_CHAIN && at < markers_count(store); links++) {
+        const struct marker *marker = marker_at(store, at);
+        if (!(marker->state & STATE_PENDING))
+            return false;
+        if (waits_for_this_thread(marker) || (is_in_sight(marker) && file_locks_block(marker->pid)))
+            return true;
+        at = (uint32_t)marker->awaited - 1;
+    }
+    return false;
+}
+
+bool marker_owner_is_stopped(const struct store *store, const struct ticket *ticket)
+{
+    const struct marker *marker = marker_at(store, ticket->position);
+    return is_in_sight(marker) && host_process(marker->pid).is_stopped;
 }
 
 void markers_settle(const struct store *store, const unsigned char *digest,
@@ -253,7 +295,8 @@ void markers_settle_spaces(const struct store *store, unsigned first, unsigned e
 
 static bool is_same_use(const struct store *store, const struct ticket *ticket, uint64_t state)
 {
-    return ticket->generation == store->generation && (uint32_t)(state ^ ticket->state) < SERIAL_STEP;
+    return ticket->generation == store->generation &&
+           (uint32_t)(state ^ ticket->state) < SERIAL_STEP;
 }
 
 enum landing marker_wait(const struct store *store, const struct ticket *ticket, int64_t timeout_ns)

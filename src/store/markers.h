@@ -49,6 +49,16 @@ bool marker_is_mine(const struct store *store, const struct ticket *ticket);
 /* Whether its owner is this thread, or a process that waits for this one. */
 bool marker_would_deadlock(const struct store *store, const struct ticket *ticket);
 
+/* Notes, on each marker whose owner waits for this thread, which one this thread waits for; or
+ * given NULL, that it waits no more. */
+void markers_note_wait(const struct store *store, const struct ticket *ticket);
+
+/* Whether its owner waits, through any number of other owners, for this thread or for a file lock
+ * that this process holds. It reads /proc, so it is for waits that have lasted a while. */
+bool marker_is_deadlocked(const struct store *store, const struct ticket *ticket);
+
+bool marker_owner_is_stopped(const struct store *store, const struct ticket *ticket);
+
 void marker_land(const struct store *store, const struct ticket *ticket, enum landing landing);
 
 /* Lands the key's markers, or given a ticket, that one and the older ones. */

@@ -47,6 +47,8 @@ static void set_identity(struct control *control, uint64_t max_size, bool import
     set_if_zero(&identity->chain, chain_of(0, 0));
     set_if_zero(&identity->index_shape, seal(1));
     set_if_zero(&identity->position_base, seal(0));
+    set_if_zero(&identity->tag_cells, seal(0));
+    set_if_zero(&identity->all_tags_cutoff, seal(0));
     set_if_zero(&identity->import, imports ? IMPORT_PENDING : IMPORT_OVER);
     set_if_zero(&identity->generation, host_random());
     set_if_zero(&identity->magic, CONTROL_MAGIC);

@@ -127,26 +127,26 @@ void host_forget_this_thread(void)
     this_thread.token = 0;
 }
 
-/* What follows the command's name, which may hold anything: "STATE PPID ...". */
-static const char *read_stat(int32_t id, char *text, size_t room)
+struct process_status host_process(int32_t pid)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d/stat", id);
-    read_text(path, text, room);
+    char text[128];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    read_text(path, text, sizeof text);
+    /* "STATE PPID ..." follows the command's name, which may hold anything. */
     const char *name_end = strrchr(text, ')');
-    return name_end && name_end[1] && name_end[2] ? name_end + 2 : NULL;
+    if (!name_end || !name_end[1] || !name_end[2])
+        return (struct process_status){0};
+    return (struct process_status){(int32_t)strtol(name_end + 3, NULL, 10), name_end[2] == 'T'};
 }
 
-bool host_is_ancestor(int32_t pid)
+bool host_descends_from(int32_t pid, int32_t ancestor)
 {
     enum { DEEPEST = 256 };
-    long ancestor = getppid();
-    for (int depth = 0; ancestor > 0 && depth < DEEPEST; depth++) {
-        if (ancestor == pid)
-            return true;
-        char text[128];
-        const char *fields = read_stat((int32_t)ancestor, text, sizeof text);
-        ancestor = fields ? strtol(fields + 1, NULL, 10) : 0;
+    for (int depth = 0; pid > 0 && depth < DEEPEST; depth++) {
+        pid = host_process(pid).parent;
+        if (pid == ancestor)
+            return pid > 0;
     }
     return false;
 }

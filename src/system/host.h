@@ -39,6 +39,13 @@ const struct thread_identity *host_this_thread(void);
 /* To be called in the child of a fork. */
 void host_forget_this_thread(void);
 
-bool host_is_ancestor(int32_t pid);
+/* All zeroes if it cannot be read. */
+struct process_status {
+    int32_t parent;
+    bool is_stopped;
+};
+
+struct process_status host_process(int32_t pid);
+bool host_descends_from(int32_t pid, int32_t ancestor);
 
 #endif

@@ -3,6 +3,7 @@
  * The new store is in use all along; keys that are written there are passed over. */
 #include "upgrade/format1.h"
 
+#include "entries/cutoffs.h"
 #include "entries/room.h"
 #include "entries/write.h"
 #include "store/counters.h"
@@ -350,6 +351,8 @@ static sekali_result store_entry(struct store *store, struct import *import,
     head->was_hit = old->was_hit;
     head->version = import->sequence;
     offer.is_imported = true;
+    if (head->space == SPACE_POOLED)
+        offer_set_namespace_tag(&offer, TAG_OF_UNKNOWN_NAMESPACE);
     offer.patience_ns = NS_PER_SECOND;
     if (head_age_ms(head, CLOCK_REALTIME) >= head_lifetime_ms(head))
         return SEKALI_OK;

@@ -30,7 +30,7 @@ sekali_result upkeep_survey(struct writer *writer, struct upkeep *upkeep)
     upkeep->phase.is_over = true;
     if (is_dry(upkeep) || !(upkeep->options.flags & SEKALI_PRUNE_ALL) || upkeep->space == SPACES)
         return SEKALI_OK;
-    return entries_clear(store, upkeep->space, name_space ? upkeep->space + 1 : SPACES);
+    return cutoffs_clear(store, upkeep->space, name_space ? upkeep->space + 1 : SPACES);
 }
 
 /* Fills the batch, and gives the bucket to go on from once it is dealt with. */
@@ -59,7 +59,7 @@ static enum ghost verdict_on(const struct store *store, const struct upkeep *upk
     bool by_use = options->flags & SEKALI_PRUNE_NEVER_HIT;
     if (!is_selected(upkeep, head))
         return GHOST_NONE;
-    if (head_is_cleared(store, head) || (options->flags & SEKALI_PRUNE_ALL && is_dry(upkeep)))
+    if (entry_is_void(store, entry) || (options->flags & SEKALI_PRUNE_ALL && is_dry(upkeep)))
         return GHOST_OTHER;
     int64_t age_ms = by_age || head->ttl_ms != TTL_NONE ? head_age_ms(head, CLOCK_REALTIME) : 0;
     if (age_ms >= head_lifetime_ms(head))
@@ -137,7 +137,7 @@ sekali_result upkeep_trim_namespace(struct writer *writer, struct upkeep *upkeep
     sekali_result result = list_batch(store, upkeep, &bucket, &count);
     for (size_t i = 0; result == SEKALI_OK && i < count && is_over_its_size(store, upkeep); i++) {
         struct head *head = &upkeep->batch[i].entry.head;
-        if (upkeep->batch[i].is_corrupt || head->space != upkeep->space)
+        if (upkeep->batch[i].is_corrupt || head->space != upkeep->space || head->is_pinned)
             continue;
         head->uses = entry_uses(&upkeep->batch[i].entry);
         unsigned level = worth_level(head);
@@ -176,7 +176,9 @@ static void start_count(const struct store *store, struct upkeep *upkeep)
 {
     upkeep->phase.end = log_end(store);
     upkeep->phase.first = (uint64_t)store->control->ledger.entries;
+    upkeep->entries_error = store->control->ledger.entries;
     upkeep->live_bytes_error = store->control->ledger.live_bytes;
+    upkeep->pinned_bytes_error = store->control->ledger.pinned_bytes;
     for (unsigned space = 0; space < SPACES; space++) {
         upkeep->gauge_errors[space][0] = (int64_t)store->control->counters[space][SEKALI_ENTRIES];
         upkeep->gauge_errors[space][1] =
@@ -187,13 +189,12 @@ static void start_count(const struct store *store, struct upkeep *upkeep)
 static void correct_gauges(const struct store *store, const struct upkeep *upkeep)
 {
     struct ledger *ledger = &store->control->ledger;
-    int64_t entries = 0;
     for (unsigned space = 0; space < SPACES; space++) {
         count_by(store, space, SEKALI_ENTRIES, (uint64_t)-upkeep->gauge_errors[space][0]);
         count_by(store, space, SEKALI_VALUE_BYTES, (uint64_t)-upkeep->gauge_errors[space][1]);
-        entries += (int64_t)gauge_read(store, space, SEKALI_ENTRIES);
     }
-    ledger->entries = entries;
+    ledger->entries -= upkeep->entries_error;
+    ledger->pinned_bytes -= upkeep->pinned_bytes_error;
     ledger->live_bytes -= upkeep->live_bytes_error;
 }
 
@@ -213,9 +214,13 @@ sekali_result upkeep_recount_entries(struct writer *writer, struct upkeep *upkee
         const struct head *head = &upkeep->batch[i].entry.head;
         if (upkeep->batch[i].is_corrupt)
             continue;
+        upkeep->entries_error--;
+        upkeep->live_bytes_error -= (int64_t)head_log_bytes(head);
+        upkeep->pinned_bytes_error -= head->is_pinned ? (int64_t)head_footprint(head) : 0;
+        if (head_is_cleared(store, head))
+            continue;
         upkeep->gauge_errors[head->space][0]--;
         upkeep->gauge_errors[head->space][1] -= (int64_t)head->size;
-        upkeep->live_bytes_error -= (int64_t)head_log_bytes(head);
     }
     move_on(store, upkeep, bucket);
     if (log_end(store) != upkeep->phase.end || gate_is_stalled(store) ||

@@ -86,8 +86,10 @@ sekali_result upkeep_evict_excess(struct writer *writer, struct upkeep *upkeep)
     if (excess > 0 && room_shrink_index(writer))
         return SEKALI_OK;
     phase->end = phase->end ? phase->end : size;
-    phase->is_over =
-        excess == 0 || store->file_count == 0 || phase->cleaning.work > MOST_LAPS * phase->end;
+    uint64_t held = log_length(store) + store->control->ledger.value_file_bytes;
+    bool has_only_pinned = held > 0 && held <= room_pinned_bytes(store);
+    phase->is_over = excess == 0 || has_only_pinned || store->file_count == 0 ||
+                     phase->cleaning.work > MOST_LAPS * phase->end;
     if (phase->is_over)
         return SEKALI_OK;
     phase->first = max_u64(phase->first, excess);

@@ -30,7 +30,9 @@ struct upkeep {
         struct cleaning cleaning;
     } phase;
     int64_t gauge_errors[SPACES][2];
+    int64_t entries_error;
     int64_t live_bytes_error;
+    int64_t pinned_bytes_error;
     struct listed_entry batch[UPKEEP_BATCH];
 };
 

@@ -1,4 +1,4 @@
-foreach name : ['values', 'flights', 'limit', 'large', 'upkeep']
+foreach name : ['values', 'flights', 'limit', 'large', 'atomic', 'tags', 'upkeep']
   program = executable(
     'test_' + name,
     ['test_' + name + '.c', 'support.c'],

@@ -1,10 +1,12 @@
 /* Single flight, with real processes. */
 #include "support.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 static struct {
@@ -288,6 +290,88 @@ Test(flights, a_key_nested_in_itself_does_not_wait)
     cr_assert_eq(wait_for_exit(spawn(fetch_answer, 0)), 0);
     sekali_abandon(outer);
     cr_assert_eq(shared->computations, 2);
+}
+
+static int nest_two_keys(int number)
+{
+    sekali_flight *outer;
+    if (sekali_begin(cache, key_for(number), &policy, &value, &outer) != SEKALI_MISS)
+        return 1;
+    shared->running++;
+    AWAIT(shared->running == all_together);
+    int failed = fetch_with(answer, (number + 1) % all_together);
+    commit(outer);
+    return failed;
+}
+
+Test(flights, processes_that_wait_in_a_circle_finish_at_once)
+{
+    for (all_together = 2; all_together <= 4; all_together++) {
+        shared->running = 0;
+        sekali_clear(cache, NULL);
+        double began_at = seconds_now();
+        run_children(all_together, nest_two_keys);
+        cr_assert_lt(seconds_now() - began_at, 3);
+    }
+}
+
+static int own_and_lock(int kind)
+{
+    sekali_flight *flight;
+    int fd = open(store_path, O_RDONLY);
+    sekali_begin(cache, key_for(1), &policy, &value, &flight);
+    shared->stage = 1;
+    if (kind == 0)
+        return flock(fd, LOCK_EX);
+    return raise(SIGSTOP);
+}
+
+Test(flights, a_waiter_goes_ahead_of_an_owner_that_waits_for_its_lock_or_is_stopped)
+{
+    for (int kind = 0; kind < 2; kind++) {
+        int fd = open(store_path, O_RDONLY);
+        cr_assert_eq(flock(fd, LOCK_EX), 0);
+        shared->stage = 0;
+        sekali_clear(cache, NULL);
+        pid_t owner = spawn(own_and_lock, kind);
+        AWAIT(shared->stage == 1);
+        cr_assert_eq(fetch_answer(0), 0);
+        cr_assert(report.waited_seconds > 0 && report.waited_seconds < 10);
+        kill_and_reap(owner);
+        close(fd);
+    }
+    cr_assert_eq(shared->computations, 2);
+}
+
+Test(flights, by_default_a_waiter_gives_a_healthy_owner_half_a_minute)
+{
+    sekali_flight *flight = own(1);
+    policy = (sekali_policy)SEKALI_POLICY_INIT;
+    policy.report = &report;
+    cr_assert_eq(policy.wait_ms, 30000);
+    start_waiters(fetch_answer);
+    usleep(500000);
+    cr_assert_eq(commit(flight), SEKALI_OK);
+    finish_waiters();
+    cr_assert_eq(shared->computations, 0);
+}
+
+static int fail(void *context, sekali_value *out)
+{
+    (void)context;
+    sekali_value_append(out, "half", 4);
+    return 1;
+}
+
+Test(flights, a_refresh_that_fails_gives_the_stale_value_within_its_bound)
+{
+    policy.ttl_ms = policy.stale_ms = 10000;
+    cr_assert_eq(fetch_answer(0), 0);
+    pass_time(11000);
+    cr_assert(fetch_with(fail, 1) == 0 && report.stale);
+    cr_assert_eq(counter(SEKALI_COMPUTE_FAILURES), 1);
+    pass_time(10000);
+    cr_assert_eq(sekali_fetch(cache, key_for(1), &policy, fail, NULL, &value), SEKALI_FAILED);
 }
 
 Test(flights, a_computation_does_not_overwrite_a_put_or_a_delete)

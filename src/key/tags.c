@@ -1,0 +1,67 @@
+/* Sets of tags, kept as sorted hashes. */
+#include "key.h"
+
+#include "layout.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+uint64_t key_tag_hash(const char *tag, size_t size)
+{
+    return XXH3_64bits(tag, size);
+}
+
+struct tags tags_in(const struct buffer *set)
+{
+    return (struct tags){(const uint64_t *)set->data, set->size / sizeof(uint64_t)};
+}
+
+static size_t place_of(struct tags tags, uint64_t hash)
+{
+    size_t low = 0;
+    for (size_t high = tags.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (tags.hashes[middle] < hash)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+bool tags_add(struct buffer *set, struct tags added, struct key_error *error)
+{
+    for (const uint64_t *hash = added.hashes; hash != added.hashes + added.count; hash++) {
+        struct tags tags = tags_in(set);
+        size_t at = place_of(tags, *hash);
+        if (at < tags.count && tags.hashes[at] == *hash)
+            continue;
+        if (tags.count == SEKALI_MAX_TAGS)
+            return key_fail(error, SEKALI_INVALID, "it has more than %d tags", SEKALI_MAX_TAGS);
+        if (!buffer_append(set, hash, sizeof *hash))
+            return key_fail_memory(error);
+        uint64_t *hashes = (uint64_t *)set->data;
+        memmove(hashes + at + 1, hashes + at, (tags.count - at) * sizeof *hashes);
+        hashes[at] = *hash;
+    }
+    return true;
+}
+
+void key_add_tags(sekali_key *key, struct tags tags)
+{
+    if (key)
+        tags_add(&key->tags, tags, &key->error);
+}
+
+void sekali_key_tag(sekali_key *key, const char *tag, size_t size)
+{
+    if (key && !tag && size > 0)
+        key_fail(&key->error, SEKALI_INVALID, "a tag is NULL");
+    else
+        key_add_tags(key, (struct tags){&(uint64_t){key_tag_hash(tag, size)}, 1});
+}
+
+struct tags key_tags(const sekali_key *key)
+{
+    return key ? tags_in(&key->tags) : (struct tags){0};
+}

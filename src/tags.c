@@ -1,0 +1,80 @@
+#include "tags.h"
+
+#include "entries/cutoffs.h"
+#include "entries/write.h"
+#include "inputs/found.h"
+#include "store/counters.h"
+
+#include <stdlib.h>
+
+static sekali_result invalidate(struct store *store, void *hash, unsigned stripe)
+{
+    (void)stripe;
+    /* Without the table it still takes effect, on every tag. */
+    if (tag_table_bytes(store) == 0 && entries_add_tag_table(store) == STORE_MOVED)
+        return STORE_MOVED;
+    return cutoffs_invalidate(store, *(const uint64_t *)hash);
+}
+
+sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size)
+{
+    if (!tag && size > 0)
+        return SEKALI_INVALID;
+    uint64_t hash = key_tag_hash(tag, size);
+    return handle_run_writer(cache, invalidate, &hash);
+}
+
+static sekali_result clear(struct store *store, void *name, unsigned stripe)
+{
+    (void)stripe;
+    return entries_clear_namespace(store, name);
+}
+
+sekali_result sekali_clear(sekali *cache, const char *name_space)
+{
+    return handle_run_writer(cache, clear, (void *)name_space);
+}
+
+uint64_t tags_store_of(const sekali *cache)
+{
+    return XXH3_64bits(sekali_path(cache), strlen(sekali_path(cache)));
+}
+
+struct reading {
+    const struct head *head;
+    uint64_t *attributes;
+};
+
+/* SEKALI_MISS if the entry is gone. */
+static sekali_result read_tags(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    enum { TRIES = 32 };
+    const struct reading *reading = argument;
+    const struct head *head = reading->head;
+    struct query query = {.id = &head->id, .ttl_ms = SEKALI_FOREVER, .stale_ms = SEKALI_FOREVER};
+    for (int tries = 0; tries < TRIES; tries++) {
+        sekali_result result = entry_read(store, &query);
+        if (result != SEKALI_OK || query.found > FOUND_EXPIRED ||
+            query.entry.head.version != head->version)
+            return result == SEKALI_OK ? SEKALI_MISS : result;
+        if (tags_read(store, query.entry.position, head, reading->attributes))
+            return SEKALI_OK;
+    }
+    return SEKALI_MISS;
+}
+
+void tags_note_use(const struct lookup *lookup, sekali_inputs *used_by)
+{
+    const struct head *head = &lookup->query.entry.head;
+    if (head->attribute_bytes == 0)
+        return;
+    struct reading reading = {head, malloc(head->attribute_bytes)};
+    if (reading.attributes && handle_run(lookup->cache, read_tags, &reading) == SEKALI_OK)
+        list_add_tags(
+            used_by, tags_store_of(lookup->cache),
+            (struct tags){reading.attributes, head->attribute_bytes / sizeof(uint64_t) - 1});
+    else
+        sekali_inputs_reject(used_by, "a result that it used was removed meanwhile");
+    free(reading.attributes);
+}
