@@ -46,7 +46,7 @@ static void print_row(const sekali_entry_info *entry)
 
 static const char *tag_name(sekali_tag tag)
 {
-    static const char *const names[] = {"raw", "pickle", "php", "command"};
+    static const char *const names[] = {"raw", "pickle", "php", "command", "integer"};
     return (size_t)tag < sizeof names / sizeof *names ? names[tag] : "unknown";
 }
 

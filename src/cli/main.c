@@ -11,7 +11,13 @@ const subcommand *const subcommands[] = {
     &run_subcommand,
     &get_subcommand,
     &put_subcommand,
+    &add_subcommand,
     &del_subcommand,
+    &increment_subcommand,
+    &touch_subcommand,
+    &ttl_subcommand,
+    &clear_subcommand,
+    &invalidate_subcommand,
     &ls_subcommand,
     &stats_subcommand,
     &top_subcommand,
@@ -26,9 +32,9 @@ const subcommand *const subcommands[] = {
 static const struct {
     const char *word, *meant;
 } synonyms[] = {
-    {"exec", "run"}, {"set", "put"},           {"rm", "del"},      {"remove", "del"},
-    {"list", "ls"},  {"status", "stats"},      {"info", "stats"},  {"monitor", "top"},
-    {"gc", "prune"}, {"clear", "prune --all"}, {"clean", "prune"}, {"flush", "prune --all"},
+    {"exec", "run"}, {"set", "put"},        {"rm", "del"},      {"remove", "del"},
+    {"list", "ls"},  {"status", "stats"},   {"info", "stats"},  {"monitor", "top"},
+    {"gc", "prune"}, {"incr", "increment"}, {"clean", "prune"}, {"flush", "clear"},
 };
 
 const subcommand *find_subcommand(const char *name)
@@ -69,7 +75,7 @@ static void print_overview(void)
           "A cache that the processes of one host share, with no server.\n\nSubcommands:\n",
           stdout);
     for (const subcommand *const *command = subcommands; *command; command++)
-        print_wrapped((*command)->summary, printf("  %-8s", (*command)->name));
+        print_wrapped((*command)->summary, printf("  %-12s", (*command)->name));
     fputs("\nFor example:\n  sekali run -v -- sort orders.csv\n\n"
           "'sekali help SUBCOMMAND' lists its options.\n",
           stdout);

@@ -19,9 +19,12 @@ endif
 
 sekali_command = executable(
   'sekali',
+  'clear.c',
   'complete.c',
+  'counters.c',
   'doctor.c',
   'json.c',
+  'key_operands.c',
   'ls.c',
   'main.c',
   'outcome.c',

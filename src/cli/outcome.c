@@ -63,6 +63,13 @@ int conclude(sekali *cache, const char *action, sekali_result result)
     return status;
 }
 
+int conclude_lookup(sekali *cache, const char *action, sekali_result result)
+{
+    if (result == SEKALI_MISS || result == SEKALI_NO_STORE)
+        result = SEKALI_INTERRUPTED;
+    return conclude(cache, action, result == SEKALI_HIT ? SEKALI_OK : result);
+}
+
 bool warn_if_unknown(sekali *cache, const char *name_space)
 {
     sekali_stats *stats;

@@ -23,6 +23,9 @@ void *allocated(void *memory) __attribute__((returns_nonnull));
 /* For --max-size, which only a new store obeys. */
 void warn_if_other_size(sekali *cache, uint64_t max_size);
 
+/* As conclude(), for a hit, or for a miss that exits 1 silently. */
+int conclude_lookup(sekali *cache, const char *action, sekali_result result);
+
 /* For trouble that did not keep the subcommand from its work. */
 void warn_of_trouble(sekali *cache);
 

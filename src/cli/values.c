@@ -1,78 +1,21 @@
-/* sekali get, put and del: single values, under keys typed as NAME=VALUE.
- * A put that fails never leaves the older value to be served, if the store can be written. */
-#include <ctype.h>
+/* sekali get, put, add and del: single values.
+ * A put that fails never leaves the older value to be served. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "key_operands.h"
 #include "message.h"
 #include "outcome.h"
 #include "subcommands.h"
 
-#define KEY_OPERANDS "NAME=VALUE..."
-#define KEY_DETAILS                                                                                \
-    "The key is the namespace and the fields, in any order. NAME=VALUE is a text\n"                \
-    "field, and NAME:=42 an integer field.\n"
-
 enum { READ_BYTES = 128 << 10 };
-
-static int64_t parse_integer(const subcommand *command, const char *field, const char *digits)
-{
-    char *end;
-    errno = 0;
-    long long number = strtoll(digits, &end, 10);
-    if (end == digits || *end || isspace((unsigned char)*digits))
-        usage_error(command, "'%s': ':=' needs a whole number; for text, use '='", field);
-    if (errno == ERANGE)
-        usage_error(command, "'%s': the number does not fit in 64 bits; for text, use '='", field);
-    return number;
-}
-
-/* Cuts `field` short at the end of its name. */
-static void add_field(const subcommand *command, sekali_key *key, char *field)
-{
-    char *equals = strchr(field, '=');
-    if (!equals)
-        usage_error(command, "'%s' is not a field; write NAME=VALUE or NAME:=INTEGER%s", field,
-                    command == &put_subcommand ? ", and give the value on standard input" : "");
-    bool is_integer = equals > field && equals[-1] == ':';
-    char *name_end = equals - is_integer;
-    if (name_end == field)
-        usage_error(command, "the field '%s' has no name", field);
-    int64_t number = is_integer ? parse_integer(command, field, equals + 1) : 0;
-    *name_end = '\0';
-    if (is_integer)
-        sekali_key_int(key, field, number);
-    else
-        sekali_key_str(key, field, equals + 1);
-}
-
-static sekali_key *parse_key(const subcommand *command, const arguments *given)
-{
-    if (!given->operand_count)
-        usage_error(command, "%s needs a key: one or more NAME=VALUE", command->name);
-    sekali_key *key = allocated(sekali_key_new(given->name_space ? given->name_space : "default"));
-    for (char **field = given->operands; *field; field++)
-        add_field(command, key, *field);
-    unsigned char digest[SEKALI_DIGEST_SIZE];
-    if (sekali_key_digest(key, digest) != SEKALI_OK)
-        usage_error(command, "%s", sekali_key_status_text(key));
-    return key;
-}
-
-static sekali *open_store(const arguments *given, unsigned flags)
-{
-    sekali_options options = SEKALI_OPTIONS_INIT;
-    options.max_size = given->max_size;
-    options.flags = flags;
-    return sekali_open(given->store, &options);
-}
 
 static int print_value(const sekali_value *value)
 {
-    if (value->tag != SEKALI_TAG_RAW) {
+    if (value->tag != SEKALI_TAG_RAW && value->tag != SEKALI_TAG_INTEGER) {
         say("the value is %s, and get prints only raw bytes",
             value->tag == SEKALI_TAG_PICKLE    ? "a Python pickle"
             : value->tag == SEKALI_TAG_PHP     ? "serialized by PHP"
@@ -139,7 +82,7 @@ static void count_too_large(sekali *cache, sekali_key *key)
     sekali_value_free(&unused);
 }
 
-static int refuse_input(sekali *cache, sekali_key *key, int error)
+static int refuse_input(sekali *cache, sekali_key *key, int error, bool replaces)
 {
     char limit[SEKALI_UNIT_TEXT_SIZE];
     if (error == EFBIG)
@@ -148,6 +91,8 @@ static int refuse_input(sekali *cache, sekali_key *key, int error)
             sekali_format_size(sekali_max_value_size(cache), limit));
     else
         say("cannot read standard input: %s", strerror(error));
+    if (!replaces)
+        return EXIT_FAILURE;
     sekali_result result = sekali_delete(cache, key);
     if (error == EFBIG)
         count_too_large(cache, key);
@@ -155,11 +100,14 @@ static int refuse_input(sekali *cache, sekali_key *key, int error)
                                : report_trouble(cache, "remove the older value", result);
 }
 
-static int put_main(int argc, char **argv)
+static int store_main(const subcommand *command, int argc, char **argv)
 {
-    sekali_policy policy = SEKALI_POLICY_INIT;
-    arguments given = parse_arguments(&put_subcommand, argc, argv, &policy);
-    sekali_key *key = parse_key(&put_subcommand, &given);
+    store_settings settings = {.policy = SEKALI_POLICY_INIT};
+    arguments given = parse_arguments(command, argc, argv, &settings);
+    sekali_key *key = parse_key(command, &given);
+    bool replaces = command == &put_subcommand;
+    add_tags(key, &settings.tags);
+    free(settings.tags.items);
     /* Before the store is opened, which could reuse a closed descriptor 0. */
     struct stat input;
     int error = fstat(STDIN_FILENO, &input) == 0 ? 0 : errno;
@@ -171,12 +119,16 @@ static int put_main(int argc, char **argv)
     uint64_t limit = sekali_max_value_size(cache);
     if (!limit) {
         status = report_trouble(cache, "store the value", SEKALI_UNUSABLE);
-        sekali_delete(cache, key);
+        if (replaces)
+            sekali_delete(cache, key);
     } else if (error || (error = read_input(&input, limit, &value))) {
-        status = refuse_input(cache, key, error);
+        status = refuse_input(cache, key, error, replaces);
     } else {
-        sekali_result result = sekali_put(cache, key, value.data, value.size, &policy);
-        if (result != SEKALI_OK)
+        sekali_result result = (replaces ? sekali_put : sekali_add)(cache, key, value.data,
+                                                                    value.size, &settings.policy);
+        if (result == SEKALI_HIT)
+            status = EXIT_FAILURE;
+        else if (result != SEKALI_OK)
             status = report_trouble(cache, "store the value", result);
     }
     sekali_value_free(&value);
@@ -185,14 +137,27 @@ static int put_main(int argc, char **argv)
     return status;
 }
 
+static int put_main(int argc, char **argv)
+{
+    return store_main(&put_subcommand, argc, argv);
+}
+
+static int add_main(int argc, char **argv)
+{
+    return store_main(&add_subcommand, argc, argv);
+}
+
 static int del_main(int argc, char **argv)
 {
-    arguments given = parse_arguments(&del_subcommand, argc, argv, NULL);
+    bool must_exist = false;
+    arguments given = parse_arguments(&del_subcommand, argc, argv, &must_exist);
     sekali_key *key = parse_key(&del_subcommand, &given);
     sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
-    sekali_result result = sekali_delete(cache, key);
+    sekali_result result = sekali_remove(cache, key, NULL);
     sekali_key_free(key);
-    return conclude(cache, "delete the value", result == SEKALI_NO_STORE ? SEKALI_OK : result);
+    bool is_absent = result == SEKALI_MISS || result == SEKALI_NO_STORE;
+    return conclude_lookup(cache, "delete the value",
+                           is_absent && !must_exist ? SEKALI_HIT : result);
 }
 
 const subcommand get_subcommand = {
@@ -204,8 +169,9 @@ const subcommand get_subcommand = {
 };
 
 static const option_spec put_options[] = {
-    {0, "ttl", "DURATION", OPTION_DURATION, offsetof(sekali_policy, ttl_ms),
+    {0, "ttl", "DURATION", OPTION_DURATION, offsetof(store_settings, policy.ttl_ms),
      "how long the value may be served (default: for ever)"},
+    TAG_OPTION(store_settings, tags),
     {0},
 };
 
@@ -218,10 +184,26 @@ const subcommand put_subcommand = {
     .main = put_main,
 };
 
+const subcommand add_subcommand = {
+    .name = "add",
+    .summary = "store standard input unless the key has a value",
+    .operands = KEY_OPERANDS,
+    .details = KEY_DETAILS "Of callers that add at once, one succeeds. The value is not evicted.\n"
+                           "Exits 1 if the value was not stored, silently if the key has one.\n",
+    .options = put_options,
+    .main = add_main,
+};
+
+static const option_spec del_options[] = {
+    {0, "existing", NULL, OPTION_FLAG, 0, "exit 1, silently, if the key had no value"},
+    {0},
+};
+
 const subcommand del_subcommand = {
     .name = "del",
     .summary = "remove the value of a key",
     .operands = KEY_OPERANDS,
     .details = KEY_DETAILS "Exits 1 if the key may still have a value.\n",
+    .options = del_options,
     .main = del_main,
 };

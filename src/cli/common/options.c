@@ -17,7 +17,7 @@ const option_spec common_options[] = {
      "the size limit of a new store; a smaller store grows to it (default: $SEKALI_MAX_SIZE, else "
      "up to 1G)"},
     {'n', "namespace", "NAME", OPTION_TEXT, offsetof(arguments, name_space),
-     "the namespace (default: the command's base name for run, \"default\" for get, put and del, "
+     "the namespace (default: the command's base name for run, \"default\" for single values, "
      "else all)"},
     {'h', "help", NULL, OPTION_FLAG, offsetof(arguments, help), "show the help and exit"},
     {0, "version", NULL, OPTION_FLAG, offsetof(arguments, version), "show the release and exit"},
@@ -217,4 +217,10 @@ arguments parse_arguments(const subcommand *command, int argc, char **argv, void
                     "unexpected argument '%s'; choose a store with -s, a namespace with -n",
                     parsed->operands[0]);
     return *parsed;
+}
+
+void add_tags(sekali_key *key, const text_list *tags)
+{
+    for (size_t i = 0; i < tags->count; i++)
+        sekali_key_tag(key, tags->items[i], strlen(tags->items[i]));
 }

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "sekali.h"
+
 enum { EXIT_USAGE = 2 };
 
 /* What an option sets. A member keeps the caller's default unless its option is given. */
@@ -69,6 +71,8 @@ _Noreturn void usage_error(const subcommand *command, const char *format, ...)
 
 /* A size limit as typed, or a usage error that begins with `label`. */
 uint64_t parse_store_size(const subcommand *command, const char *label, const char *text);
+
+void add_tags(sekali_key *key, const text_list *tags);
 
 void print_help(const subcommand *command);
 void print_version(void);

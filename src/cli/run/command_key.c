@@ -234,6 +234,7 @@ command_key command_key_build(const run_settings *settings, const program *execu
     builder state = {.settings = settings, .built = {.key = key}};
 
     add_words(key, words);
+    add_tags(key, &settings->tags);
     if (!settings->any_cwd)
         add_directory(key);
     if (settings->key_on_stdin)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "key_operands.h"
 #include "outputs.h"
 #include "sekali.h"
 #include "subcommands.h"
@@ -33,6 +34,7 @@ static const option_spec options[] = {
      "watch nothing: key on the arguments and on what is declared"},
     {0, "ttl", "DURATION", OPTION_DURATION, AT(ttl_ms),
      "how long a result is good for, or \"forever\"; needed if the command uses the network"},
+    TAG_OPTION(run_settings, tags),
     {0, "stale", "DURATION", OPTION_DURATION, AT(stale_ms),
      "for this long past the TTL, answer with the old result and refresh it in the background"},
     {0, "wait", "DURATION", OPTION_DURATION, AT(wait_ms),

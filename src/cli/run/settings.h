@@ -17,6 +17,7 @@ enum {
 
 typedef struct run_settings {
     arguments common; /* its operands are the command */
+    text_list tags;
     text_list files, globs, variables, fields, ignored, ignored_variables;
     text_list outputs; /* sorted, without trailing slashes, none inside another */
     bool key_on_stdin, any_cwd, declared_only, force, verify, verbose, explain;
