@@ -496,8 +496,12 @@ typedef struct sekali_input_info {
 /* Nonzero ends the listing with SEKALI_INTERRUPTED. */
 typedef int sekali_input_visitor(void *context, const sekali_input_info *input);
 
-/* The paths that were reported so far, resolved. `visit` must not use the list. */
+/* The paths that were reported so far, resolved, and the inherited tags. `visit` must not use the
+ * list. */
 sekali_result sekali_inputs_list(sekali_inputs *inputs, sekali_input_visitor *visit, void *context);
+
+/* Reports an item of the kind "tag" by its listed name, which may come from another process. */
+void sekali_inputs_listed_tag(sekali_inputs *inputs, const char *name);
 
 /* The found inputs of the result that a lookup would give, or else of the key's latest one. */
 sekali_result sekali_list_inputs(sekali *cache, sekali_key *key, const sekali_policy *policy,

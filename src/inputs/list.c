@@ -4,6 +4,7 @@
 #include "facts.h"
 #include "system/clock.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -285,6 +286,20 @@ sekali_result sekali_inputs_list(sekali_inputs *inputs, sekali_input_visitor *vi
         if (node->access && visit(context, &info))
             result = SEKALI_INTERRUPTED;
     }
+    struct tags tags = tags_in(&inputs->tags);
+    for (size_t i = 0; i < tags.count && !result; i++) {
+        char name[sizeof "0123456789abcdef 0123456789abcdef"];
+        snprintf(name, sizeof name, "%" PRIx64 " %" PRIx64, inputs->tags_store, tags.hashes[i]);
+        if (visit(context, &(sekali_input_info){"tag", name, 0}))
+            result = SEKALI_INTERRUPTED;
+    }
     pthread_mutex_unlock(&inputs->lock);
     return result;
+}
+
+void sekali_inputs_listed_tag(sekali_inputs *inputs, const char *name)
+{
+    char *rest;
+    uint64_t store = strtoull(name, &rest, 16);
+    list_add_tags(inputs, store, (struct tags){&(uint64_t){strtoull(rest, NULL, 16)}, 1});
 }

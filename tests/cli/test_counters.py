@@ -91,3 +91,24 @@ def test_a_tagged_command_runs_again(sekali):
     assert sekali(*command).stdout == first
     sekali("invalidate", "dice")
     assert sekali(*command).stdout != first
+
+
+@pytest.mark.parametrize("inner_is_stored", [False, True])
+def test_a_command_inherits_the_tags_of_runs_inside_it(sekali, inner_is_stored):
+    inner = "sekali run --tag dice --declared-only -- od -N8 /dev/urandom"
+    outer = f"sekali run --ttl 1h -- sh -c 'sekali run -- {inner}; od -N8 /dev/urandom'"
+    if inner_is_stored:
+        sekali.shell(inner)
+    first = sekali.shell(outer).stdout
+    assert sekali.shell(outer).stdout == first
+    sekali("invalidate", "dice")
+    assert sekali.shell(outer).stdout.splitlines()[0] != first.splitlines()[0]
+
+
+@pytest.mark.parametrize("read", ["get", "ttl", "increment"])
+def test_a_command_that_reads_the_store_is_not_served_old_values(sekali, read):
+    answers = []
+    for number in b"1", b"5":
+        sekali("put", "n", "--ttl", number + b"h", input=number)
+        answers.append(sekali.shell(f"sekali run -- sekali {read} n").stdout)
+    assert answers[0] and answers[0] != answers[1]

@@ -16,10 +16,8 @@ typedef struct job {
     record hit; /* points into `value` */
     progress_line progress;
     double next_deadlock_check; /* in seconds of waiting */
-    int announcement;           /* of whom we wait for, or -1 */
-    pid_t awaited;
-    int outer;                /* the socket to a run that watches us, or -1 */
-    sekali_inputs *inherited; /* what that run is to be told */
+    int outer;                  /* the socket to a run that watches us, or -1 */
+    sekali_inputs *inherited;   /* what that run is to be told */
     sekali_report report;
     reason damage;  /* that made the library replace the store */
     reason refusal; /* why a stored result could not be used */

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "deadlock.h"
 #include "io.h"
 #include "job.h"
 #include "outputs.h"
+#include "pipeline.h"
 #include "stdin_watch.h"
 #include "watch/nested.h"
 
@@ -35,12 +35,7 @@ static int keep_waiting(void *context, const sekali_flight_info *flight, double 
         return 0;
     self->next_deadlock_check =
         waited_seconds + MIN(waited_seconds, LONGEST_CHECK_INTERVAL_SECONDS);
-    if (self->awaited != flight->owner_pid) {
-        close_descriptor(&self->announcement);
-        self->awaited = (pid_t)flight->owner_pid;
-        self->announcement = deadlock_announce(self->awaited);
-    }
-    return deadlock_with(self->awaited);
+    return shares_pipeline_with((pid_t)flight->owner_pid);
 }
 
 /* Other trouble is told where it makes the command run uncached. */
@@ -119,7 +114,6 @@ static sekali_result begin(job *self, sekali_policy *policy)
     sekali_result result =
         sekali_begin(self->cache, self->key.key, policy, &self->value, &self->flight);
     progress_clear(&self->progress);
-    close_descriptor(&self->announcement);
     return result;
 }
 

@@ -24,7 +24,6 @@ run_parts = files(
 )
 run_sources = run_parts + files(
   'compute.c',
-  'deadlock.c',
   'explain.c',
   'found.c',
   'lookup.c',

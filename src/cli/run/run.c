@@ -166,10 +166,8 @@ static int answer_miss(job *self)
 int run_command(const run_settings *settings)
 {
     const char *word = settings->common.operands[0];
-    job self = {.settings = settings,
-                .started = settings->verbose ? monotonic_seconds() : 0,
-                .announcement = -1,
-                .outer = -1};
+    job self = {
+        .settings = settings, .started = settings->verbose ? monotonic_seconds() : 0, .outer = -1};
     plug_standard_streams();
     int error = program_find(word, &self.executable);
     if (error)

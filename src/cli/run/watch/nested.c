@@ -14,7 +14,15 @@
 enum { REQUEST_DESCRIPTOR = -0x5e4a11 };
 
 /* The arguments are that descriptor, a text, F_OK, one of these and two numbers. */
-typedef enum request { JOIN = 1, WATCH, TELL_PATH, TELL_TTL, TELL_REJECTION, IS_WATCHED } request;
+typedef enum request {
+    JOIN = 1,
+    WATCH,
+    TELL_PATH,
+    TELL_TAG,
+    TELL_TTL,
+    TELL_REJECTION,
+    IS_WATCHED
+} request;
 enum { AT_TEXT = 1, AT_REQUEST = 3, AT_NUMBER, AT_PROCESS };
 
 static long ask(request what, const char *text, long number)
@@ -42,7 +50,7 @@ void nested_tell_path(unsigned access, const char *path)
 static int tell_input(void *context, const sekali_input_info *input)
 {
     (void)context;
-    nested_tell_path(input->access, input->name);
+    ask(strcmp(input->kind, "tag") ? TELL_PATH : TELL_TAG, input->name, input->access);
     return 0;
 }
 
@@ -82,6 +90,8 @@ void nested_observe(observer *watching, const passed_call *passed)
         observer_reject(watching, "a run inside it cannot be watched: %s", strerror(errno));
     else if (what == TELL_PATH)
         observer_report(watching, (unsigned)seen->data.args[AT_NUMBER], AT_FDCWD, text, ours);
+    else if (what == TELL_TAG)
+        sekali_inputs_listed_tag(watching->inputs, text);
     else if (what == TELL_TTL)
         sekali_inputs_expire(watching->inputs, (long)seen->data.args[AT_NUMBER]);
     else
