@@ -20,6 +20,9 @@ sekali_result upkeep_set_limit(struct writer *writer, struct upkeep *upkeep)
     control->ledger.old_limit = max_u64(control->ledger.old_limit, store->max_size);
     control->identity.limit = seal(2 * upkeep->new_limit + 1);
     upkeep->phase.is_over = true;
+    /* Pinned entries, or values that are still being written, are in the way of the new limit. */
+    if (upkeep->new_limit && store->control->ledger.old_limit > store->max_size)
+        return room_pinned_bytes(store) > store->max_size / 2 ? SEKALI_PINNED_FULL : SEKALI_BUSY;
     return store_sync(store);
 }
 
@@ -90,6 +93,8 @@ sekali_result upkeep_evict_excess(struct writer *writer, struct upkeep *upkeep)
     bool has_only_pinned = held > 0 && held <= room_pinned_bytes(store);
     phase->is_over = excess == 0 || has_only_pinned || store->file_count == 0 ||
                      phase->cleaning.work > MOST_LAPS * phase->end;
+    if (upkeep->new_limit && excess == 0)
+        store->control->ledger.old_limit = 0;
     if (phase->is_over)
         return SEKALI_OK;
     phase->first = max_u64(phase->first, excess);
@@ -109,5 +114,8 @@ sekali_result upkeep_recount_files(struct writer *writer, struct upkeep *upkeep)
         store->control->ledger.old_limit = 0;
     upkeep->report.size_after = store_size(store);
     upkeep->phase.is_over = true;
+    /* Pinned entries, or values that are still being written, are in the way of the new limit. */
+    if (upkeep->new_limit && store->control->ledger.old_limit > store->max_size)
+        return room_pinned_bytes(store) > store->max_size / 2 ? SEKALI_PINNED_FULL : SEKALI_BUSY;
     return store_sync(store);
 }

@@ -90,20 +90,19 @@ static void check_workers(struct crew *crew)
     }
 }
 
-/* The files are measured one after another, so only an excess that lasts is one. */
+/* The files are measured one after another, so an excess counts only if it is still there while
+ * the workers stand still. */
 static void check_size(struct crew *crew)
 {
-    enum { MEASUREMENTS = 3 };
-    uint64_t bound = 0;
-    uint64_t size = 0;
-    for (int i = 0; i < MEASUREMENTS; i++) {
-        bound = crew->model->size_bound;
-        size = site_du(&crew->model->site);
-        if (size <= bound || size <= crew->model->size_bound)
-            return;
-    }
-    model_fail(crew->model, VERDICT_OVER_LIMIT, "du gives %" PRIu64 " with a limit of %" PRIu64,
-               size, bound);
+    struct model *model = crew->model;
+    if (site_du(&model->site) <= model->size_bound)
+        return;
+    crew_freeze(crew);
+    uint64_t size = site_du(&model->site);
+    if (size > model->size_bound)
+        model_fail(model, VERDICT_OVER_LIMIT, "du gives %" PRIu64 " with a limit of %" PRIu64, size,
+                   (uint64_t)model->size_bound);
+    crew_thaw(crew);
 }
 
 /* Evidence that the run reaches the paths that it is meant to test. */
