@@ -43,6 +43,8 @@ static const struct {
     [MAPPED_HITS] = {"  mapped", true},
     [COALESCED_HITS] = {"  after a wait", true},
     [WRITES] = {"writes", true},
+    [INVALIDATIONS] = {"invalidations", true},
+    [TOUCHES] = {"touches", true},
     [PRUNES] = {"prunes", true},
     [RESIZES] = {"resizes", true},
     [KILLS] = {"kills", false},

@@ -73,7 +73,8 @@ void model_end_write(struct model *model, const struct write *write, _Atomic uin
 
 struct reading model_begin_reading(struct model *model, uint64_t number)
 {
-    return (struct reading){number, model->floors[number], model->floor_of_all,
+    uint64_t of_all = model->floor_of_all, of_tag = model->tag_floors[number % TAGS];
+    return (struct reading){number, model->floors[number], of_tag > of_all ? of_tag : of_all,
                             clock_ms(CLOCK_MONOTONIC)};
 }
 
@@ -91,12 +92,12 @@ void model_check_hit(struct model *model, const struct reading *reading, const s
     size_t row = sample.version % REMEMBERED_WRITES;
     uint64_t ended = model->writes[row].ended;
     int64_t stored_by_ms = model->writes[row].stored_by_ms;
-    if (ended < reading->floor || ended < reading->floor_of_all)
+    if (ended < reading->floor || ended < reading->floor_of_many)
         model_fail(model, VERDICT_OLD_VALUE,
                    "key %" PRIu64 " gave version %" PRIu64 " of %" PRIu64 " bytes, which ended at "
                    "%" PRIu64 ", after a write at %" PRIu64 " or a clear at %" PRIu64,
                    reading->number, sample.version, sample.size, ended, reading->floor,
-                   reading->floor_of_all);
+                   reading->floor_of_many);
     if (stored_by_ms && reading->began_ms - stored_by_ms - ROUNDING_MS > sample.ttl_ms)
         model_fail(model, VERDICT_OLD_VALUE, "key %" PRIu64 " was served past its TTL",
                    reading->number);

@@ -15,6 +15,7 @@ enum {
     WORKERS = 3,
     THREADS = 2,
     KEYS = 16384,
+    TAGS = 8, /* an odd key has the tag of its remainder */
     /* Later writes take over the rows, which can only make an old value look newer. */
     REMEMBERED_WRITES = 1 << 22,
 };
@@ -39,6 +40,8 @@ enum tally {
     MAPPED_HITS,
     COALESCED_HITS,
     WRITES,
+    INVALIDATIONS,
+    TOUCHES,
     PRUNES,
     RESIZES,
     KILLS,
@@ -73,6 +76,7 @@ struct model {
     _Atomic uint64_t tallies[TALLY_KINDS];
     struct seat seats[WORKERS][THREADS];
     _Atomic uint64_t floor_of_all; /* raised by a clear */
+    _Atomic uint64_t tag_floors[TAGS];
     _Atomic uint64_t floors[KEYS];
     struct {
         _Atomic uint64_t ended;
@@ -89,7 +93,7 @@ struct write {
 struct reading {
     uint64_t number;
     uint64_t floor;
-    uint64_t floor_of_all;
+    uint64_t floor_of_many; /* of all, or of its tag */
     int64_t began_ms;
 };
 

@@ -34,6 +34,14 @@ static void choose_key(struct user *user)
     static const uint64_t ranges[] = {HOT_KEYS, WARM_KEYS, KEYS};
     user->number = dice_below(&user->dice, ranges[dice_below(&user->dice, 3)]);
     sample_key(user->key, user->number);
+    if (user->number % 2 == 1)
+        sekali_key_tag(user->key, &(char){(char)(user->number % TAGS)}, 1);
+}
+
+/* Such a key gets no short TTL, which a touch would lengthen. */
+static bool may_be_touched(const struct user *user)
+{
+    return user->number % 3 == COMPUTED_KEYS;
 }
 
 static struct sample choose_sample(struct user *user)
@@ -43,7 +51,9 @@ static struct sample choose_sample(struct user *user)
         most = 4 * SIZE_FILE;
     else if (user->number < WARM_KEYS && one_in(user, 3))
         most = 2 * SIZE_PIECES;
-    uint64_t longest_ttl_ms = user->number < COMPUTED_KEYS ? 3 : one_in(user, 5) ? 80 : 0;
+    uint64_t longest_ttl_ms = user->number < COMPUTED_KEYS               ? 3
+                              : !may_be_touched(user) && one_in(user, 3) ? 80
+                                                                         : 0;
     return (struct sample){.number = user->number,
                            .size = sizeof(struct sample) + dice_below(&user->dice, most),
                            .ttl_ms = longest_ttl_ms
@@ -92,6 +102,24 @@ static void delete_key(struct user *user)
         write.removals == user->model->removals)
         model_fail(user->model, VERDICT_OLD_VALUE, "a delete failed: %s", sekali_describe(result));
     end_write(user, &write, result);
+}
+
+static void invalidate(struct user *user)
+{
+    char tag = (char)(user->number % TAGS | 1);
+    struct write write = model_begin_write(user->model, user->seat);
+    bool done = sekali_invalidate(user->cache, &tag, 1) == SEKALI_OK;
+    model_end_write(user->model, &write, done ? &user->model->tag_floors[(int)tag] : NULL);
+    user->model->tallies[INVALIDATIONS] += done;
+}
+
+/* It writes the value again, which must not bring back one that was ended meanwhile. */
+static void touch(struct user *user)
+{
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    user->seat->is_writing = true;
+    user->model->tallies[TOUCHES] += sekali_touch(user->cache, user->key, &policy) == SEKALI_HIT;
+    user->seat->is_writing = false;
 }
 
 static void compute(struct user *user, struct sample sample, sekali_flight *flight)
@@ -192,8 +220,12 @@ static void act(struct user *user)
         resize(user);
     else if (one_in(user, 5000))
         observe(user);
+    else if (one_in(user, 1000))
+        invalidate(user);
     else if (user->number < COMPUTED_KEYS)
         fetch(user);
+    else if (may_be_touched(user) && one_in(user, 4))
+        touch(user);
     else
         usual[dice_below(&user->dice, sizeof usual / sizeof *usual)](user);
 }
