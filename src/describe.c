@@ -59,6 +59,8 @@ const char *sekali_describe(sekali_result result)
         return "the computation changed a file that it depends on";
     case SEKALI_INPUTS_UNKNOWN:
         return "the computation's inputs could not be found";
+    case SEKALI_APPENDS:
+        return "the computation appended to a file";
     case SEKALI_DISABLED:
         return "SEKALI_DISABLE is set";
     }

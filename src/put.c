@@ -21,7 +21,7 @@ void put_count_unstored(const struct store *store, unsigned space, sekali_result
     else if (why == SEKALI_INPUT_CHANGED)
         count(store, space, SEKALI_UNSTORED_INPUT_CHANGED);
     else if (why == SEKALI_OK || why == SEKALI_NEEDS_TTL || why == SEKALI_EDITS_INPUT ||
-             why == SEKALI_INPUTS_UNKNOWN)
+             why == SEKALI_APPENDS || why == SEKALI_INPUTS_UNKNOWN)
         count(store, space, SEKALI_UNSTORED_DECLINED);
     else if (why != SEKALI_SUPERSEDED)
         count(store, space, SEKALI_UNSTORED_TROUBLE);

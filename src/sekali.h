@@ -57,11 +57,12 @@ typedef enum sekali_result {
     SEKALI_SUPERSEDED = -15,       /* the key was put, deleted or cleared during the computation */
     SEKALI_CROWDED = -16,          /* too many computations are in flight in the store */
     SEKALI_NEEDS_TTL = -17,        /* the computation used the outside world, and has no TTL */
-    SEKALI_EDITS_INPUT = -18,      /* it appended to a file, or changed one that it had read */
+    SEKALI_EDITS_INPUT = -18,      /* it changed a file that it had read */
     SEKALI_INPUTS_UNKNOWN = -19,   /* what it depends on could not be found */
     SEKALI_DISABLED = -20,         /* $SEKALI_DISABLE is set */
     SEKALI_NOT_A_COUNTER = -21,    /* the value is no integer, or the sum would overflow */
-    SEKALI_PINNED_FULL = -22       /* pinned entries take their whole share of the store */
+    SEKALI_PINNED_FULL = -22,      /* pinned entries take their whole share of the store */
+    SEKALI_APPENDS = -23           /* the computation appended to a file that it did not read */
 } sekali_result;
 
 /* A static phrase for a result. */

@@ -55,6 +55,9 @@ static bool facts_agree(struct checking *state, const struct item *item, const s
                                     state->root};
     if (!facts_of(item, now, &filter, &state->facts))
         return false;
+    /* A restore sets its mode, and another one may be under way. */
+    if (item->kind == FOUND_KIND && item->flags & ITEM_RESTORED)
+        return S_ISDIR(now->st_mode);
     if (item->kind == FOUND_NAMES)
         return is_subset(facts, item);
     size_t digest_size = item->kind == FOUND_CONTENT ? SEKALI_DIGEST_SIZE : 0;
@@ -183,7 +186,9 @@ static bool check_last(struct checking *state, struct items items)
            differs(state, "the last run looked at ", altered, " and then changed it");
 }
 
-bool check_items(struct check *check, struct items items)
+enum verdict { HOLDS, DIFFERS, MOVED_MEANWHILE };
+
+static enum verdict check_once(struct check *check, struct items items)
 {
     struct checking state;
     memset(&state, 0, offsetof(struct checking, root) + 1);
@@ -204,7 +209,17 @@ bool check_items(struct check *check, struct items items)
     free(state.left_out.data);
     free(state.expected.data);
     scan_free(&state.files);
-    return holds;
+    return holds ? HOLDS : state.error.status == SEKALI_INPUT_CHANGED ? MOVED_MEANWHILE : DIFFERS;
+}
+
+/* Other hits may be restoring or dating the very files that are hashed here. */
+bool check_items(struct check *check, struct items items)
+{
+    enum { ATTEMPTS = 8 };
+    enum verdict verdict = MOVED_MEANWHILE;
+    for (int attempt = 0; attempt < ATTEMPTS && verdict == MOVED_MEANWHILE; attempt++)
+        verdict = check_once(check, items);
+    return verdict == HOLDS;
 }
 
 void check_touch_outputs(struct items items)

@@ -38,9 +38,10 @@ static bool fail_changed(struct sealing *state, const struct node *node)
 
 static bool fail_edited(struct sealing *state, const struct node *node)
 {
-    return key_fail(&state->inputs->error, SEKALI_EDITS_INPUT,
-                    node->access & SEKALI_PATH_APPEND ? "it appends to %s" : "it edits %s in place",
-                    shown(state, node));
+    struct key_error *error = &state->inputs->error;
+    if (node->access & SEKALI_PATH_APPEND && !(node->access & SEKALI_PATH_READ))
+        return key_fail(error, SEKALI_APPENDS, "it appends to %s", shown(state, node));
+    return key_fail(error, SEKALI_EDITS_INPUT, "it edits %s in place", shown(state, node));
 }
 
 static unsigned spelling_of(const sekali_inputs *inputs, const struct node *node)

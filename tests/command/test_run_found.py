@@ -79,7 +79,7 @@ def test_a_pipeline(run, tmp_path):
         run, sh("cat *.txt | sort | uniq -c; [ -e flag ] && echo flag; cat link 2>&1; true"),
         ("echo a >>a.txt", "a.txt changed"),
         ("echo c >c.txt", "the names in . changed"),
-        ("ln -s a.txt link", "changed"),
+        ("ln -s a.txt link", "link appeared"),
         ("ln -sfn c.txt link", "link changed"),
     )
 
@@ -238,6 +238,7 @@ def test_an_edit_in_place_is_never_stored(sekali, tmp_path, option, script, caus
     write(tmp_path, {"file": "a\n"})
     message = sekali("run", *option, *sh(script)).stderr
     assert cause in message and message.count(b"\n") == 1 and b"--output" not in message
+    assert (b"--ignore" in message) == (b"appends" in cause)
     assert sekali.stats()["entries"] == 0
 
 

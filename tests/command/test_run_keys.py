@@ -201,7 +201,7 @@ def test_a_script_that_is_only_touched(run, tmp_path):
 
 def test_a_program_that_changes_while_it_runs(run, tmp_path):
     write_program(tmp_path / "bin/job", "echo >>bin/job")
-    for option, cause in [("-v", "it appends to bin/job"), ("--declared-only", "bin/job changed")]:
+    for option, cause in [("-v", "it edits bin/job"), ("--declared-only", "bin/job changed")]:
         assert f"not stored: {cause}" in run.miss(option, "job", env={"PATH": "bin"}).line
 
 

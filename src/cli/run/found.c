@@ -57,6 +57,8 @@ static const char *remedy(sekali_result status)
     case SEKALI_NEEDS_TTL:
         return "; say how long the result is good for with --ttl";
     case SEKALI_EDITS_INPUT:
+        return "; no option makes that safe, so have it write a new file";
+    case SEKALI_APPENDS:
         return "; if that is only a log, which a hit may skip, name it with --ignore";
     case SEKALI_INPUTS_UNKNOWN:
     case SEKALI_INPUT_TOO_LARGE:
