@@ -17,6 +17,7 @@ run_parts = files(
   'stdin_watch.c',
   'watch/calls.c',
   'watch/executables.c',
+  'watch/filter.c',
   'watch/nested.c',
   'watch/network.c',
   'watch/observer.c',

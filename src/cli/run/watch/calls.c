@@ -1,21 +1,9 @@
-/* The only file that uses libseccomp. */
+/* The only file that uses libseccomp, which knows each architecture's numbers. */
 #include "calls.h"
 
-#include <errno.h>
-#include <linux/seccomp.h>
 #include <seccomp.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "sekali.h"
-
-#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV /* Linux 5.19 */
-#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
-#endif
 
 enum {
     NO = NO_ARGUMENT,
@@ -24,8 +12,7 @@ enum {
     EDIT = SEKALI_PATH_EDIT,
     ITSELF = SEKALI_PATH_NOFOLLOW,
     /* These fail if the path is there, or if it is not, so they also probe it. */
-    MAKE_OR_REMOVE = SEKALI_PATH_PROBE | SEKALI_PATH_REPLACE | SEKALI_PATH_NOFOLLOW,
-    BINARY_TREE = 2 /* a value of SCMP_FLTATR_CTL_OPTIMIZE */
+    MAKE_OR_REMOVE = SEKALI_PATH_PROBE | SEKALI_PATH_REPLACE | SEKALI_PATH_NOFOLLOW
 };
 
 static const call calls[] = {
@@ -152,6 +139,8 @@ enum {
     FIRST_RECENT = CALL_COUNT - sizeof recent_numbers / sizeof *recent_numbers
 };
 
+_Static_assert(sizeof calls <= MAX_CALLS * sizeof *calls, "the filter has room for all");
+
 static int numbers[CALL_COUNT]; /* negative where our architecture lacks the call */
 
 void calls_prepare(void)
@@ -169,90 +158,15 @@ const call *calls_find(unsigned architecture, int number)
     return NULL;
 }
 
-static int notify_if(scmp_filter_ctx rules, int number, struct scmp_arg_cmp condition)
+const call *calls_at(size_t index, int *number)
 {
-    return seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 1, condition);
+    if (index >= CALL_COUNT)
+        return NULL;
+    *number = numbers[index];
+    return &calls[index];
 }
 
-static int notify_of_each(scmp_filter_ctx rules, int number, unsigned position, const int *values,
-                          size_t count)
+unsigned calls_architecture(void)
 {
-    int error = 0;
-    for (size_t i = 0; i < count && !error; i++)
-        error =
-            notify_if(rules, number, SCMP_CMP(position, SCMP_CMP_MASKED_EQ, UINT32_MAX, values[i]));
-    return error;
-}
-
-static int add_rule(scmp_filter_ctx rules, int index, const int *inherited, size_t count)
-{
-    /* The signals that a program gets in the ordinary course of its work. */
-    static const int routine[] = {SIGCHLD, SIGALRM, SIGVTALRM, SIGPROF, SIGUSR1, SIGUSR2, SIGIO};
-    const call *row = &calls[index];
-    int number = numbers[index];
-    switch (row->kind) {
-    case CALL_DESCRIPTOR:
-        return notify_of_each(rules, number, (unsigned)row->directory, inherited, count);
-    case CALL_SIGNAL_ACTION:
-        return notify_of_each(rules, number, 0, routine, sizeof routine / sizeof *routine);
-    case CALL_SEND_TO:
-        return notify_if(rules, number, SCMP_A4(SCMP_CMP_NE, 0));
-    case CALL_SEND_MESSAGE:
-        return notify_if(rules, number, SCMP_A3(SCMP_CMP_NE, UNWATCHED_SEND));
-    default:
-        return seccomp_rule_add(rules, SCMP_ACT_NOTIFY, number, 0);
-    }
-}
-
-static int add_rules(scmp_filter_ctx rules, const int *inherited, size_t count)
-{
-    int error = seccomp_attr_set(rules, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_NOTIFY);
-    if (!error)
-        error = seccomp_attr_set(rules, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
-    /* io_uring would open files unseen. Its users fall back, as they must on older kernels. */
-    if (!error)
-        error = seccomp_rule_add(rules, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(io_uring_setup), 0);
-    for (int i = 0; i < CALL_COUNT && !error; i++)
-        if (numbers[i] >= 0)
-            error = add_rule(rules, i, inherited, count);
-    return error;
-}
-
-/* libseccomp cannot load a filter with the flags that we need, so it only compiles it. */
-static int export(scmp_filter_ctx rules, struct sock_fprog *filter)
-{
-    enum { ROOM = BPF_MAXINSNS * sizeof(struct sock_filter) };
-    int file = memfd_create("filter", MFD_CLOEXEC);
-    if (file < 0)
-        return -errno;
-    int error = seccomp_export_bpf(rules, file);
-    filter->filter = error ? NULL : malloc(ROOM);
-    ssize_t size = filter->filter ? pread(file, filter->filter, ROOM, 0) : -1;
-    close(file);
-    filter->len = size > 0 ? (size_t)size / sizeof(struct sock_filter) : 0;
-    return error ? error : size > 0 && size < ROOM ? 0 : -ENOMEM;
-}
-
-bool calls_build_filter(const int *inherited, size_t count, struct sock_fprog *filter)
-{
-    scmp_filter_ctx rules = seccomp_init(SCMP_ACT_ALLOW);
-    int error = rules ? add_rules(rules, inherited, count) : -ENOMEM;
-    if (!error)
-        error = export(rules, filter);
-    seccomp_release(rules);
-    errno = -error;
-    return !error;
-}
-
-int calls_install_filter(const struct sock_fprog *filter)
-{
-    /* Once we have taken a call, a signal no longer interrupts it. And the filter is no sandbox,
-     * so it asks for none of the slow defences against speculation. */
-    unsigned long flags = SECCOMP_FILTER_FLAG_NEW_LISTENER |
-                          SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    long listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
-    /* Only root may keep the right to gain privileges. */
-    if (listener < 0 && errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0)
-        listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, filter);
-    return (int)listener;
+    return seccomp_arch_native();
 }

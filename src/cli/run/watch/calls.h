@@ -1,9 +1,7 @@
-/* The system calls that are watched, and the seccomp filter that reports them. */
+/* The system calls that are watched. */
 #ifndef SEKALI_WATCH_CALLS_H
 #define SEKALI_WATCH_CALLS_H
 
-#include <linux/filter.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum call_kind {
@@ -27,7 +25,7 @@ typedef enum call_kind {
     CALL_NEW_VIEW /* after it, a path may mean another file to the command than to us */
 } call_kind;
 
-enum { NO_ARGUMENT = -1 };
+enum { NO_ARGUMENT = -1, MAX_CALLS = 128 };
 
 typedef struct call {
     const char *name;
@@ -36,17 +34,13 @@ typedef struct call {
     unsigned access;                    /* SEKALI_PATH_* */
 } call;
 
-/* A sendmsg() with this unused fourth argument is not reported: it carries the listener to us. */
-#define UNWATCHED_SEND 0x5e4a1105UL
-
 /* The row for a call of our own architecture, or NULL. calls_prepare() comes first. */
 void calls_prepare(void);
 const call *calls_find(unsigned architecture, int number);
 
-/* The caller frees `filter->filter`. False, with errno set, if it cannot be built. */
-bool calls_build_filter(const int *inherited, size_t count, struct sock_fprog *filter);
+/* Each row in turn, and then NULL. The number is negative where our architecture lacks the call. */
+const call *calls_at(size_t index, int *number);
 
-/* Puts the filter on this process. Returns the listener, or -1 with errno set. */
-int calls_install_filter(const struct sock_fprog *filter);
+unsigned calls_architecture(void);
 
 #endif

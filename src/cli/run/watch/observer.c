@@ -62,11 +62,13 @@ bool observer_read(observer *self, uint64_t address, void *data, size_t size)
 typedef struct finder {
     observer *self;
     char *const *words;
+    bool has_listed;
 } finder;
 
 static bool add_inherited(void *context, int descriptor)
 {
-    const finder *find = context;
+    finder *find = context;
+    find->has_listed = true;
     inherited_file found = {.descriptor = descriptor};
     if (descriptor <= STDERR_FILENO || fcntl(descriptor, F_GETFD) != 0 ||
         fstat(descriptor, &found.file) != 0)
@@ -80,7 +82,10 @@ static bool add_inherited(void *context, int descriptor)
 
 void observer_find_inherited(observer *self, char *const *words)
 {
-    process_any_number("/proc/self/fd", add_inherited, &(finder){self, words});
+    finder find = {self, words, false};
+    process_any_number("/proc/self/fd", add_inherited, &find);
+    if (!find.has_listed)
+        observer_reject(self, "the descriptors that it inherits cannot be listed");
 }
 
 void observer_check_descriptor(observer *self, int descriptor)

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 

@@ -21,6 +21,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "filter.h"
 #include "io.h"
 #include "nested.h"
 #include "processes.h"
@@ -46,7 +47,7 @@ struct watcher {
     sekali *cache;
     observer watching;
     int outer;
-    struct sock_fprog filter;
+    filter rules;
     int handover[2]; /* for the listener, from the child */
     int stop[2];     /* the thread ends when its writer closes */
     int life[2];     /* the keeper takes over when its writer closes */
@@ -84,7 +85,7 @@ bool watcher_enter(watcher *self)
         return true;
     wrap(&sent);
     close(self->handover[0]);
-    int listener = calls_install_filter(&self->filter);
+    int listener = filter_install(&self->rules);
     struct cmsghdr *header = CMSG_FIRSTHDR(&sent.message);
     *header = (struct cmsghdr){CMSG_LEN(sizeof listener), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &listener, sizeof listener);
@@ -213,15 +214,9 @@ static void *listen_to_outer_run(void *context)
 static bool prepare_filter(watcher *self)
 {
     const inherited_file *files = self->watching.inherited.data;
-    size_t count = self->watching.inherited.size / sizeof *files;
-    int *descriptors = calloc(count + 1, sizeof *descriptors);
-    for (size_t i = 0; descriptors && i < count; i++)
-        descriptors[i] = files[i].descriptor;
-    bool built = descriptors && calls_build_filter(descriptors, count, &self->filter);
-    free(descriptors);
-    void *shared = built ? mmap(NULL, sizeof *self->shared, PROT_READ | PROT_WRITE,
-                                MAP_SHARED | MAP_ANONYMOUS, -1, 0)
-                         : MAP_FAILED;
+    filter_build(&self->rules, files, self->watching.inherited.size / sizeof *files);
+    void *shared =
+        mmap(NULL, sizeof *self->shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     self->shared = shared == MAP_FAILED ? NULL : shared;
     return self->shared && pipe2(self->life, O_CLOEXEC) == 0 &&
            socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, self->handover) == 0;
@@ -335,7 +330,6 @@ watch_ending watcher_finish(watcher *self)
     if (self->shared)
         munmap(self->shared, sizeof *self->shared);
     sekali_value_free(&self->callers);
-    free(self->filter.filter);
     free(self);
     return ending;
 }
