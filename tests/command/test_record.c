@@ -165,7 +165,8 @@ Test(record, no_record_writes_outside_its_output)
 
 static void plant(const sekali_value *value)
 {
-    run_settings settings = {.common.operands = (char *[]){"echo", "real", NULL}};
+    run_settings settings = {.common.operands = (char *[]){"echo", "real", NULL},
+                             .declared_only = true};
     program echo;
     cr_assert_eq(program_find("echo", &echo), 0);
     command_key built = command_key_build(&settings, &echo);
@@ -180,7 +181,7 @@ static void plant(const sekali_value *value)
 static void expect_answer(const char *expected)
 {
     char line[16] = "";
-    FILE *output = popen("\"$SEKALI\" run -s ./store echo real </dev/null", "r");
+    FILE *output = popen("\"$SEKALI\" run --declared-only -s ./store echo real </dev/null", "r");
     cr_assert(output && fgets(line, sizeof line, output));
     cr_assert_eq(pclose(output), 0);
     cr_assert_str_eq(line, expected);
