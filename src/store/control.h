@@ -82,6 +82,7 @@ struct ledger {
         open_serial; /* one more than that of the file that takes writes, if one does */
     uint64_t last_txn;
     uint64_t backed_pages; /* of that file */
+    uint64_t asked_pages;  /* set before those are reserved, so that a kill leaves none uncounted */
     uint64_t used_pages;
     uint64_t just_freed_pages;
     uint64_t backed_table_bytes;

@@ -295,11 +295,15 @@ static sekali_result grow(struct writer *writer, uint64_t missing, uint64_t allo
         return STORE_MOVED;
     }
     uint64_t pages = min_u64(missing + GROWTH_PAGES, min_u64(allowed, left));
+    uint64_t asked = ledger->asked_pages;
+    ledger->asked_pages = max_u64(asked, backed + pages);
     sekali_result result =
         files_reserve_at(store_log_path(store, file->serial, FILE_LOG, path), file->data_id,
                          backed * store->page_size, pages * store->page_size);
     if (result == SEKALI_OK)
         ledger->backed_pages = backed + pages;
+    else
+        ledger->asked_pages = asked;
     return result;
 }
 

@@ -31,9 +31,14 @@ uint64_t log_table_bytes(const struct store *store, uint64_t file_size)
     return rows_for(store, file_size) * sizeof(uint64_t) + store->page_size;
 }
 
+static uint64_t open_pages(const struct store *store)
+{
+    return max_u64(store->control->ledger.backed_pages, store->control->ledger.asked_pages);
+}
+
 static uint64_t open_bytes(const struct store *store)
 {
-    return store->control->ledger.backed_pages * store->page_size +
+    return open_pages(store) * store->page_size +
            log_table_bytes(store, store->files[store->file_count - 1].header.size);
 }
 
@@ -116,7 +121,7 @@ static sekali_result make_files(const struct store *store, uint64_t serial)
         files_sync_directory(store->location);
     ledger->last_txn = state.last_txn;
     ledger->used_pages = state.used_pages;
-    ledger->backed_pages = backed_pages;
+    ledger->backed_pages = ledger->asked_pages = backed_pages;
     ledger->backed_table_bytes = store->page_size;
     ledger->just_freed_pages = 0;
     ledger->open_serial = serial + 1;
@@ -165,8 +170,7 @@ static void punch_pages(const struct store *store, int fd, uint64_t first, uint6
 
 static void punch_all_but_blocks(const struct store *store, const struct log_file *file, int fd)
 {
-    uint64_t pages =
-        min_u64(store->control->ledger.backed_pages, file->header.size / store->page_size);
+    uint64_t pages = min_u64(open_pages(store), file->header.size / store->page_size);
     unsigned char *is_kept = calloc(pages / 8 + 1, 1);
     uint64_t block = max_u64(log_start(store) / store->block_bytes, file->header.first_block);
     uint64_t end = min_u64(divide_up(log_end(store), store->block_bytes), block + pages);
