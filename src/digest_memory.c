@@ -51,15 +51,12 @@ static void remember(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], co
 struct key_services digest_services(sekali *cache)
 {
     const sekali_options *options = handle_options(cache);
-    return (struct key_services){handle_expect,      recall,           remember,        cache,
-                                 sekali_path(cache), options->hashing, options->context};
+    return (struct key_services){recall,           remember,        cache, sekali_path(cache),
+                                 options->hashing, options->context};
 }
 
 sekali_result digest_for_lookup(sekali *cache, sekali_key *key, struct key_id *id)
 {
-    if (!key_has_files(key))
-        return key_resolve(key, &(struct key_services){.expect = handle_expect, .cache = cache},
-                           id);
     struct key_services services = digest_services(cache);
     return key_resolve(key, &services, id);
 }

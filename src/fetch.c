@@ -295,7 +295,9 @@ sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *
     fetch.failures = 0;
     fetch.landing = LANDING_NOT_YET;
 
-    if (result == SEKALI_OK && !forced)
+    if (result == SEKALI_OK && forced)
+        lookup_need_digest(lookup);
+    else if (result == SEKALI_OK)
         result = handle_run(cache, look, &fetch);
     if (result == SEKALI_OK)
         result = decide(&fetch);

@@ -4,6 +4,7 @@
  * `registry_mutex` guards the list of handles and all of a handle that is not atomic. */
 #include "handle.h"
 
+#include "local/table.h"
 #include "store/environment.h"
 #include "store/gate.h"
 #include "store/index.h"
@@ -136,12 +137,11 @@ static sekali_result note_state(struct store *store, void *argument, unsigned st
 }
 
 /* A prefetch cannot fault, so it needs no guard and may be out of date. */
-void handle_expect(void *cache, uint64_t locator)
+void handle_expect(const sekali *cache, uint64_t locator)
 {
-    const sekali *handle = cache;
-    uint64_t count = handle ? load_relaxed(&handle->bucket_count) : 0;
+    uint64_t count = cache ? load_relaxed(&cache->bucket_count) : 0;
     if (count > 0)
-        index_prefetch((const struct bucket *)load_relaxed(&handle->buckets), count, locator);
+        index_prefetch((const struct bucket *)load_relaxed(&cache->buckets), count, locator);
 }
 
 /* Attaches anew if the current attachment is `failed`, or a check is due and finds it gone. */
@@ -421,6 +421,7 @@ void sekali_close(sekali *cache)
         free_attachment(cache->current);
     pthread_mutex_unlock(&registry_mutex);
     pthread_setcancelstate(cancel_state, NULL);
+    table_free_own();
     free(cache);
 }
 

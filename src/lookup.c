@@ -3,6 +3,8 @@
 #include "digest_memory.h"
 #include "entries/remove.h"
 #include "inputs/found.h"
+#include "key/sha256.h"
+#include "local/copies.h"
 #include "store/counters.h"
 #include "tags.h"
 #include "value.h"
@@ -54,6 +56,29 @@ static void clear_report(sekali_report *report)
     report_newest_input(report, 0);
 }
 
+static sekali_result read_files(const struct lookup *lookup)
+{
+    struct key_services services = digest_services(lookup->cache);
+    return key_read(lookup->key, &services);
+}
+
+static inline sekali_result locate(struct lookup *lookup)
+{
+    sekali_key *key = lookup->key;
+    sekali_result result = key_has_files(key) ? read_files(lookup) : key_read(key, NULL);
+    if (result != SEKALI_OK)
+        return result;
+    lookup->has_digest = !key_as_short(key, &lookup->message);
+    if (lookup->has_digest) {
+        lookup->message.size = 0;
+        key_identify(key, &lookup->id);
+    } else {
+        lookup->id.locator = key_locate_short(&lookup->message);
+        handle_expect(lookup->cache, lookup->id.locator);
+    }
+    return SEKALI_OK;
+}
+
 sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key,
                            const sekali_policy *policy, sekali_value *out)
 {
@@ -70,19 +95,29 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     lookup->refused_version = lookup->checked_version = NO_VERSION;
     lookup->has_other_inputs = false;
     lookup->counts_up_to = FOUND_STALE;
-    lookup->counted = false;
+    lookup->counted = lookup->offers = false;
+    lookup->kept = NULL;
     lookup->waited_seconds = 0;
     lookup->cause = SEKALI_CAUSE_NONE;
     if (out)
         value_clear(out);
     lookup->query.maps = policy->flags & SEKALI_MAP && out && !out->resize;
+    if (policy_keeper(policy))
+        policy->keeper->found = NULL;
     if (policy->report)
         clear_report(policy->report);
     if (policy_used_by(policy) && key_has_files(key))
         list_inherit_key(policy->used_by, key, sekali_path(cache));
     if (policy_used_by(policy))
         list_add_tags(policy->used_by, tags_store_of(cache), key_tags(key));
-    return digest_for_lookup(cache, key, &lookup->id);
+    return locate(lookup);
+}
+
+void lookup_need_digest(struct lookup *lookup)
+{
+    if (!lookup->has_digest)
+        key_sha256(lookup->message.bytes, lookup->message.size, lookup->id.digest);
+    lookup->has_digest = true;
 }
 
 static uint64_t saved_microseconds(const struct lookup *lookup)
@@ -114,14 +149,56 @@ static sekali_result note_hit(struct store *store, void *argument, unsigned stri
 static bool must_ask(const struct lookup *lookup)
 {
     const sekali_policy *policy = lookup->policy;
-    return policy->usable && !(policy->flags & SEKALI_RAW_IS_USABLE &&
-                               lookup->query.entry.head.tag == SEKALI_TAG_RAW);
+    return policy->usable && !lookup->kept &&
+           !(policy->flags & SEKALI_RAW_IS_USABLE &&
+             lookup->query.entry.head.tag == SEKALI_TAG_RAW);
+}
+
+static inline struct copy *find_copy(const struct store *store, struct lookup *lookup,
+                                     const struct sekali_table *table)
+{
+    if (lookup->has_digest)
+        return copy_of_id(table, lookup->query.id);
+    struct copy *copy = copy_of_bytes(table, lookup->id.locator, &lookup->message);
+    if (copy) {
+        memcpy(lookup->id.digest, copy->head.id.digest, sizeof lookup->id.digest);
+        lookup->has_digest = true;
+    } else {
+        entry_expect(store, lookup->id.locator);
+        lookup_need_digest(lookup);
+    }
+    return copy;
+}
+
+static inline sekali_result read_copy_or_entry(const struct store *store, struct lookup *lookup)
+{
+    static const struct short_key not_short = {.bytes = not_short.gathered};
+    struct query *query = &lookup->query;
+    sekali_keeper *keeper = policy_keeper(lookup->policy);
+    /* A verification compares bytes, which a copy may no longer have. */
+    bool uses_table = query->out && !(lookup->policy->verify > 0);
+    struct sekali_table *table = uses_table ? table_of(keeper) : NULL;
+    struct copy *copy = find_copy(store, lookup, table);
+    if (copy && copy_read(store, table, copy, query)) {
+        lookup->kept = copy->kept;
+        lookup->offers = keeper && !copy->was_offered;
+        return SEKALI_OK;
+    }
+    lookup->kept = NULL;
+    lookup->offers = false;
+    sekali_result result = entry_read(store, query);
+    if (uses_table && result == SEKALI_OK && query->found == FOUND_FRESH)
+        copies_admit(store, keeper,
+                     query->id == &lookup->id && lookup->message.size ? &lookup->message
+                                                                      : &not_short,
+                     query);
+    return result;
 }
 
 static inline sekali_result read_entry(struct store *store, struct lookup *lookup)
 {
     struct query *query = &lookup->query;
-    sekali_result result = entry_read(store, query);
+    sekali_result result = read_copy_or_entry(store, lookup);
     if (result != SEKALI_OK)
         return result;
     if (query->found == FOUND_CORRUPT && query->out) {
@@ -189,6 +266,10 @@ bool lookup_accept(struct lookup *lookup)
         }
         handle_run(lookup->cache, note_hit, lookup);
     }
+    if (lookup->kept)
+        policy->keeper->found = lookup->kept;
+    else if (lookup->offers)
+        copies_offer(policy->keeper, policy->context, query);
     if (policy->report)
         report_hit(lookup, policy->report);
     if (policy_used_by(policy))
@@ -263,6 +344,7 @@ static sekali_policy policy_with(const sekali_policy *given, unsigned flags)
         memcpy(&policy, given, offsetof(sekali_policy, used_by));
     policy.struct_size = sizeof policy;
     policy.used_by = given ? policy_used_by(given) : NULL;
+    policy.keeper = given ? policy_keeper(given) : NULL;
     policy.flags |= flags;
     return policy;
 }

@@ -12,6 +12,9 @@ struct lookup {
     sekali_key *key;
     const sekali_policy *policy;
     struct key_id id;
+    bool has_digest; /* a short key's is left to the first read, which may not need SHA-256 */
+    bool offers;     /* the value came from a copy that the keeper has not seen */
+    void *kept;      /* the keeper's value, if the read gave that instead of bytes */
     struct query query;
     uint64_t refused_version; /* of a value that the caller could not use */
     enum found counts_up_to;  /* a read that finds this or better counts the hit at once */
@@ -22,6 +25,7 @@ struct lookup {
     sekali_cause cause;
     sekali_result trouble; /* that made it bypass */
     unsigned space;        /* known once a miss is noted */
+    struct short_key message;
 };
 
 extern const sekali_policy default_policy;
@@ -30,6 +34,11 @@ extern const sekali_policy default_policy;
 static inline sekali_inputs *policy_used_by(const sekali_policy *policy)
 {
     return policy->struct_size > offsetof(sekali_policy, used_by) ? policy->used_by : NULL;
+}
+
+static inline sekali_keeper *policy_keeper(const sekali_policy *policy)
+{
+    return policy->struct_size > offsetof(sekali_policy, keeper) ? policy->keeper : NULL;
 }
 
 static inline void report_newest_input(sekali_report *report, int64_t time_ns)
@@ -46,6 +55,9 @@ static inline bool policy_covers_outside(const sekali_policy *policy)
 /* Clears the value and the report, and resolves the key. An error of the key is counted. */
 sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key,
                            const sekali_policy *policy, sekali_value *out);
+
+/* For a lookup that goes on without a read. */
+void lookup_need_digest(struct lookup *lookup);
 
 /* Fills the query. */
 handle_step lookup_read;

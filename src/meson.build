@@ -23,6 +23,8 @@ library_sources = files(
   'fetch.c',
   'flight.c',
   'handle.c',
+  'local/copies.c',
+  'local/table.c',
   'lookup.c',
   'put.c',
   'stats.c',

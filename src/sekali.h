@@ -287,6 +287,24 @@ enum {
     SEKALI_EVICTABLE = 1 << 10,    /* sekali_add() and sekali_increment() do not pin */
 };
 
+/* For bindings: keeps what they decode from a value that is hit again and again, so that later hits
+ * need no copy. One thread may use it at a time. It starts as zeroes and the two callbacks, which
+ * must not call the library. */
+typedef struct sekali_keeper {
+    /* Called after `usable`, with its context. Gives an object that no caller can change, and the
+     * memory that it takes; or NULL, and then the value is decoded on each hit. */
+    void *(*keep)(void *context, const sekali_value *value, size_t *bytes);
+    void (*release)(void *kept);
+    size_t pending_bytes; /* that were released but cannot be freed yet; they count as in use */
+    /* After a hit: NULL, or the kept object. Then the value is empty, and `usable` was not asked.
+     */
+    void *found;
+    struct sekali_table *table; /* the library's */
+} sekali_keeper;
+
+/* Releases all that it keeps. */
+void sekali_keeper_clear(sekali_keeper *keeper);
+
 typedef struct sekali_policy {
     size_t struct_size;
     int64_t ttl_ms;   /* 0: already expired */
@@ -304,11 +322,12 @@ typedef struct sekali_policy {
     /* Optional: the list of the computation that makes this call. It inherits the key's files, and
      * the tags, found inputs, outputs and expiry of the result. It must outlive the flight. */
     sekali_inputs *used_by;
+    sekali_keeper *keeper; /* optional */
 } sekali_policy;
 #define SEKALI_POLICY_INIT                                                                         \
     {                                                                                              \
         sizeof(sekali_policy), SEKALI_FOREVER, 0, 30000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,   \
-            NULL, NULL                                                                             \
+            NULL, NULL, NULL                                                                       \
     }
 
 /* ---- Caching. A NULL policy means the defaults. ---- */

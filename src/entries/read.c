@@ -6,16 +6,6 @@
 #include "store/log.h"
 #include "value.h"
 
-static enum found judge(const struct query *query)
-{
-    const struct head *head = &query->entry.head;
-    int64_t ttl_ms = query->ttl_ms < (int64_t)head->ttl_ms ? query->ttl_ms : (int64_t)head->ttl_ms;
-    if (ttl_ms == TTL_NONE || !head_has_reached(head, ttl_ms))
-        return FOUND_FRESH;
-    int64_t age_ms = head_age_ms(head, CLOCK_REALTIME);
-    return age_ms - (ttl_ms > 0 ? ttl_ms : 0) < query->stale_ms ? FOUND_STALE : FOUND_EXPIRED;
-}
-
 static inline bool copy_head(const struct store *store, uint64_t position, size_t prefetch_bytes,
                              struct head *head)
 {
@@ -102,7 +92,7 @@ static sekali_result take(const struct store *store, struct query *query)
 {
     const struct head *head = &query->entry.head;
     enum validity validity = entry_validity(store, query->entry.position, head);
-    query->found = validity == VALID  ? judge(query)
+    query->found = validity == VALID  ? head_judge(head, query->ttl_ms, query->stale_ms)
                    : validity == VOID ? FOUND_NOTHING
                                       : FOUND_CORRUPT;
     query->has_head = true;
@@ -142,10 +132,19 @@ static sekali_result read_once(const struct store *store, struct query *query, u
     return SEKALI_OK;
 }
 
+void entry_expect(const struct store *store, uint64_t locator)
+{
+    struct probe probe = index_probe(store, locator, index_shape(store).count);
+    struct slot slot;
+    if (index_next(&probe, &slot) && slot_is_live(slot.word))
+        log_prefetch(store, slot_position(store, slot.word), slot_prefetch_bytes(slot.word));
+}
+
 sekali_result entry_read(const struct store *store, struct query *query)
 {
     for (;;) {
         struct index_shape shape = index_shape(store);
+        query->sealed_shape = shape.sealed;
         sekali_result result = read_once(store, query, shape.count);
         if (result != SEKALI_OK || query->found <= FOUND_EXPIRED)
             return result;

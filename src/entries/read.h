@@ -26,12 +26,26 @@ struct query {
     bool maps;         /* a value that is a file is mapped, not copied */
 
     enum found found;
-    struct entry entry; /* unless nothing was found */
-    bool has_head;      /* of a corrupt entry */
+    struct entry entry;    /* unless nothing was found */
+    bool has_head;         /* of a corrupt entry */
+    uint64_t sealed_shape; /* of the index that gave the slot */
 };
+
+/* By its own TTL and the caller's. */
+static inline enum found head_judge(const struct head *head, int64_t ttl_ms, int64_t stale_ms)
+{
+    ttl_ms = ttl_ms < (int64_t)head->ttl_ms ? ttl_ms : (int64_t)head->ttl_ms;
+    if (ttl_ms == TTL_NONE || !head_has_reached(head, ttl_ms))
+        return FOUND_FRESH;
+    int64_t age_ms = head_age_ms(head, CLOCK_REALTIME);
+    return age_ms - (ttl_ms > 0 ? ttl_ms : 0) < stale_ms ? FOUND_STALE : FOUND_EXPIRED;
+}
 
 /* A fresh or stale entry is given in `out`, whole and checked. */
 sekali_result entry_read(const struct store *store, struct query *query);
+
+/* Asks the processor for the key's entry, so that it arrives while SHA-256 runs. */
+void entry_expect(const struct store *store, uint64_t locator);
 
 /* False unless a whole head was written for that position. */
 bool head_read(const struct store *store, uint64_t position, struct head *head);

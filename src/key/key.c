@@ -11,9 +11,6 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* Part of the stored format, since it decides how the locator is made. */
-enum { SHORT_KEY_BYTES = 240 };
-
 static const size_t buffer_offsets[] = {
     offsetof(sekali_key, encoded), offsetof(sekali_key, fields),   offsetof(sekali_key, inputs),
     offsetof(sekali_key, paths),   offsetof(sekali_key, excluded), offsetof(sekali_key, cwd),
@@ -108,21 +105,34 @@ static void identify_long(const sekali_key *key, struct key_id *id)
     key_id_locate(id);
 }
 
-static void identify_short(const sekali_key *key, const struct key_services *services,
-                           struct key_id *id)
+bool key_as_short(const sekali_key *key, struct short_key *message)
 {
-    unsigned char gathered[SHORT_KEY_BYTES];
-    const unsigned char *message = key->order.shuffled ? gathered : key->encoded.data;
-    size_t size = key->order.shuffled ? put_in_order(key, gathered, NULL) : key->encoded.size;
-    id->locator = XXH3_64bits(message, size);
-    if (services && services->expect)
-        services->expect(services->cache, id->locator);
-    key_sha256(message, size, id->digest);
+    if (key->encoded.size > SHORT_KEY_BYTES)
+        return false;
+    message->bytes = key->order.shuffled ? message->gathered : key->encoded.data;
+    message->size =
+        key->order.shuffled ? put_in_order(key, message->gathered, NULL) : key->encoded.size;
+    return true;
 }
 
-static sekali_result identify(sekali_key *key, const struct key_services *services,
-                              bool (*visit_inputs)(sekali_key *, const struct key_services *),
-                              struct key_id *id)
+uint64_t key_locate_short(const struct short_key *message)
+{
+    return XXH3_64bits(message->bytes, message->size);
+}
+
+void key_identify(const sekali_key *key, struct key_id *id)
+{
+    struct short_key message;
+    if (!key_as_short(key, &message)) {
+        identify_long(key, id);
+        return;
+    }
+    id->locator = key_locate_short(&message);
+    key_sha256(message.bytes, message.size, id->digest);
+}
+
+static sekali_result finish(sekali_key *key, const struct key_services *services,
+                            bool (*visit_inputs)(sekali_key *, const struct key_services *))
 {
     if (!key || key->error.status != SEKALI_OK)
         return sekali_key_status(key);
@@ -132,21 +142,28 @@ static sekali_result identify(sekali_key *key, const struct key_services *servic
     }
     if (key->inputs.size > 0 && !visit_inputs(key, services))
         return key->input_error.status;
-    if (key->encoded.size <= SHORT_KEY_BYTES)
-        identify_short(key, services, id);
-    else
-        identify_long(key, id);
     return SEKALI_OK;
+}
+
+sekali_result key_read(sekali_key *key, const struct key_services *services)
+{
+    return finish(key, services, key_read_inputs);
 }
 
 sekali_result key_resolve(sekali_key *key, const struct key_services *services, struct key_id *id)
 {
-    return identify(key, services, key_read_inputs, id);
+    sekali_result result = key_read(key, services);
+    if (result == SEKALI_OK)
+        key_identify(key, id);
+    return result;
 }
 
 sekali_result key_confirm(sekali_key *key, const struct key_services *services, struct key_id *id)
 {
-    return identify(key, services, key_check_inputs, id);
+    sekali_result result = finish(key, services, key_check_inputs);
+    if (result == SEKALI_OK)
+        key_identify(key, id);
+    return result;
 }
 
 sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE])

@@ -21,9 +21,17 @@ static inline void key_id_locate(struct key_id *id)
     memcpy(&id->locator, id->digest + sizeof id->locator, sizeof id->locator);
 }
 
+/* Part of the stored format, since it decides how the locator is made. */
+enum { SHORT_KEY_BYTES = 240 };
+
+/* The message that SHA-256 is given. */
+struct short_key {
+    const unsigned char *bytes;
+    size_t size;
+    unsigned char gathered[SHORT_KEY_BYTES];
+};
+
 struct key_services {
-    /* Optional: told the locator early, so that a cache miss passes while SHA-256 runs. */
-    void (*expect)(void *cache, uint64_t locator);
     /* Where file digests are remembered between calls. Both may fail silently. */
     bool (*recall)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], sekali_value *out);
     void (*remember)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], const void *data,
@@ -37,6 +45,13 @@ struct key_services {
 /* For a lookup or a delete: reads the file fields, notes their state, and gives the id.
  * `key` and `services` may be NULL. */
 sekali_result key_resolve(sekali_key *key, const struct key_services *services, struct key_id *id);
+
+/* The steps of key_resolve(), for a caller that may know a short key's digest by its bytes. The
+ * first reads the file fields. The second is false for a key that is not short. */
+sekali_result key_read(sekali_key *key, const struct key_services *services);
+bool key_as_short(const sekali_key *key, struct short_key *message);
+uint64_t key_locate_short(const struct short_key *message);
+void key_identify(const sekali_key *key, struct key_id *id);
 
 /* For storing: the id of the last key_resolve(), or SEKALI_INPUT_CHANGED if a file field was
  * touched since. Each resolve is confirmed once; without one, the files are read afresh. */

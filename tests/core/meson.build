@@ -1,4 +1,4 @@
-foreach name : ['values', 'flights', 'limit', 'large', 'atomic', 'tags', 'upkeep']
+foreach name : ['values', 'flights', 'limit', 'large', 'atomic', 'tags', 'local', 'upkeep']
   program = executable(
     'test_' + name,
     ['test_' + name + '.c', 'support.c'],
