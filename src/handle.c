@@ -7,7 +7,6 @@
 #include "local/table.h"
 #include "store/environment.h"
 #include "store/gate.h"
-#include "store/index.h"
 #include "store/markers.h"
 #include "store/session.h"
 #include "system/clock.h"
@@ -31,8 +30,6 @@ struct sekali {
     } visitors[STRIPES];
     _Atomic(struct store *) current;
     _Atomic int64_t next_check_ms;
-    _Atomic uintptr_t buckets; /* of the index, as of the last check */
-    _Atomic uint64_t bucket_count;
     struct store *detached;
     _Atomic sekali_result status;
     uint32_t stripes_to_drain;
@@ -129,19 +126,9 @@ static sekali_result note_state(struct store *store, void *argument, unsigned st
 {
     (void)stripe;
     sekali *cache = argument;
-    store_relaxed(&cache->buckets, (uintptr_t)store->control->buckets);
-    store_relaxed(&cache->bucket_count, index_shape(store).count);
     cache->generation = store->generation;
     cache->has_import = store->control->identity.import == IMPORT_PENDING;
     return SEKALI_OK;
-}
-
-/* A prefetch cannot fault, so it needs no guard and may be out of date. */
-void handle_expect(const sekali *cache, uint64_t locator)
-{
-    uint64_t count = cache ? load_relaxed(&cache->bucket_count) : 0;
-    if (count > 0)
-        index_prefetch((const struct bucket *)load_relaxed(&cache->buckets), count, locator);
 }
 
 /* Attaches anew if the current attachment is `failed`, or a check is due and finds it gone. */

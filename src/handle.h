@@ -17,9 +17,6 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument);
 /* For a step that writes: trouble becomes the handle's status. */
 sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument);
 
-/* Starts fetching the key's bucket of the index. `cache` is a handle, or NULL. */
-void handle_expect(const sekali *cache, uint64_t locator);
-
 /* A value was stored, so earlier trouble with writing is over. */
 void handle_note_health(sekali *cache);
 

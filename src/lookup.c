@@ -74,7 +74,6 @@ static inline sekali_result locate(struct lookup *lookup)
         key_identify(key, &lookup->id);
     } else {
         lookup->id.locator = key_locate_short(&lookup->message);
-        handle_expect(lookup->cache, lookup->id.locator);
     }
     return SEKALI_OK;
 }
@@ -159,6 +158,7 @@ static inline struct copy *find_copy(const struct store *store, struct lookup *l
 {
     if (lookup->has_digest)
         return copy_of_id(table, lookup->query.id);
+    index_prefetch(store->control->buckets, index_shape(store).count, lookup->id.locator);
     struct copy *copy = copy_of_bytes(table, lookup->id.locator, &lookup->message);
     if (copy) {
         memcpy(lookup->id.digest, copy->head.id.digest, sizeof lookup->id.digest);

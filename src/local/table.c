@@ -7,7 +7,7 @@ enum {
     LIMIT_DIVISOR = 64,
     LARGEST_DIVISOR = 3,
     /* The cells of more copies would not stay in the processor's cache. */
-    MOST_COPIES = 1 << 14,
+    MOST_COPIES = 1 << 13,
     FIRST_CELLS = 64,
     MALLOC_OVERHEAD = 24,
     SEEN_HITS = 6 * SEEN_WORDS,
