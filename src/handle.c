@@ -190,7 +190,7 @@ static sekali_result read_notices(struct store *store, void *argument, unsigned 
 static void tell_notices(sekali *cache)
 {
     char sizes[2][SEKALI_UNIT_TEXT_SIZE];
-    struct notices notices;
+    struct notices notices = {0};
     uint64_t asked = cache->location.may_create ? cache->location.max_size : 0;
     if (handle_run(cache, read_notices, &notices) != SEKALI_OK ||
         atomic_exchange(&cache->told_generation, notices.generation) == notices.generation)

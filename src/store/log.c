@@ -156,6 +156,7 @@ static void begin(struct append *append, struct writer *writer)
 static void open_block(struct append *append)
 {
     struct store *store = append->writer->store;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a store with no block size never attaches */
     uint64_t block = append->position / store->block_bytes;
     size_t filled = append->position % store->block_bytes;
     unsigned char *old = NULL;

@@ -79,7 +79,12 @@ endif
 
 # name: the function that is replaced, and how the torture must then end
 foreach safeguard, mutation : {
-  'checksum': ['checksum_extend', '--expect=wrong-value', '--kills=0', '--corruptions=20000'],
+  'checksum': [
+    'checksum_extend,--wrap=checksum_of_buffers',
+    '--expect=wrong-value',
+    '--kills=0',
+    '--corruptions=20000',
+  ],
   'takeover': ['session_is_alive', '--expect=hang', '--kills=10000', '--patience=2'],
 }
   test(
