@@ -31,7 +31,8 @@ static size_t place_of(struct tags tags, uint64_t hash)
 
 bool tags_add(struct buffer *set, struct tags added, struct key_error *error)
 {
-    for (const uint64_t *hash = added.hashes; hash != added.hashes + added.count; hash++) {
+    for (size_t next = 0; next < added.count; next++) {
+        const uint64_t *hash = &added.hashes[next];
         struct tags tags = tags_in(set);
         size_t at = place_of(tags, *hash);
         if (at < tags.count && tags.hashes[at] == *hash)

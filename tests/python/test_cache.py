@@ -166,3 +166,10 @@ def test_a_hit_on_plain_arguments_runs_no_python_code(cache):
     f(1, "a", [1.5])
     sys.setprofile(None)
     assert "call" not in events
+
+
+def test_disable_computes_without_a_warning(store):
+    script = "import sekali; print(sekali.Cache().memoize()(lambda x: x)(1))"
+    env = {**os.environ, "SEKALI_STORE": str(store), "SEKALI_DISABLE": "1"}
+    assert subprocess.check_output([sys.executable, "-Werror", "-c", script], env=env) == b"1\n"
+    assert not store.exists()

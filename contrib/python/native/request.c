@@ -51,6 +51,10 @@ static PyObject *take_error(void)
 /* Warns once for each store, namespace and topic. Consumes `message`, which may be NULL. */
 static int warn(Request *request, const char *topic, PyObject *message)
 {
+    if (message && sekali_is_disabled()) {
+        Py_DECREF(message); /* the user asked for it */
+        return 0;
+    }
     PyObject *mark = message ? Py_BuildValue("yy", request->name_space, topic) : NULL;
     int status = mark ? PySet_Contains(request->store->warned, mark) : -1;
     if (status == 0)
