@@ -3,7 +3,9 @@
 import datetime
 import inspect
 import itertools
+import os
 import pickle
+import subprocess
 import sys
 import threading
 import time

@@ -121,7 +121,11 @@ static const char *in_own_process(const observer *self, const char *path)
     if (strncmp(path, "/proc/", 6) != 0)
         return NULL;
     long number = strtol(path + 6, &end, 10);
-    return number > 0 && number == process_lineage(caller(self)).process ? end : NULL;
+    lineage line = process_lineage(caller(self));
+    /* A sanitizer's helper lists the threads of the program that started it. */
+    bool is_parents_threads =
+        number == line.parent && number != getpid() && after_prefix(end, "/task");
+    return number > 0 && (number == line.process || is_parents_threads) ? end : NULL;
 }
 
 /* Gives the path of a descriptor's file, unless it has none or has rules of its own. */
