@@ -22,6 +22,8 @@ struct environment {
     MDB_env *env;
     MDB_txn *txn;
     MDB_cursor *cursor;
+    MDB_txn *reading; /* these two are renewed for each check, which spares allocations */
+    MDB_cursor *free_list;
     unsigned char *map;
     int fd;
     /* Still set after a fault or a fork cut LMDB off, which leaves its memory in any state. */
@@ -233,10 +235,13 @@ void environment_close(struct store *store)
     if (is_owned) {
         if (status.st_nlink == 0 && shut_out_writers(store))
             files_punch(environment->fd, 0, status.st_size);
-        if (environment->busy)
+        if (environment->busy) {
             close(environment->fd);
-        else
+        } else {
+            mdb_cursor_close(environment->free_list);
+            mdb_txn_abort(environment->reading);
             mdb_env_close(environment->env);
+        }
     }
     free(environment);
 }
@@ -347,30 +352,38 @@ static bool lists_pages_below(const MDB_val *record, uint64_t end, uint64_t *lis
     return true;
 }
 
+static int look_at_free_list(struct environment *environment)
+{
+    if (environment->free_list) {
+        int status = mdb_txn_renew(environment->reading);
+        return status ? status : mdb_cursor_renew(environment->reading, environment->free_list);
+    }
+    mdb_txn_abort(environment->reading);
+    environment->reading = NULL;
+    int status = mdb_txn_begin(environment->env, NULL, MDB_RDONLY, &environment->reading);
+    return status ? status
+                  : mdb_cursor_open(environment->reading, FREE_LIST, &environment->free_list);
+}
+
 /* LMDB writes to any page that its free list names, even one outside the map, which would be the
  * application's memory. */
-static int check_free_list(const struct environment *environment)
+static int check_free_list(struct environment *environment)
 {
-    struct environment_state state;
-    MDB_txn *txn;
-    MDB_cursor *cursor = NULL;
+    MDB_envinfo info;
     MDB_val key, record;
     uint64_t listed = 0, freed_by = 0;
-    read_state(environment, &state);
-    int status = mdb_txn_begin(environment->env, NULL, MDB_RDONLY, &txn);
-    if (status != MDB_SUCCESS)
-        return status;
-    status = mdb_cursor_open(txn, FREE_LIST, &cursor);
-    while (status == MDB_SUCCESS &&
-           (status = mdb_cursor_get(cursor, &key, &record, MDB_NEXT)) == MDB_SUCCESS) {
+    mdb_env_info(environment->env, &info);
+    int status = look_at_free_list(environment);
+    while (status == MDB_SUCCESS && (status = mdb_cursor_get(environment->free_list, &key, &record,
+                                                             MDB_NEXT)) == MDB_SUCCESS) {
         uint64_t earlier = freed_by;
         freed_by = read_u64(key.mv_data);
-        if (freed_by <= earlier || freed_by > mdb_txn_id(txn) ||
-            !lists_pages_below(&record, state.page_count, &listed) || listed > state.page_count)
+        if (freed_by <= earlier || freed_by > info.me_last_txnid ||
+            !lists_pages_below(&record, info.me_last_pgno + 1, &listed) ||
+            listed > info.me_last_pgno)
             status = MDB_CORRUPTED;
     }
-    mdb_cursor_close(cursor);
-    mdb_txn_abort(txn);
+    mdb_txn_reset(environment->reading);
     return status == MDB_NOTFOUND ? MDB_SUCCESS : status;
 }
 
