@@ -101,8 +101,6 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     if (out)
         value_clear(out);
     lookup->query.maps = policy->flags & SEKALI_MAP && out && !out->resize;
-    if (policy_keeper(policy))
-        policy->keeper->found = NULL;
     if (policy->report)
         clear_report(policy->report);
     if (policy_used_by(policy) && key_has_files(key))
@@ -266,10 +264,11 @@ bool lookup_accept(struct lookup *lookup)
         }
         handle_run(lookup->cache, note_hit, lookup);
     }
-    if (lookup->kept)
-        policy->keeper->found = lookup->kept;
-    else if (lookup->offers)
+    if (lookup->offers)
         copies_offer(policy->keeper, policy->context, query);
+    /* Only now, since `usable` may have made other lookups with the same keeper. */
+    if (policy_keeper(policy))
+        policy->keeper->found = lookup->kept;
     if (policy->report)
         report_hit(lookup, policy->report);
     if (policy_used_by(policy))

@@ -183,6 +183,29 @@ Test(local, an_enclosing_computation_learns_of_the_hit)
     cr_assert_not(look_up(key_for(2)));
 }
 
+static int look_up_another(void *context, const sekali_value *given)
+{
+    (void)context;
+    (void)given;
+    sekali_value other = SEKALI_VALUE_INIT;
+    sekali_key *key = sekali_key_new("test");
+    sekali_key_int(key, "id", 1);
+    bool is_kept = sekali_get_with(cache, key, &keeping, &other) == SEKALI_HIT && keeper.found;
+    sekali_key_free(key);
+    sekali_value_free(&other);
+    return is_kept;
+}
+
+Test(local, a_lookup_inside_the_decoding_of_another)
+{
+    put(1, SIZE);
+    sekali_put(cache, key_for(2), "outer", 5, NULL);
+    make_hot(key_for(1));
+    keeping.usable = look_up_another;
+    for (int i = 0; i <= HITS_TO_KEEP; i++)
+        cr_assert(gives(key_for(2), "outer"));
+}
+
 Test(local, verify_computes)
 {
     sekali_flight *flight;
@@ -245,7 +268,7 @@ Test(local, it_follows_a_model_while_the_store_changes_shape)
             sekali_put(cache, key_for(id), bytes_for(sizes[id], sizes[id]), sizes[id], NULL);
         }
         const sekali_value *found = look_up(key_for(id));
-        kept_hits += keeper.found != NULL;
+        kept_hits += found && found != &value;
         if (found ? found->size != sizes[id] ||
                         memcmp(found->data, bytes_for(sizes[id], sizes[id]), sizes[id]) != 0
                   : sizes[id] != 0)
