@@ -212,6 +212,12 @@ void sekali_abandon(sekali_flight *flight)
     end(flight, LANDING_FAILED, SEKALI_OK);
 }
 
+void sekali_limit_ttl(sekali_flight *flight, int64_t ttl_ms)
+{
+    if (flight && ttl_ms < flight->ttl_ms)
+        flight->ttl_ms = ttl_ms;
+}
+
 sekali_result sekali_fall_back(sekali_flight *flight, sekali_value *out)
 {
     if (!flight)

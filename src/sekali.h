@@ -355,6 +355,9 @@ sekali_result sekali_commit_buffers(sekali_flight *flight, const sekali_buffer *
 /* The computation failed: one waiter takes over. */
 void sekali_abandon(sekali_flight *flight);
 
+/* Shortens the TTL that the result will get, for a computation that learns it late. */
+void sekali_limit_ttl(sekali_flight *flight, int64_t ttl_ms);
+
 /* As sekali_abandon(). If the flight was refreshing a stale value that is still within its bound,
  * it then gives SEKALI_HIT with that in `out`; else SEKALI_FAILED. sekali_fetch() does this too. */
 sekali_result sekali_fall_back(sekali_flight *flight, sekali_value *out);
@@ -477,6 +480,9 @@ void sekali_inputs_outside(sekali_inputs *inputs, const char *what);
 
 /* It used something that is good for this long. That bounds a result with no TTL of its own. */
 void sekali_inputs_expire(sekali_inputs *inputs, int64_t ttl_ms);
+
+/* The result is to carry this tag of `cache`. An invalidation since its flight began counts. */
+void sekali_inputs_tag(sekali_inputs *inputs, sekali *cache, const char *tag, size_t size);
 
 /* The list is incomplete, so the result must not be stored. */
 void sekali_inputs_reject(sekali_inputs *inputs, const char *reason);

@@ -78,3 +78,16 @@ void tags_note_use(const struct lookup *lookup, sekali_inputs *used_by)
         sekali_inputs_reject(used_by, "a result that it used was removed meanwhile");
     free(reading.attributes);
 }
+
+void sekali_inputs_tag(sekali_inputs *inputs, sekali *cache, const char *tag, size_t size)
+{
+    if (!inputs)
+        return;
+    sekali_key *key = sekali_key_new("tag");
+    sekali_key_tag(key, tag, size);
+    if (sekali_key_status(key) == SEKALI_OK)
+        list_add_tags(inputs, tags_store_of(cache), key_tags(key));
+    else
+        sekali_inputs_reject(inputs, sekali_key_status_text(key));
+    sekali_key_free(key);
+}
