@@ -1,66 +1,9 @@
-/* The class Sekali\Cache: its signatures and arguments. Only a wrong argument throws. */
-#include "php_sekali.h"
+/* The class Sekali\Cache: its construction, its status and the signatures of its methods. */
+#include "cache.h"
 
 #include <math.h>
-#include <zend_closures.h>
-#include <zend_exceptions.h>
-
-struct cache {
-    struct ext_store *store; /* NULL until constructed */
-    zend_string *last_error;
-    zend_object object;
-};
 
 static zend_object_handlers cache_handlers;
-
-static struct cache *cache_of(zend_object *object)
-{
-    return (struct cache *)((char *)object - offsetof(struct cache, object));
-}
-
-/* NULL after throwing. */
-static struct ext_store *store_of(const zval *object)
-{
-    struct ext_store *store = cache_of(Z_OBJ_P(object))->store;
-    if (UNEXPECTED(!store))
-        zend_throw_error(NULL, "Sekali\\Cache has not been constructed");
-    return store;
-}
-
-/* A deadline minus the time is often negative, and then means that no time is left. */
-static int64_t seconds_to_ms(double seconds)
-{
-    double ms = seconds * 1000;
-    if (ms >= (double)SEKALI_FOREVER)
-        return SEKALI_FOREVER;
-    return ms > 0 ? (int64_t)ms : 0;
-}
-
-static bool convert_duration(const zval *given, uint32_t position, int64_t *ms)
-{
-    if (Z_TYPE_P(given) == IS_LONG) {
-        *ms = seconds_to_ms((double)Z_LVAL_P(given));
-        return true;
-    }
-    if (Z_TYPE_P(given) == IS_DOUBLE && !isnan(Z_DVAL_P(given))) {
-        *ms = seconds_to_ms(Z_DVAL_P(given));
-        return true;
-    }
-    bool is_text = Z_TYPE_P(given) == IS_STRING;
-    if (is_text && !ext_has_nul(Z_STR_P(given)) &&
-        sekali_parse_duration(Z_STRVAL_P(given), ms) == SEKALI_OK)
-        return true;
-    zend_argument_error(is_text || Z_TYPE_P(given) == IS_DOUBLE ? zend_ce_value_error
-                                                                : zend_ce_type_error,
-                        position, "must be a number of seconds or a duration such as \"1h30m\"");
-    return false;
-}
-
-/* An absent or null argument leaves the default in `ms`. False after throwing. */
-static zend_always_inline bool read_duration(const zval *given, uint32_t position, int64_t *ms)
-{
-    return !given || Z_TYPE_P(given) == IS_NULL || convert_duration(given, position, ms);
-}
 
 static bool read_max_size(const zend_string *text, zend_long number, uint64_t *bytes)
 {
@@ -119,139 +62,6 @@ static ZEND_METHOD(Cache, __construct)
     ext_log_trouble(cache->store);
 }
 
-static ZEND_METHOD(Cache, fetch)
-{
-    struct ext_call call;
-    call.policy = (sekali_policy)SEKALI_POLICY_INIT;
-    zval *compute;
-    zval *ttl = NULL;
-    zval *stale = NULL;
-    zval *wait = NULL;
-    ZEND_PARSE_PARAMETERS_START(3, 7)
-    Z_PARAM_STR(call.name_space)
-    Z_PARAM_ARRAY_HT(call.fields)
-    Z_PARAM_ZVAL(compute)
-    Z_PARAM_OPTIONAL
-    Z_PARAM_ZVAL(ttl)
-    Z_PARAM_ZVAL(stale)
-    Z_PARAM_ZVAL(wait)
-    Z_PARAM_DOUBLE(call.policy.verify)
-    ZEND_PARSE_PARAMETERS_END();
-
-    /* A hit should not pay for resolving a closure, which is always callable. */
-    bool is_closure = Z_TYPE_P(compute) == IS_OBJECT && Z_OBJCE_P(compute) == zend_ce_closure;
-    char *why = NULL;
-    if (!is_closure && !zend_is_callable_ex(compute, NULL, 0, NULL, NULL, &why)) {
-        zend_wrong_callback_error(3, why);
-        RETURN_THROWS();
-    }
-    if (!(call.policy.verify >= 0 && call.policy.verify <= 1)) {
-        zend_argument_value_error(7, "must be between 0 and 1");
-        RETURN_THROWS();
-    }
-    call.store = store_of(ZEND_THIS);
-    if (call.store && read_duration(ttl, 4, &call.policy.ttl_ms) &&
-        read_duration(stale, 5, &call.policy.stale_ms) &&
-        read_duration(wait, 6, &call.policy.wait_ms))
-        ext_fetch(&call, compute, return_value);
-}
-
-/* The arguments of get() and put(), which differ only in whether the third is required. */
-static zend_always_inline bool read_get_or_put(zend_execute_data *execute_data, uint32_t required,
-                                               struct ext_call *call, zval **value)
-{
-    call->policy = (sekali_policy)SEKALI_POLICY_INIT;
-    zval *ttl = NULL;
-    zval *stale = NULL;
-    ZEND_PARSE_PARAMETERS_START(required, 5)
-    Z_PARAM_STR(call->name_space)
-    Z_PARAM_ARRAY_HT(call->fields)
-    _optional = required == 2;
-    Z_PARAM_ZVAL(*value)
-    Z_PARAM_OPTIONAL
-    Z_PARAM_ZVAL(ttl)
-    Z_PARAM_ZVAL(stale)
-    ZEND_PARSE_PARAMETERS_END_EX(return false);
-
-    call->store = store_of(ZEND_THIS);
-    return call->store && read_duration(ttl, 4, &call->policy.ttl_ms) &&
-           read_duration(stale, 5, &call->policy.stale_ms);
-}
-
-static ZEND_METHOD(Cache, get)
-{
-    struct ext_call call;
-    zval *fallback = NULL;
-    if (read_get_or_put(execute_data, 2, &call, &fallback) && !ext_get(&call, return_value) &&
-        fallback)
-        RETURN_COPY(fallback);
-}
-
-static const char *explain(sekali_result outcome, const struct ext_call *call,
-                           char text[SEKALI_TEXT_SIZE])
-{
-    if (outcome == SEKALI_OK)
-        return NULL;
-    if (sekali_key_status(SEKALI_G(key)) != SEKALI_OK)
-        return sekali_key_status_text(SEKALI_G(key));
-    if (sekali_status(call->store->handle) == outcome)
-        return sekali_status_text(call->store->handle, text);
-    return sekali_describe(outcome);
-}
-
-/* Records how a put or delete ended; `error` is NULL if it took effect. */
-static bool finish_write(const zval *object, const struct ext_call *call, const char *what,
-                         const char *error)
-{
-    struct cache *cache = cache_of(Z_OBJ_P(object));
-    zend_string *previous = cache->last_error;
-    cache->last_error = error ? zend_string_init(error, strlen(error), false) : NULL;
-    if (previous)
-        zend_string_release(previous);
-    ext_log_trouble(call->store);
-    if (error && sekali_status(call->store->handle) == SEKALI_OK)
-        ext_log_once(call->name_space, what, error);
-    return !error;
-}
-
-static ZEND_METHOD(Cache, put)
-{
-    struct ext_call call;
-    zval *value = NULL;
-    if (!read_get_or_put(execute_data, 3, &call, &value))
-        RETURN_THROWS();
-
-    char why[SEKALI_TEXT_SIZE] = "";
-    const char *error = why;
-    zend_string *bytes = ext_encode(value, &call.policy.tag, why);
-    sekali_key *key = ext_key(call.name_space, call.fields);
-    if (bytes) {
-        sekali_result outcome =
-            sekali_put(call.store->handle, key, ZSTR_VAL(bytes), ZSTR_LEN(bytes), &call.policy);
-        zend_string_release(bytes);
-        error = explain(outcome, &call, why);
-    } else {
-        sekali_delete(call.store->handle, key); /* the older value is out of date all the same */
-    }
-    if (!EG(exception))
-        RETURN_BOOL(finish_write(ZEND_THIS, &call, "cannot put", error));
-}
-
-static ZEND_METHOD(Cache, delete)
-{
-    struct ext_call call;
-    if (zend_parse_parameters(ZEND_NUM_ARGS(), "Sh", &call.name_space, &call.fields) == FAILURE)
-        RETURN_THROWS();
-    call.store = store_of(ZEND_THIS);
-    if (!call.store)
-        RETURN_THROWS();
-
-    char why[SEKALI_TEXT_SIZE];
-    sekali_result outcome =
-        sekali_delete(call.store->handle, ext_key(call.name_space, call.fields));
-    RETURN_BOOL(finish_write(ZEND_THIS, &call, "cannot delete", explain(outcome, &call, why)));
-}
-
 static ZEND_METHOD(Cache, lastError)
 {
     ZEND_PARSE_PARAMETERS_NONE();
@@ -280,9 +90,15 @@ static ZEND_METHOD(Cache, path)
 /* clang-format off */
 #define KEY_ARGUMENTS                                                                              \
     ZEND_ARG_TYPE_INFO(0, namespace, IS_STRING, 0)                                                 \
-    ZEND_ARG_TYPE_INFO(0, fields, IS_ARRAY, 0)
-#define DURATION_ARGUMENT(name)                                                                    \
-    ZEND_ARG_TYPE_MASK(0, name, MAY_BE_LONG | MAY_BE_DOUBLE | MAY_BE_STRING | MAY_BE_NULL, "null")
+    ZEND_ARG_TYPE_MASK(0, fields, MAY_BE_ARRAY | MAY_BE_STRING, NULL)
+#define DURATION(name, default)                                                                    \
+    ZEND_ARG_OBJ_TYPE_MASK(0, name, DateInterval|DateTimeInterface,                                \
+                           MAY_BE_LONG | MAY_BE_DOUBLE | MAY_BE_STRING | MAY_BE_NULL, default)
+#define DURATION_ARGUMENT(name) DURATION(name, "null")
+#define TAG_TYPES (MAY_BE_ARRAY | MAY_BE_STRING | MAY_BE_LONG)
+#define TAGS_ARGUMENT ZEND_ARG_TYPE_MASK(0, tags, TAG_TYPES, "[]")
+#define TAG_ARGUMENTS                                                                              \
+    {"tags", ZEND_TYPE_INIT_MASK(TAG_TYPES | _ZEND_ARG_INFO_FLAGS(0, 1, 0)), NULL},
 
 ZEND_BEGIN_ARG_INFO_EX(construct_signature, 0, 0, 1)
     ZEND_ARG_TYPE_INFO(0, store, IS_STRING, 0)
@@ -296,6 +112,8 @@ ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(fetch_signature, 0, 3, IS_MIXED, 0)
     DURATION_ARGUMENT(stale)
     DURATION_ARGUMENT(wait)
     ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, verify, IS_DOUBLE, 0, "0.0")
+    TAGS_ARGUMENT
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, defer, _IS_BOOL, 0, "true")
 ZEND_END_ARG_INFO()
 
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(get_signature, 0, 2, IS_MIXED, 0)
@@ -305,15 +123,73 @@ ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(get_signature, 0, 2, IS_MIXED, 0)
     DURATION_ARGUMENT(stale)
 ZEND_END_ARG_INFO()
 
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(get_many_signature, 0, 2, IS_ARRAY, 0)
+    ZEND_ARG_TYPE_INFO(0, namespace, IS_STRING, 0)
+    ZEND_ARG_TYPE_INFO(0, listOfFields, IS_ARRAY, 0)
+    DURATION_ARGUMENT(ttl)
+    DURATION_ARGUMENT(stale)
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(ttl_signature, 0, 2, IS_DOUBLE, 1)
+    KEY_ARGUMENTS
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(tag_signature, 0, 0, IS_VOID, 0)
+    TAG_ARGUMENTS
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(expire_after_signature, 0, 1, IS_VOID, 0)
+    DURATION(ttl, NULL)
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(discard_signature, 0, 0, IS_VOID, 0)
+ZEND_END_ARG_INFO()
+
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(put_signature, 0, 3, _IS_BOOL, 0)
     KEY_ARGUMENTS
     ZEND_ARG_TYPE_INFO(0, value, IS_MIXED, 0)
+    DURATION_ARGUMENT(ttl)
+    DURATION_ARGUMENT(stale)
+    TAGS_ARGUMENT
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(add_signature, 0, 3, _IS_BOOL, 0)
+    KEY_ARGUMENTS
+    ZEND_ARG_TYPE_INFO(0, value, IS_MIXED, 0)
+    DURATION_ARGUMENT(ttl)
+    TAGS_ARGUMENT
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, evictable, _IS_BOOL, 0, "false")
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_MASK_EX(increment_signature, 0, 2, MAY_BE_LONG | MAY_BE_FALSE)
+    KEY_ARGUMENTS
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, by, IS_LONG, 0, "1")
+    DURATION_ARGUMENT(ttl)
+    TAGS_ARGUMENT
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, create, _IS_BOOL, 0, "true")
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(touch_signature, 0, 2, _IS_BOOL, 0)
+    KEY_ARGUMENTS
     DURATION_ARGUMENT(ttl)
     DURATION_ARGUMENT(stale)
 ZEND_END_ARG_INFO()
 
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(delete_signature, 0, 2, _IS_BOOL, 0)
     KEY_ARGUMENTS
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(remove_signature, 0, 2, _IS_BOOL, 0)
+    KEY_ARGUMENTS
+    ZEND_ARG_TYPE_MASK(0, onlyIf, MAY_BE_LONG | MAY_BE_STRING | MAY_BE_NULL, "null")
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(clear_signature, 0, 0, _IS_BOOL, 0)
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, namespace, IS_STRING, 1, "null")
+ZEND_END_ARG_INFO()
+
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(invalidate_signature, 0, 0, _IS_BOOL, 0)
+    TAG_ARGUMENTS
 ZEND_END_ARG_INFO()
 
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(optional_text_signature, 0, 0, IS_STRING, 1)
@@ -326,8 +202,19 @@ static const zend_function_entry cache_methods[] = {
     ZEND_ME(Cache, __construct, construct_signature, ZEND_ACC_PUBLIC)
     ZEND_ME(Cache, fetch, fetch_signature, ZEND_ACC_PUBLIC)
     ZEND_ME(Cache, get, get_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, getMany, get_many_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, ttl, ttl_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, tag, tag_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, expireAfter, expire_after_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, discard, discard_signature, ZEND_ACC_PUBLIC)
     ZEND_ME(Cache, put, put_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, add, add_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, increment, increment_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, touch, touch_signature, ZEND_ACC_PUBLIC)
     ZEND_ME(Cache, delete, delete_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, remove, remove_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, clear, clear_signature, ZEND_ACC_PUBLIC)
+    ZEND_ME(Cache, invalidate, invalidate_signature, ZEND_ACC_PUBLIC)
     ZEND_ME(Cache, lastError, optional_text_signature, ZEND_ACC_PUBLIC)
     ZEND_ME(Cache, status, optional_text_signature, ZEND_ACC_PUBLIC)
     ZEND_ME(Cache, path, text_signature, ZEND_ACC_PUBLIC)

@@ -1,8 +1,4 @@
-/* Lookups, and the computation that follows a miss.
- *
- * Every flight is in the table of flights while PHP code runs, and whoever takes it out ends it.
- * So a request that dies, in whichever Fiber, frees its keys before its shutdown functions run.
- */
+/* Lookups, and what follows a miss: a wait, a computation or a stale value. */
 #include "php_sekali.h"
 
 /* Copying this much again is cheaper than guarding an allocation against a fatal error. */
@@ -87,10 +83,10 @@ static zend_always_inline sekali_key *start_lookup(struct lookup *lookup, struct
     lookup->call = call;
     lookup->result = result;
     lookup->bailed_out = false;
-    call->policy.flags = SEKALI_RAW_IS_USABLE;
+    call->policy.flags |= SEKALI_RAW_IS_USABLE;
     call->policy.usable = is_usable;
     call->policy.context = lookup;
-    return ext_key(call->name_space, call->fields);
+    return ext_key(call);
 }
 
 /* After a hit, the result holds the value. */
@@ -120,76 +116,67 @@ static zend_always_inline void finish_lookup(struct lookup *lookup, struct ext_c
     }
 }
 
+static zend_always_inline struct ext_computation *join(struct ext_call *call)
+{
+    return UNEXPECTED(SEKALI_G(computations)) ? ext_join_computation(call) : NULL;
+}
+
+static zend_always_inline void leave(struct ext_computation *joined)
+{
+    if (UNEXPECTED(joined))
+        ext_computation_release(joined);
+}
+
 bool ext_get(struct ext_call *call, zval *result)
 {
+    struct ext_computation *enclosing = join(call);
     struct lookup lookup;
     sekali_key *key = start_lookup(&lookup, call, result);
     sekali_result outcome = sekali_get_with(call->store->handle, key, &call->policy, &lookup.value);
     finish_lookup(&lookup, call, outcome);
+    leave(enclosing);
     return outcome == SEKALI_HIT;
 }
 
-/* Gives a ticket for the flight, which is never 0. */
-static zend_ulong hold_flight(sekali_flight *flight)
+/* Replaces the callback's exception with the stale value, if there still is one. */
+static ZEND_COLD void fall_back(struct ext_call *call, sekali_flight *flight, zval *result)
 {
-    zend_hash_index_add_new_ptr(&SEKALI_G(flights), ++SEKALI_G(last_ticket), flight);
-    return SEKALI_G(last_ticket);
+    zend_object *exception = EG(exception);
+    EG(exception) = NULL;
+    zval_ptr_dtor(result);
+    ZVAL_NULL(result);
+    struct lookup lookup;
+    start_lookup(&lookup, call, result);
+    sekali_result outcome = sekali_fall_back(flight, &lookup.value);
+    if (outcome == SEKALI_HIT && lookup.value.tag != SEKALI_TAG_RAW && !decode(&lookup))
+        outcome = SEKALI_FAILED;
+    finish_lookup(&lookup, call, outcome);
+    if (outcome == SEKALI_HIT)
+        ext_log_failed_refresh(call->name_space, exception);
+    else if (EG(exception))
+        OBJ_RELEASE(exception);
+    else
+        EG(exception) = exception;
 }
 
-/* NULL if there was no flight, or it has been abandoned since. */
-static sekali_flight *take_flight(zend_ulong ticket)
+/* A value that goes into another result is not deferred: it would stay there for that one's TTL. */
+static zend_never_inline void after_miss(struct ext_call *call, struct ext_computation *computation,
+                                         zval *compute, bool may_defer, zval *result)
 {
-    sekali_flight *flight = zend_hash_index_find_ptr(&SEKALI_G(flights), ticket);
-    zend_hash_index_del(&SEKALI_G(flights), ticket);
-    return flight;
-}
-
-void ext_abandon_flights(void)
-{
-    sekali_flight *flight;
-    ZEND_HASH_FOREACH_PTR (&SEKALI_G(flights), flight) {
-        sekali_abandon(flight);
+    bool allows_stale = call->policy.stale_ms > 0;
+    if (may_defer && allows_stale && computation->flight && !computation->enclosing &&
+        ext_can_defer(compute)) {
+        call->policy.flags |= SEKALI_UNCOUNTED;
+        if (ext_get(call, result)) {
+            ext_defer(computation, call->name_space, compute);
+            return;
+        }
     }
-    ZEND_HASH_FOREACH_END();
-    zend_hash_clean(&SEKALI_G(flights));
-}
-
-static void store_result(const struct ext_call *call, zend_ulong ticket, zval *result)
-{
-    char why[SEKALI_TEXT_SIZE];
-    sekali_tag tag;
-    zend_string *bytes = ext_encode(result, &tag, why);
-    if (bytes) {
-        sekali_result outcome =
-            sekali_commit(take_flight(ticket), ZSTR_VAL(bytes), ZSTR_LEN(bytes), tag);
-        zend_string_release(bytes);
-        if (outcome == SEKALI_TOO_LARGE)
-            ext_log_once(call->name_space, "cannot store a result", sekali_describe(outcome));
-    } else if (!EG(exception)) {
-        sekali_decline(take_flight(ticket), SEKALI_OK);
-        ext_log_once(call->name_space, "cannot serialize a result", why);
-    }
-}
-
-static zend_never_inline void compute_and_store(const struct ext_call *call, zend_ulong ticket,
-                                                zval *compute, zval *result)
-{
-    zend_try
-    {
-        call_user_function(NULL, NULL, compute, result, 0, NULL);
-        if (Z_ISREF_P(result))
-            zend_unwrap_reference(result);
-        if (ticket && !EG(exception))
-            store_result(call, ticket, result);
-    }
-    zend_catch
-    {
-        ext_abandon_flights();
-        zend_bailout();
-    }
-    zend_end_try();
-    sekali_abandon(take_flight(ticket)); /* still there after an exception or exit() */
-    ext_log_trouble(call->store);
+    ext_compute(computation, call->name_space, compute, result);
+    if (allows_stale && computation->flight && EG(exception) && !ext_is_exit(EG(exception)))
+        fall_back(call, ext_take_flight(computation), result);
+    sekali_abandon(ext_take_flight(computation));
+    ext_computation_release(computation);
 }
 
 /* The engine asks for attention when max_execution_time is up or a signal handler is due. */
@@ -209,8 +196,9 @@ static ZEND_COLD void serve_interrupt(void)
         zend_interrupt_function(EG(current_execute_data));
 }
 
-void ext_fetch(struct ext_call *call, zval *compute, zval *result)
+void ext_fetch(struct ext_call *call, zval *compute, bool may_defer, zval *result)
 {
+    struct ext_computation *enclosing = join(call);
     sekali_policy *policy = &call->policy;
     policy->waiting = engine_interrupts;
     do {
@@ -219,16 +207,18 @@ void ext_fetch(struct ext_call *call, zval *compute, zval *result)
         sekali_key *key = start_lookup(&lookup, call, result);
         sekali_result outcome =
             sekali_begin(call->store->handle, key, policy, &lookup.value, &flight);
-        zend_ulong ticket = flight ? hold_flight(flight) : 0;
+        struct ext_computation *computation =
+            outcome == SEKALI_HIT || outcome == SEKALI_INTERRUPTED
+                ? NULL
+                : ext_computation_new(call->store, flight, enclosing);
         finish_lookup(&lookup, call, outcome);
-        if (outcome == SEKALI_HIT)
-            return;
-        if (outcome != SEKALI_INTERRUPTED) {
-            compute_and_store(call, ticket, compute, result);
-            return;
-        }
+        if (computation)
+            after_miss(call, computation, compute, may_defer, result);
+        if (outcome != SEKALI_INTERRUPTED)
+            break;
         serve_interrupt();
         if (policy->wait_ms != SEKALI_FOREVER)
             policy->wait_ms -= MIN((int64_t)(lookup.waited_seconds * 1000), policy->wait_ms);
     } while (!EG(exception));
+    leave(enclosing);
 }

@@ -112,17 +112,8 @@ static zend_never_inline void add_numbered(sekali_key *key, zend_long number, zv
     add_value(key, zend_print_long_to_buf(digits + sizeof digits - 1, number), value);
 }
 
-sekali_key *ext_key(const zend_string *name_space, HashTable *fields)
+static void add_fields(sekali_key *key, HashTable *fields)
 {
-    sekali_key *key = SEKALI_G(key);
-    if (EXPECTED(key))
-        sekali_key_reset(key, ZSTR_VAL(name_space));
-    else
-        key = SEKALI_G(key) = sekali_key_new(ZSTR_VAL(name_space));
-    /* The library's names end at a NUL, so "a\0b" would be taken for "a\0c". */
-    if (UNEXPECTED(ext_has_nul(name_space)))
-        sekali_key_reject(key, "the namespace has a NUL byte");
-
     zend_ulong index;
     zend_string *name;
     zval *value;
@@ -135,17 +126,41 @@ sekali_key *ext_key(const zend_string *name_space, HashTable *fields)
             add_value(key, ZSTR_VAL(name), value);
     }
     ZEND_HASH_FOREACH_END();
+}
+
+static void add_tag(void *key, const char *tag, size_t size)
+{
+    sekali_key_tag(key, tag, size);
+}
+
+sekali_key *ext_key(const struct ext_call *call)
+{
+    sekali_key *key = SEKALI_G(key);
+    if (EXPECTED(key))
+        sekali_key_reset(key, ZSTR_VAL(call->name_space));
+    else
+        key = SEKALI_G(key) = sekali_key_new(ZSTR_VAL(call->name_space));
+    if (call->tags)
+        ext_each_tag(call->tags, add_tag, key);
+    /* The library's names end at a NUL, so "a\0b" would be taken for "a\0c". */
+    if (UNEXPECTED(ext_has_nul(call->name_space)))
+        sekali_key_reject(key, "the namespace has a NUL byte");
+    if (call->fields)
+        add_fields(key, call->fields);
+    else
+        sekali_key_strn(key, "key", ZSTR_VAL(call->text), ZSTR_LEN(call->text));
     return key;
 }
 
-/* The constructor of both classes: its one argument is named as their one property. */
+/* The constructor of both classes: its one argument goes into their one property. */
 static ZEND_NAMED_FUNCTION(wrap_string)
 {
     zend_string *text;
     if (zend_parse_parameters(ZEND_NUM_ARGS(), "S", &text) == FAILURE)
         RETURN_THROWS();
-    const char *property = EX(func)->internal_function.arg_info[0].name;
-    zend_update_property_str(Z_OBJCE_P(ZEND_THIS), Z_OBJ_P(ZEND_THIS), property, strlen(property),
+    zend_class_entry *class = Z_OBJCE_P(ZEND_THIS);
+    const zend_string *property = class->properties_info_table[0]->name;
+    zend_update_property_str(class, Z_OBJ_P(ZEND_THIS), ZSTR_VAL(property), ZSTR_LEN(property),
                              text);
 }
 

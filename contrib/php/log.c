@@ -34,13 +34,34 @@ static bool is_news(zend_ulong notice)
     return true;
 }
 
-void ext_log_once(const zend_string *name_space, const char *what, const char *why)
+static void log_event(const zend_string *name_space, const char *what, const char *why)
 {
-    /* The reason is left out of the comparison, since it can name another file each time. */
-    if (!is_news(zend_hash_func(ZSTR_VAL(name_space), ZSTR_LEN(name_space)) ^
-                 zend_hash_func(what, strlen(what))))
-        return;
     char line[2 * SEKALI_TEXT_SIZE];
     snprintf(line, sizeof line, "sekali: %.200s: %s: %s", ZSTR_VAL(name_space), what, why);
     log_line(line);
+}
+
+void ext_log_once(const zend_string *name_space, const char *what, const char *why)
+{
+    /* The reason is left out of the comparison, since it can name another file each time. */
+    if (is_news(zend_hash_func(ZSTR_VAL(name_space), ZSTR_LEN(name_space)) ^
+                zend_hash_func(what, strlen(what))))
+        log_event(name_space, what, why);
+}
+
+void ext_describe_exception(zend_object *exception, char text[SEKALI_TEXT_SIZE])
+{
+    zval scratch;
+    const zval *message = zend_read_property_ex(zend_get_exception_base(exception), exception,
+                                                ZSTR_KNOWN(ZEND_STR_MESSAGE), true, &scratch);
+    snprintf(text, SEKALI_TEXT_SIZE, "%s: %s", ZSTR_VAL(exception->ce->name),
+             Z_TYPE_P(message) == IS_STRING ? Z_STRVAL_P(message) : "");
+}
+
+void ext_log_failed_refresh(const zend_string *name_space, zend_object *exception)
+{
+    char why[SEKALI_TEXT_SIZE];
+    ext_describe_exception(exception, why);
+    log_event(name_space, "served a stale value, since its refresh threw", why);
+    OBJ_RELEASE(exception);
 }

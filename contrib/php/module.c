@@ -24,8 +24,19 @@ static ZEND_FUNCTION(refuse_missing_class)
         zend_throw_error(NULL, "Class \"%s\" not found", ZSTR_VAL(name));
 }
 
+ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(refresh_stale_values_signature, 0, 0, IS_VOID, 0)
+ZEND_END_ARG_INFO()
+
+/* The same goes for a shutdown function. */
+static ZEND_FUNCTION(refresh_stale_values)
+{
+    ZEND_PARSE_PARAMETERS_NONE();
+    ext_run_refreshes();
+}
+
 /* clang-format off */
 static const zend_function_entry functions[] = {
+    ZEND_NS_FE("Sekali", refresh_stale_values, refresh_stale_values_signature)
     ZEND_NS_FE("Sekali", refuse_missing_class, refuse_missing_class_signature)
     ZEND_FE_END
 };
@@ -45,12 +56,10 @@ static PHP_GINIT_FUNCTION(sekali)
     ZEND_TSRMLS_CACHE_UPDATE();
 #endif
     *sekali_globals = (zend_sekali_globals){0};
-    zend_hash_init(&sekali_globals->flights, 0, NULL, NULL, true);
 }
 
 static PHP_GSHUTDOWN_FUNCTION(sekali)
 {
-    zend_hash_destroy(&sekali_globals->flights);
     ext_close_stores(sekali_globals->stores);
     sekali_key_free(sekali_globals->key);
 }
@@ -72,9 +81,16 @@ static PHP_MSHUTDOWN_FUNCTION(sekali)
     return SUCCESS;
 }
 
+static PHP_RSHUTDOWN_FUNCTION(sekali)
+{
+    ext_drop_refreshes();
+    return SUCCESS;
+}
+
 static ZEND_MODULE_POST_ZEND_DEACTIVATE_D(sekali)
 {
-    ext_abandon_flights();
+    SEKALI_G(refreshes) = NULL; /* in case a fatal error stopped the above */
+    ext_free_computations();
     return SUCCESS;
 }
 
@@ -93,7 +109,7 @@ static zend_module_entry sekali_module_entry = {
     PHP_MINIT(sekali),
     PHP_MSHUTDOWN(sekali),
     NULL,
-    NULL,
+    PHP_RSHUTDOWN(sekali),
     PHP_MINFO(sekali),
     SEKALI_VERSION,
     PHP_MODULE_GLOBALS(sekali),

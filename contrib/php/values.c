@@ -1,18 +1,34 @@
-/* Turns PHP values into bytes and back. A string is its own bytes; all else goes through PHP's
- * serializer. A value that would not come back as it went in is refused, without a warning or an
- * exception that the application could see. */
+/* Turns PHP values into bytes and back. A string is its own bytes, and an integer its digits. All
+ * else goes through PHP's serializer, followed by the layout of its classes if it has any. A value
+ * that would not come back as it went in is refused, without a warning or an exception that the
+ * application could see. */
 #include "php_sekali.h"
 
 #include <ext/standard/php_var.h>
-#include <zend_exceptions.h>
 #include <zend_smart_str.h>
+
+#define MISSING_CLASS_FUNCTION "Sekali\\refuse_missing_class"
+#define MISSING_CLASS_SETTING "unserialize_callback_func"
+
+#if PHP_VERSION_ID >= 80600
+typedef zend_string function_name;
+#define OUR_HANDLER() zend_string_init_interned(ZEND_STRL(MISSING_CLASS_FUNCTION), false)
+#define CONFIGURED_HANDLER() zend_ini_str(ZEND_STRL(MISSING_CLASS_SETTING), false)
+#else
+typedef char function_name;
+static char missing_class_function[] = MISSING_CLASS_FUNCTION;
+#define OUR_HANDLER() missing_class_function
+#define CONFIGURED_HANDLER() INI_STR(MISSING_CLASS_SETTING)
+#endif
+
+enum { LAYOUT_TEXT_SIZE = sizeof "#0123456789abcdef" };
 
 /* The serializer's state and settings, which the application must neither affect nor see change. */
 struct surroundings {
     int error_reporting;
     int handled_errors;
     zend_long precision;
-    char *missing_class_handler;
+    function_name *missing_class_handler;
     unsigned lock;
     unsigned serialize_level;
     unsigned unserialize_level;
@@ -48,45 +64,30 @@ static void set_surroundings(const struct surroundings *wanted)
     BG(unserialize).data = wanted->unserialize_data;
 }
 
-static char missing_class_function[] = "Sekali\\refuse_missing_class";
-
 static void restore_surroundings(struct surroundings outer)
 {
     /* An ini_set() in __wakeup() may have freed the name that was saved. */
-    if (PG(unserialize_callback_func) != missing_class_function)
-        outer.missing_class_handler = INI_STR("unserialize_callback_func");
+    if (PG(unserialize_callback_func) != OUR_HANDLER())
+        outer.missing_class_handler = CONFIGURED_HANDLER();
     set_surroundings(&outer);
 }
 
-/* exit() travels as an exception too, and has to go on. */
-static void take_exception(char why[SEKALI_TEXT_SIZE])
-{
-    zend_object *exception = EG(exception);
-    if (zend_is_unwind_exit(exception) || zend_is_graceful_exit(exception))
-        return;
-    zval scratch;
-    const zval *message = zend_read_property_ex(zend_get_exception_base(exception), exception,
-                                                ZSTR_KNOWN(ZEND_STR_MESSAGE), true, &scratch);
-    snprintf(why, SEKALI_TEXT_SIZE, "%s: %s", ZSTR_VAL(exception->ce->name),
-             Z_TYPE_P(message) == IS_STRING ? Z_STRVAL_P(message) : "");
-    zend_clear_exception();
-}
+typedef bool converter(zval *value, void *bytes, char why[SEKALI_TEXT_SIZE]);
 
 /* Runs `convert` in silence, with exact floats, with a missing class as an error, and apart from
  * any serialize() in progress, whose back references would otherwise leak into ours. */
-static bool convert_alone(bool (*convert)(zval *value, void *bytes), zval *value, void *bytes,
-                          char why[SEKALI_TEXT_SIZE])
+static bool convert_alone(converter *convert, zval *value, void *bytes, char why[SEKALI_TEXT_SIZE])
 {
     const struct surroundings outer = current_surroundings();
     set_surroundings(&(struct surroundings){
         .error_reporting = outer.error_reporting & E_FATAL_ERRORS,
         .precision = -1,
-        .missing_class_handler = missing_class_function,
+        .missing_class_handler = OUR_HANDLER(),
     });
     volatile bool converted = false;
     zend_try
     {
-        converted = convert(value, bytes);
+        converted = convert(value, bytes, why);
     }
     zend_catch
     {
@@ -98,108 +99,83 @@ static bool convert_alone(bool (*convert)(zval *value, void *bytes), zval *value
 
     if (!EG(exception))
         return converted;
-    take_exception(why);
+    if (!ext_is_exit(EG(exception))) {
+        ext_describe_exception(EG(exception), why);
+        zend_clear_exception();
+    }
     return false;
 }
 
-static bool holds_resource(zval *value, HashTable *seen);
-
-static bool table_holds_resource(HashTable *table, HashTable *seen)
+static bool describe_layout(const char *text, size_t size, char suffix[LAYOUT_TEXT_SIZE],
+                            char why[SEKALI_TEXT_SIZE])
 {
-    zval *item;
-    ZEND_HASH_FOREACH_VAL_IND (table, item) {
-        if (holds_resource(item, seen))
-            return true;
-    }
-    ZEND_HASH_FOREACH_END();
-    return false;
-}
-
-/* Such a class is trusted to leave its resources out, and to open them again. */
-static bool serializes_itself(const zend_class_entry *class)
-{
-    return (class->__serialize && class->__serialize->type == ZEND_USER_FUNCTION) ||
-           (class->serialize && !class->__serialize) ||
-           zend_hash_exists(&class->function_table, ZSTR_KNOWN(ZEND_STR_SLEEP));
-}
-
-static bool object_holds_resource(zend_object *object, HashTable *seen)
-{
-    if (serializes_itself(object->ce))
+    uint64_t layout;
+    if (!ext_check_serialized(text, size, &layout, why))
         return false;
-    /* The collector's view includes what containers such as ArrayObject hold. It comes in a shared
-     * buffer, which the next object would overwrite. */
-    zval *shared;
-    int count;
-    HashTable *properties = object->handlers->get_gc(object, &shared, &count);
-    zval *members = safe_emalloc(count, sizeof *members, 0);
-    for (int i = 0; i < count; i++)
-        members[i] = shared[i];
-
-    bool found = properties && table_holds_resource(properties, seen);
-    for (int i = 0; i < count && !found; i++)
-        found = holds_resource(&members[i], seen);
-    efree(members);
-    return found;
+    if (layout)
+        snprintf(suffix, LAYOUT_TEXT_SIZE, "#%016" PRIx64, layout);
+    return true;
 }
 
-static bool first_visit(const zval *value, HashTable *seen)
+static bool serialize(zval *value, void *bytes, char why[SEKALI_TEXT_SIZE])
 {
-    /* The low bits of an address are zero, and would crowd the table's buckets. */
-    return zend_hash_index_add_empty_element(seen, (uintptr_t)Z_COUNTED_P(value) >> 3) != NULL;
-}
-
-/* serialize() writes a resource as the number 0, and says nothing. */
-static bool holds_resource(zval *value, HashTable *seen)
-{
-    switch (Z_TYPE_P(value)) {
-    case IS_RESOURCE:
-        return true;
-    case IS_ARRAY:
-        return table_holds_resource(Z_ARRVAL_P(value), seen);
-    case IS_REFERENCE:
-        return first_visit(value, seen) && holds_resource(Z_REFVAL_P(value), seen);
-    case IS_OBJECT:
-        return first_visit(value, seen) && object_holds_resource(Z_OBJ_P(value), seen);
-    default:
+    smart_str *text = bytes;
+    if (!ext_check_value(value, why))
         return false;
-    }
-}
-
-static bool serialize(zval *value, void *bytes)
-{
     php_serialize_data_t state = php_var_serialize_init();
-    php_var_serialize(bytes, value, &state);
+    php_var_serialize(text, value, &state);
     php_var_serialize_destroy(state);
-    if (EG(exception))
+    smart_str_0(text);
+    char suffix[LAYOUT_TEXT_SIZE] = "";
+    if (EG(exception) || !describe_layout(ZSTR_VAL(text->s), ZSTR_LEN(text->s), suffix, why))
         return false;
-
-    HashTable seen;
-    zend_hash_init(&seen, 0, NULL, NULL, false);
-    bool faithful = !holds_resource(value, &seen);
-    zend_hash_destroy(&seen);
-    return faithful;
+    smart_str_appends(text, suffix);
+    return true;
 }
 
-static bool unserialize(zval *value, void *bytes)
+/* Far cheaper than parsing the text. Both marks of an object, O and C, are followed by ':'. */
+static bool may_hold_objects(const char *text, size_t size)
+{
+    return zend_memnstr(text, ZEND_STRL("O:"), text + size) ||
+           zend_memnstr(text, ZEND_STRL("C:"), text + size);
+}
+
+/* Gives where the serialized text ends, or NULL if its classes are not as they were. */
+static const char *check_layout(const char *text, size_t size, char why[SEKALI_TEXT_SIZE])
+{
+    char suffix[LAYOUT_TEXT_SIZE] = "";
+    if (may_hold_objects(text, size) && !describe_layout(text, size, suffix, why))
+        return NULL;
+    size_t length = strlen(suffix);
+    if (length <= size && memcmp(text + size - length, suffix, length) == 0)
+        return text + size - length;
+    strlcpy(why, "the properties of a class in it have changed", SEKALI_TEXT_SIZE);
+    return NULL;
+}
+
+static bool unserialize(zval *value, void *bytes, char why[SEKALI_TEXT_SIZE])
 {
     const sekali_value *stored = bytes;
     const unsigned char *next = stored->data;
-    const unsigned char *end = next + stored->size;
+    const unsigned char *end = (const unsigned char *)check_layout(stored->data, stored->size, why);
+    if (!end)
+        return false;
     php_unserialize_data_t state = php_var_unserialize_init();
+    php_var_unserialize_set_max_depth(state, EXT_MAX_DEPTH);
     bool whole = php_var_unserialize(value, &next, end, &state) && next == end;
     php_var_unserialize_destroy(state); /* calls __wakeup() and __unserialize() */
+    if (!whole)
+        strlcpy(why, "unserialize() fails", SEKALI_TEXT_SIZE);
     return whole;
 }
 
 zend_string *ext_encode(zval *value, sekali_tag *tag, char why[SEKALI_TEXT_SIZE])
 {
-    if (Z_TYPE_P(value) == IS_STRING) {
-        *tag = SEKALI_TAG_RAW;
-        return zend_string_copy(Z_STR_P(value));
+    if (Z_TYPE_P(value) == IS_STRING || Z_TYPE_P(value) == IS_LONG) {
+        *tag = Z_TYPE_P(value) == IS_STRING ? SEKALI_TAG_RAW : SEKALI_TAG_INTEGER;
+        return zval_get_string(value);
     }
     *tag = SEKALI_TAG_PHP;
-    strlcpy(why, "it holds a resource", SEKALI_TEXT_SIZE);
     smart_str bytes = {0};
     if (convert_alone(serialize, value, &bytes, why))
         return bytes.s;
@@ -207,13 +183,30 @@ zend_string *ext_encode(zval *value, sekali_tag *tag, char why[SEKALI_TEXT_SIZE]
     return NULL;
 }
 
+static bool decode_integer(const sekali_value *stored, zval *result, char why[SEKALI_TEXT_SIZE])
+{
+    zend_long number;
+    if (is_numeric_string(stored->data, stored->size, &number, NULL, false) == IS_LONG) {
+        ZVAL_LONG(result, number);
+        return true;
+    }
+    /* PHP reads the least integer as a float. */
+    if (strcmp(stored->data, "-" LONG_MIN_DIGITS) == 0) {
+        ZVAL_LONG(result, ZEND_LONG_MIN);
+        return true;
+    }
+    strlcpy(why, "it is not one of PHP's integers", SEKALI_TEXT_SIZE);
+    return false;
+}
+
 bool ext_decode(const sekali_value *stored, zval *result, char why[SEKALI_TEXT_SIZE])
 {
+    if (stored->tag == SEKALI_TAG_INTEGER)
+        return decode_integer(stored, result, why);
     if (stored->tag != SEKALI_TAG_PHP) {
         strlcpy(why, "it is in another language's encoding", SEKALI_TEXT_SIZE);
         return false;
     }
-    strlcpy(why, "unserialize() fails", SEKALI_TEXT_SIZE);
     if (!convert_alone(unserialize, result, (void *)stored, why)) {
         zval_ptr_dtor(result);
         ZVAL_NULL(result);

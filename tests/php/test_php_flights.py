@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -161,3 +162,33 @@ def test_forked_workers_share_the_handle_and_compute_each_key_once(php, sekali):
     """)
     counters = sekali.stats("shared")
     assert (counters["misses"], counters["hits"]) == (500, 1500)
+
+
+def test_a_waiter_outlasts_a_healthy_seven_seconds_by_default(php):
+    script = "echo $cache->fetch('n', KEY, fn() => meet('computing'));"
+    scripts = [php.start(script) for _ in range(20)]
+    computing = php.expect("computing")
+    php.await_waiters(19)
+    time.sleep(7)
+    computing.release("once")
+    assert [script.output() for script in scripts] == ["once"] * 20
+
+
+def test_two_scripts_that_nest_keys_in_opposite_orders_finish(php):
+    scripts = [php.start(f"""
+        $inner = fn() => $cache->fetch('n', '{inner}', fn() => 'done', wait: HOUR);
+        echo $cache->fetch('n', '{outer}', fn() => meet('owner') . $inner());
+    """) for outer, inner in ("ab", "ba")]
+    for arrival in [php.expect("owner") for _ in scripts]:
+        arrival.release()
+    assert [script.output() for script in scripts] == ["done"] * 2
+
+
+def test_a_waiter_goes_ahead_of_an_owner_that_needs_its_flock(php):
+    lock = "flock($file = fopen('lock', 'c'), LOCK_EX);"
+    holder = php.start(lock + "meet('locked'); echo (int) computes(KEY, wait: HOUR);")
+    locked = php.expect("locked")
+    php.start(f"$cache->fetch('n', KEY, function () {{ meet('owner'); {lock} }});")
+    php.expect("owner").release()
+    locked.release()
+    assert holder.output() == "1"

@@ -68,7 +68,7 @@ def test_wrong_arguments_are_named(php):
         throws('TypeError', '$wait', fn() => computes(KEY, wait: []));
         throws('ValueError', '$verify', fn() => computes(KEY, verify: 2));
         throws('TypeError', '$compute', fn() => $cache->fetch('n', KEY, 'no_such_function'));
-        throws('TypeError', '$fields', fn() => $cache->get('n', 'key'));
+        throws('TypeError', '$fields', fn() => $cache->get('n', STDERR));
         throws('ArgumentCountError', 'at least 3', fn() => $cache->put('n', KEY));
         throws('Error', 'already', fn() => $cache->__construct('./a'));
         throws('Error', 'clone', fn() => clone $cache);

@@ -15,6 +15,8 @@ def test_values_come_back_exactly(php):
             null, false, true, '', 'N;', "\0", 0, -0.0, 0.1 + 0.2, INF, [], [1, 'a' => [null]],
             Suit::Hearts, new Point(1, new Point(2, null)), $cycle, $loop, range(0, 5000),
             new DateTimeImmutable('2020-02-29 12:00 Asia/Jakarta'), new ArrayObject([1]),
+            ['O:1:"X":0:{}'], new SplQueue(), new SplFixedArray(1), new DateInterval('P1D'),
+            array_reduce(range(1, 4096), fn($inner) => [$inner]),
             ...array_map('random_bytes', [...range(1020, 1030), 4096, 3 << 20]),
             ...array_map(fn($size) => [random_bytes($size)], range(1000, 1020)),
         ];
@@ -59,11 +61,21 @@ def test_changing_a_result_does_not_change_the_next_hit(php):
         ("new Holder(new Holder(1), STDERR)", "resource"),
         ("new ArrayObject([STDERR])", "resource"),
         ("new Refuses()", "not today"),
+        ("[new SplPriorityQueue()]", "SplPriorityQueue"),
+        ("new Sleeps(new Heap())", "Heap"),
+        ("new LimitIterator(new ArrayIterator([1]))", "LimitIterator"),
+        ("array_reduce(range(1, 5000), fn($inner) => [$inner])", "deep"),
+        ("new Sleeps(array_reduce(range(1, 4500), fn($inner) => [$inner]))", "deep"),
     ],
 )
 def test_what_cannot_be_serialized_is_returned_and_removes_the_older_value(php, value, reason):
     php(f"""
         class Holder {{ function __construct(private $a, private $b = null) {{}} }}
+        class Heap extends SplMinHeap {{}}
+        class Sleeps {{
+            function __construct(public $a) {{}}
+            function __sleep() {{ return ['a']; }}
+        }}
         class Refuses {{ function __serialize() {{ throw new Exception('not today'); }} }}
         $value = {value};
         same(true, $value === $cache->fetch('n', KEY, fn() => $value));
@@ -97,6 +109,10 @@ def test_a_class_may_leave_its_resource_out(php):
         ("class A {}", "new A()", "class A { function __wakeup() { throw new Error(); } }"),
         ("enum A { case Old; }", "A::Old", "enum A { case Fresh; }"),
         ("enum A { case Old; }", "A::Old", ""),
+        ("class A {}", "[[new A()]]", "class A { public int $added; }"),
+        ("class A { public $old; }", "new A()", "class A { public $renamed; }"),
+        ("class P {} class A extends P {}", "new A()",
+         "class P { private $added = 1; } class A extends P {}"),
     ],
 )
 def test_what_no_longer_unserializes_is_computed_in_silence(php, before, value, after):
