@@ -26,7 +26,21 @@ php_is_system_wide = get_option('prefix') in [php['prefix'], '/usr/local']
 
 php_extension = shared_module(
   'sekali',
-  files('cache.c', 'fetch.c', 'fields.c', 'log.c', 'module.c', 'stores.c', 'values.c'),
+  files(
+    'arguments.c',
+    'cache.c',
+    'computations.c',
+    'fetch.c',
+    'fields.c',
+    'log.c',
+    'lossless.c',
+    'module.c',
+    'reads.c',
+    'refresh.c',
+    'stores.c',
+    'values.c',
+    'writes.c',
+  ),
   name_prefix: '',
   c_args: php_args,
   dependencies: sekali_static_dep,
@@ -37,7 +51,10 @@ php_extension = shared_module(
   install_dir: php_is_system_wide ? php['extension-dir'] : get_option('libdir') / 'php',
 )
 php_program = find_program(php['php-binary'], required: false)
-install_data('sekali.stub.php', install_dir: get_option('datadir') / 'sekali')
+php_data = get_option('datadir') / 'sekali'
+install_data('sekali.stub.php', 'wordpress/object-cache.php', install_dir: php_data)
+install_data('composer.json', 'sekali.stub.php', install_dir: php_data / 'composer')
+install_subdir('src', install_dir: php_data / 'composer')
 
 # Debian's layout, where `phpenmod sekali` then turns the extension on.
 php_modules = fs.parent(fs.parent(php['ini-dir'])) / 'mods-available'

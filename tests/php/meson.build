@@ -22,7 +22,8 @@ if get_option('b_sanitize').contains('address')
   php_test_env += {'SEKALI_PHP_PRELOAD': shallow_dlopen.full_path() + ' ' + asan_runtime.strip()}
 endif
 
-foreach name : ['keys', 'values', 'interface', 'flights', 'fpm', 'build']
+php_suites = ['keys', 'values', 'interface', 'flights', 'fpm', 'build', 'counters', 'tags', 'stale']
+foreach name : php_suites + ['adapters', 'wordpress', 'shop']
   test(
     'php-' + name,
     pytest,

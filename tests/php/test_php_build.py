@@ -1,5 +1,6 @@
 """What is shipped: the exported symbols, the stub file, and a build by phpize."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,18 +11,19 @@ import pytest
 SOURCE = Path(__file__).parents[2] / "contrib/php"
 
 DESCRIBE = r"""
-    $functions = [new ReflectionFunction('Sekali\refuse_missing_class')];
+    $functions = array_map(fn($name) => new ReflectionFunction("Sekali\\$name"),
+                           ['refuse_missing_class', 'refresh_stale_values']);
     foreach (preg_grep('/^Sekali/', get_declared_classes()) as $name) {
         $class = new ReflectionClass($name);
         echo $name, $class->getModifiers(), serialize($class->getConstants());
-        echo implode($class->getProperties());
-        array_push($functions, ...$class->getMethods());
+        echo implode($class->getProperties(ReflectionProperty::IS_PUBLIC));
+        array_push($functions, ...$class->getMethods(ReflectionMethod::IS_PUBLIC));
     }
     foreach ($functions as $function) {
         echo "\n$function->name: {$function->getReturnType()}";
         foreach ($function->getParameters() as $it) {
             echo "\n  {$it->getType()} $it->name ";
-            echo $it->isOptional() ? serialize($it->getDefaultValue()) : '';
+            echo $it->isDefaultValueAvailable() ? serialize($it->getDefaultValue()) : '';
         }
     }
 """
@@ -41,8 +43,10 @@ def test_the_stub_declares_what_the_extension_does(php):
 
 @pytest.mark.skipif("SEKALI_PHP_PRELOAD" in os.environ, reason="the plain build covers it")
 def test_phpize_builds_it_against_the_shared_library(php, tmp_path):
-    copy = shutil.copytree(SOURCE, tmp_path / "php")
+    root = SOURCE.parents[1]
+    for_pie = json.loads((root / "composer.json").read_text())["php-ext"]
+    copy = shutil.copytree(root / for_pie["build-path"], tmp_path / "php")
     env = {**os.environ, "PKG_CONFIG_PATH": os.environ["SEKALI_PKG_CONFIG_PATH"], "CFLAGS": "-O0"}
     subprocess.run("phpize && ./configure && make -j2", shell=True, cwd=copy, env=env, check=True)
     php("same([true, false], [computes(KEY), computes(KEY)]);",
-        ini={"extension": copy / "modules/sekali.so"})
+        ini={"extension": copy / f"modules/{for_pie['extension-name']}.so"})

@@ -1,0 +1,11 @@
+<?php
+
+require_once 'Cache/IntegrationTests/autoload.php';
+
+final class SimpleCacheTest extends Cache\IntegrationTests\SimpleCacheTest
+{
+    public function createSimpleCache()
+    {
+        return new Sekali\SimpleCache(new Sekali\Cache(getenv('SEKALI_STORE')));
+    }
+}
