@@ -8,7 +8,7 @@
 // Prints tab-separated rows: work, peer, sekali_p50_ns, sekali_p99_ns, peer_p50_ns, peer_p99_ns,
 // target_ratio. Contenders take turns in rounds, and workers start each turn together. All build
 // their key from the same three fields inside the timed loop. Reading the clock costs a good part
-// of a hit, so a sample is the mean of a few calls. The full run needs about 2 GB of RAM.
+// of a hit, so a sample is the mean of a few calls. The full run needs about 3 GB of RAM.
 
 declare(strict_types=1);
 
@@ -19,8 +19,9 @@ const LARGE_BYTES = 256 << 10;
 const TURN_NS = 20_000_000;
 const HITS = [
     ['get', 'apcu_fetch'], ['fetch', 'apcu_fetch'], ['fetch', 'apcu_entry'], ['fetch', 'file'],
+    ['tagged get', 'get'], ['tagged fetch', 'fetch'],
 ];
-const STORES = [['put', 'apcu_store'], ['put', 'file, renamed']];
+const STORES = [['put', 'apcu_store'], ['put', 'file, renamed'], ['increment', 'apcu_inc']];
 
 /** A shape of data, and for each contender a closure that makes one call for each id. */
 final class Workload
@@ -33,11 +34,16 @@ final class Workload
         mkdir($files = "$directory/files", recursive: true);
         $cache = new Sekali\Cache("$directory/store", maxSize: '2G');
         $value = random_bytes($bytes);
-        $this->contenders = self::readers($cache, $files) + self::writers($cache, $files, $value);
+        $this->contenders = self::readers($cache, $files) + self::writers($cache, $files, $value)
+            + self::counters($cache);
 
         apcu_clear_cache();
         foreach (['put', 'apcu_store', 'file, renamed'] as $writer) {
             $this->contenders[$writer](range(0, $keys - 1));
+        }
+        for ($id = 0; $id < $keys; $id++) {
+            $fields = ['site' => SITE, 'design' => DESIGN, 'total' => $id];
+            $cache->put('tagged', $fields, $value, tags: 'products');
         }
         // A contender that missed would be timed doing less than the others.
         foreach (self::readers($cache, $files) as $name => $read) {
@@ -67,6 +73,26 @@ final class Workload
                         'counter',
                         ['site' => $site, 'design' => $design, 'total' => $id],
                         fn(): int => $id,
+                    );
+                }
+                return $hit;
+            },
+            'tagged get' => function (array $ids) use ($cache, $site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = $cache->get(
+                        'tagged',
+                        ['site' => $site, 'design' => $design, 'total' => $id],
+                    );
+                }
+                return $hit;
+            },
+            'tagged fetch' => function (array $ids) use ($cache, $site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = $cache->fetch(
+                        'tagged',
+                        ['site' => $site, 'design' => $design, 'total' => $id],
+                        fn(): int => $id,
+                        tags: 'products',
                     );
                 }
                 return $hit;
@@ -117,6 +143,26 @@ final class Workload
                 foreach ($ids as $id) {
                     file_put_contents($draft, $value);
                     rename($draft, "$files/counter:$site:$design:$id");
+                }
+            },
+        ];
+    }
+
+    /** @return array<string, Closure(list<int>): void> */
+    private static function counters(Sekali\Cache $cache): array
+    {
+        [$site, $design] = [SITE, DESIGN];
+        return [
+            'increment' => function (array $ids) use ($cache, $site, $design): void {
+                foreach ($ids as $id) {
+                    $cache->increment('rate', ['site' => $site, 'design' => $design, 'id' => $id])
+                        or throw new RuntimeException($cache->lastError());
+                }
+            },
+            'apcu_inc' => function (array $ids) use ($site, $design): void {
+                foreach ($ids as $id) {
+                    apcu_inc("rate:$site:$design:$id")
+                        or throw new RuntimeException('APCu is full');
                 }
             },
         ];
@@ -198,6 +244,7 @@ function target(string $peer, Workload $workload, int $workers): string
         $workload->bytes !== 100 => '',
         $peer === 'apcu_fetch' && $workers === 2 => $workload->keys === 100_000 ? '2' : '1',
         $peer === 'file' => '8',
+        $peer === 'get' || $peer === 'fetch' => '0.75',
         default => '',
     };
 }
@@ -205,12 +252,15 @@ function target(string $peer, Workload $workload, int $workers): string
 /** @param list<array{string, string}> $pairs sekali's call and its peer */
 function compare(Workload $workload, array $pairs, int $rounds, int $workers): void
 {
+    // A counter has one size.
+    $suits = fn(array $pair): bool => $pair[0] !== 'increment' || $workload->bytes === 100;
+    $pairs = array_filter($pairs, $suits);
     $contenders = array_values(array_unique(array_merge(...$pairs)));
     $figures = array_map(percentiles(...), measure($workload, $contenders, $rounds, $workers));
     foreach ($pairs as [$ours, $peer]) {
         $work = sprintf(
             'PHP %s, %s, %s keys, %s',
-            $ours === 'put' ? 'put' : "hit by $ours",
+            in_array($ours, ['put', 'increment'], true) ? $ours : "hit by $ours",
             $workload->bytes < 1024 ? "$workload->bytes B" : ($workload->bytes >> 10) . ' KB',
             number_format($workload->keys),
             $workers === 1 ? 'one worker' : 'two workers',
