@@ -169,13 +169,13 @@ static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,
     sekali_result result = is_inherited(flight) || !buffers_are_valid(buffers, count)
                                ? SEKALI_INVALID
                                : confirm_inputs(flight);
+    if (result == SEKALI_OK && inputs)
+        result = list_give_tags(inputs, tags_store_of(flight->cache), flight->key);
     if (result == SEKALI_OK && inputs) {
         result = versions_seal(flight->cache, &flight->id, inputs, flight->covers_outside, &list);
         if (flight->ttl_ms == SEKALI_FOREVER)
             flight->ttl_ms = sekali_inputs_ttl(inputs);
     }
-    if (result == SEKALI_OK && inputs)
-        result = list_give_tags(inputs, tags_store_of(flight->cache), flight->key);
     if (result == SEKALI_OK)
         result = store_result(flight, buffers, count, tag, &list);
     free(list.data);

@@ -110,6 +110,7 @@ void versions_note_use(struct lookup *lookup, sekali_inputs *used_by)
     const char *name_space = key_namespace(lookup->key, &size);
     snprintf(name, sizeof name, "%.*s", (int)size, name_space ? name_space : "");
     struct used_value used = used_value_of(&lookup->query);
+    list_use_store(used_by, tags_store_of(lookup->cache));
     list_add_item(used_by,
                   (struct item){FOUND_RESULT, 0, name, (const unsigned char *)&used, sizeof used});
 }
@@ -159,6 +160,10 @@ static void use_list(struct lookup *lookup, struct check *check, struct items li
         return;
     /* The enclosing list notes each path as it is now, which must be as it was just checked. */
     list_inherit(used_by, list);
+    struct items rest = list;
+    for (struct item item; items_next(&rest, &item);)
+        if (item.kind == FOUND_RESULT)
+            list_use_store(used_by, tags_store_of(lookup->cache));
     if (!check_items(check, list))
         sekali_inputs_reject(used_by, check->why);
 }

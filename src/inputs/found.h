@@ -24,6 +24,9 @@ sekali_result list_seal(sekali_inputs *inputs, const struct input_services *serv
 void list_inherit(sekali_inputs *inputs, struct items items);
 void list_inherit_key(sekali_inputs *inputs, const sekali_key *key, const char *store_path);
 
+/* Notes that the result can be checked only in this store, here and in the enclosing lists. */
+void list_use_store(sekali_inputs *inputs, uint64_t store);
+
 /* Notes tags of a store, here and in the enclosing lists. */
 void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags);
 

@@ -152,11 +152,22 @@ void list_add_item(sekali_inputs *inputs, struct item item)
     }
 }
 
+void list_use_store(sekali_inputs *inputs, uint64_t store)
+{
+    for (; inputs; inputs = inputs->enclosing) {
+        pthread_mutex_lock(&inputs->lock);
+        inputs->store = inputs->uses_store && inputs->store != store ? 0 : store;
+        inputs->uses_store = true;
+        pthread_mutex_unlock(&inputs->lock);
+    }
+}
+
 void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags)
 {
+    if (tags.count > 0)
+        list_use_store(inputs, store);
     for (; inputs && tags.count > 0; inputs = inputs->enclosing) {
         pthread_mutex_lock(&inputs->lock);
-        inputs->tags_store = inputs->tags.size && inputs->tags_store != store ? 0 : store;
         tags_add(&inputs->tags, tags, &inputs->error);
         pthread_mutex_unlock(&inputs->lock);
     }
@@ -165,8 +176,9 @@ void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags)
 sekali_result list_give_tags(sekali_inputs *inputs, uint64_t store, sekali_key *key)
 {
     pthread_mutex_lock(&inputs->lock);
-    if (inputs->tags.size > 0 && inputs->tags_store != store)
-        key_fail(&inputs->error, SEKALI_INPUTS_UNKNOWN, "it used a tagged result of another store");
+    if (inputs->uses_store && inputs->store != store)
+        key_fail(&inputs->error, SEKALI_INPUTS_UNKNOWN,
+                 "it used a tag or a value of another store");
     key_add_tags(key, tags_in(&inputs->tags));
     sekali_result result = inputs->error.status;
     pthread_mutex_unlock(&inputs->lock);
@@ -289,7 +301,7 @@ sekali_result sekali_inputs_list(sekali_inputs *inputs, sekali_input_visitor *vi
     struct tags tags = tags_in(&inputs->tags);
     for (size_t i = 0; i < tags.count && !result; i++) {
         char name[sizeof "0123456789abcdef 0123456789abcdef"];
-        snprintf(name, sizeof name, "%" PRIx64 " %" PRIx64, inputs->tags_store, tags.hashes[i]);
+        snprintf(name, sizeof name, "%" PRIx64 " %" PRIx64, inputs->store, tags.hashes[i]);
         if (visit(context, &(sekali_input_info){"tag", name, 0}))
             result = SEKALI_INTERRUPTED;
     }

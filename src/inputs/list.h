@@ -45,7 +45,8 @@ struct sekali_inputs {
     uint64_t trusted_device;
 
     struct buffer tags;
-    uint64_t tags_store;
+    bool uses_store;      /* for a tag or a value, which only that store can check */
+    uint64_t store;       /* 0 if several */
     struct buffer others; /* items that are no paths */
     char outside[SEKALI_TEXT_SIZE / 2];
     bool outside_is_covered; /* by this computation's TTL */

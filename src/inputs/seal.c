@@ -389,6 +389,19 @@ static bool fill_in_digests(struct sealing *state, const struct input_services *
     return true;
 }
 
+/* Kept otherwise, the result would come back when the value is next as it was, such as absent. */
+static bool check_used_values(sekali_inputs *inputs, const struct input_services *services)
+{
+    const struct buffer *others = &inputs->others;
+    struct items items = {others->data, others->size ? others->data + others->size : others->data};
+    for (struct item item; items_next(&items, &item);)
+        if (item.kind == FOUND_RESULT &&
+            !services->result_holds(services->keys.cache, item.data, item.size))
+            return key_fail(&inputs->error, SEKALI_INPUT_CHANGED,
+                            "a value in the namespace %.200s changed", item.name);
+    return true;
+}
+
 static bool seal(struct sealing *state, const struct input_services *services)
 {
     sekali_inputs *inputs = state->inputs;
@@ -415,7 +428,7 @@ sekali_result list_seal(sekali_inputs *inputs, const struct input_services *serv
     inputs->outside_is_covered = covers_outside;
     if (inputs->outside[0] && !covers_outside)
         key_fail(&inputs->error, SEKALI_NEEDS_TTL, "it %s", inputs->outside);
-    if (inputs->error.status == SEKALI_OK)
+    if (inputs->error.status == SEKALI_OK && check_used_values(inputs, services))
         seal(&state, services);
     sekali_result result = inputs->error.status;
     pthread_mutex_unlock(&inputs->lock);

@@ -81,3 +81,25 @@ def test_a_fiber_may_outlive_the_callback_that_started_it(php):
         $fiber->resume();
         same('late', $cache->get('i', KEY));
     """)
+
+
+def test_a_result_that_filled_in_a_missing_value_does_not_come_back(php):
+    php("""
+        $page = fn($price) => $cache->fetch('page', KEY, fn() => $cache->get('price', KEY)
+            ?? ($cache->put('price', KEY, $price, tags: 't') ? $price : null));
+        same([1, 1], [$page(1), $page(1)]);
+        $cache->invalidate('t');
+        same(2, $page(2));
+    """)
+
+
+def test_a_value_of_another_store_is_never_served_old(php):
+    php("""
+        $other = new Sekali\\Cache('./other');
+        $read = fn() => $other->fetch('n', KEY, fn() => $other->get('setting', KEY));
+        $page = fn() => $cache->fetch('n', KEY, $read);
+        same([null, null], [$page(), $page()]);
+        $other->put('setting', KEY, 'set');
+        same('set', $page());
+    """)
+    assert "another store" in php.log
