@@ -23,7 +23,7 @@ DESCRIBE = r"""
         echo "\n$function->name: {$function->getReturnType()}";
         foreach ($function->getParameters() as $it) {
             echo "\n  {$it->getType()} $it->name ";
-            echo $it->isDefaultValueAvailable() ? serialize($it->getDefaultValue()) : '';
+            echo $it->isDefaultValueAvailable() ? json_encode($it->getDefaultValue()) : '';
         }
     }
 """

@@ -125,7 +125,7 @@ if (defined('ABSPATH') && extension_loaded('sekali')) {
             $this->local_groups += array_fill_keys((array) $groups, true);
         }
 
-        /** WordPress also counts from a numeric string, a float, or anything else as 0. */
+        /** WordPress also counts from a float, or from anything else as 0. */
         private function incr_non_integer(int|string $key, int $offset, mixed $group): mixed
         {
             $this->get($key, $group, true);
