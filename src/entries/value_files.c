@@ -107,11 +107,20 @@ sekali_result value_file_write(const struct writer *writer, const struct head *h
     int fd =
         host_open_above_stderr(path_of(store, head->id.locator, head->version, head->size, path),
                                O_WRONLY | O_CREAT | O_EXCL, S_IRUSR);
-    if (fd < 0)
-        return result_of_errno(errno);
+    int error = errno;
+    /* Only now, or the file could land in the directory of a successor, which would not count it.
+     */
+    bool is_in_place = store_is_in_place(store);
+    if (fd >= 0 && !is_in_place) {
+        close(fd);
+        unlink(path);
+    }
+    errno = error;
+    if (fd < 0 || !is_in_place)
+        return is_in_place ? result_of_errno(error) : STORE_MOVED;
     bool is_written =
         write_all(fd, buffers, count) && futimens(fd, times) == 0 && (!syncs || fsync(fd) == 0);
-    int error = errno;
+    error = errno;
     close(fd);
     if (is_written && syncs)
         files_sync_directory(store->location);

@@ -215,11 +215,9 @@ static sekali_result write_file(struct writer *writer, const struct offer *offer
     if (!draft_start(writer, head))
         return SEKALI_BUSY;
     gate_leave(writer);
-    if (!store_is_in_place(writer->store)) {
-        draft_abandon(writer->store, head);
-        return STORE_MOVED;
-    }
     result = value_file_write(writer, head, offer->buffers, offer->buffer_count);
+    if (result == STORE_MOVED)
+        draft_abandon(writer->store, head);
     return result == SEKALI_OK ? room_lock(writer) : result;
 }
 

@@ -184,6 +184,11 @@ sekali_result environment_create(const struct store *store, const char *path, ui
     int status = open_file(&environment, path, header->size);
     if (status != MDB_SUCCESS)
         return result_of(status);
+    /* The file may have landed in the directory of a successor, which would not count it. */
+    if (!store_is_in_place(store)) {
+        mdb_env_close(environment.env);
+        return STORE_MOVED;
+    }
     header->lmdb_major = lmdb_major();
     status = files_reserve(environment.fd, 0, pages * store->page_size);
     if (status == 0)
