@@ -193,6 +193,14 @@ static inline sekali_result read_copy_or_entry(const struct store *store, struct
     return result;
 }
 
+/* The entry may have been stored without them, as before a deploy that added them. */
+static bool has_invalid_tag(const struct store *store, const struct lookup *lookup)
+{
+    const struct head *head = &lookup->query.entry.head;
+    return head->space != SPACE_INTERNAL &&
+           any_tag_is_invalid(store, key_tags(lookup->key), head->version);
+}
+
 static inline sekali_result read_entry(struct store *store, struct lookup *lookup)
 {
     struct query *query = &lookup->query;
@@ -207,6 +215,12 @@ static inline sekali_result read_entry(struct store *store, struct lookup *looku
     }
     if (lookup_has_value(lookup) && query->entry.head.version == lookup->refused_version)
         query->found = FOUND_NOTHING;
+    if (query->found <= FOUND_EXPIRED && has_invalid_tag(store, lookup)) {
+        query->found = FOUND_NOTHING;
+        lookup->cause = SEKALI_CAUSE_OTHER;
+        if (query->out)
+            query->out->size = 0;
+    }
     return SEKALI_OK;
 }
 

@@ -29,6 +29,15 @@ uint64_t tag_of_namespace(const char *name, size_t size);
 
 bool tag_is_invalid(const struct store *store, uint64_t hash, uint64_t version);
 
+static inline bool any_tag_is_invalid(const struct store *store, struct tags tags, uint64_t version)
+{
+    for (size_t i = 0; i < tags.count; i++) {
+        if (tag_is_invalid(store, tags.hashes[i], version))
+            return true;
+    }
+    return false;
+}
+
 enum validity { VALID, VOID, UNREADABLE };
 
 enum validity tags_judge(const struct store *store, uint64_t position, const struct head *head);

@@ -39,12 +39,9 @@ static inline bool proof_holds(const struct store *store, const struct proof *pr
     struct slot slot = {(_Atomic uint64_t *)((char *)store->control + proof->slot_offset), 0};
     slot.word = *slot.place;
     if ((slot.word ^ proof->word) > MOST_HITS ||
-        slot_position(store, slot.word) != proof->position || head_is_cleared(store, head))
+        slot_position(store, slot.word) != proof->position || head_is_cleared(store, head) ||
+        any_tag_is_invalid(store, tags, head->version))
         return false;
-    for (size_t i = 0; i < tags.count; i++) {
-        if (tag_is_invalid(store, tags.hashes[i], head->version))
-            return false;
-    }
     slot_note_hit(slot);
     return true;
 }

@@ -200,3 +200,22 @@ Test(tags, the_room_of_cleared_entries_is_used_before_any_eviction)
     }
     cr_assert_eq(counter(SEKALI_EVICTIONS), 0);
 }
+
+static int compute_new(void *context, sekali_value *out)
+{
+    (void)context;
+    return sekali_value_append(out, "new", 3);
+}
+
+Test(tags, those_of_a_lookup_reach_an_entry_that_was_stored_without_them)
+{
+    sekali_put(cache, key_for(1), "old", 3, NULL);
+    for (int i = 0; i < 4; i++)
+        cr_assert_eq(sekali_get(cache, tagged(key_for(1), 7), &value), SEKALI_HIT);
+    invalidate(7);
+    for (int i = 0; i < 2; i++) {
+        cr_assert_eq(sekali_fetch(cache, tagged(key_for(1), 7), NULL, compute_new, NULL, &value),
+                     i ? SEKALI_HIT : SEKALI_MISS);
+        cr_assert(value.size == 3 && memcmp(value.data, "new", 3) == 0);
+    }
+}
