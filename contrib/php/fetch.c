@@ -70,6 +70,12 @@ static int is_usable(void *context, const sekali_value *value)
     return decode(lookup) || lookup->bailed_out || EG(exception);
 }
 
+void *ext_keep_result(void *context, const sekali_value *stored, size_t *bytes)
+{
+    const struct lookup *lookup = context;
+    return lookup->bailed_out || EG(exception) ? NULL : ext_keep(stored, lookup->result, bytes);
+}
+
 /* Gives the key to look up. */
 static zend_always_inline sekali_key *start_lookup(struct lookup *lookup, struct ext_call *call,
                                                    zval *result)
@@ -86,6 +92,7 @@ static zend_always_inline sekali_key *start_lookup(struct lookup *lookup, struct
     call->policy.flags |= SEKALI_RAW_IS_USABLE;
     call->policy.usable = is_usable;
     call->policy.context = lookup;
+    call->policy.keeper = &SEKALI_G(keeper);
     return ext_key(call);
 }
 
@@ -93,6 +100,12 @@ static zend_always_inline sekali_key *start_lookup(struct lookup *lookup, struct
 static zend_always_inline void finish_lookup(struct lookup *lookup, struct ext_call *call,
                                              sekali_result outcome)
 {
+    struct ext_kept *kept =
+        outcome == SEKALI_HIT && call->policy.keeper ? SEKALI_G(keeper).found : NULL;
+    if (kept) {
+        kept->given_in = SEKALI_G(request);
+        ZVAL_COPY_VALUE(lookup->result, &kept->value);
+    }
     call->policy.context = NULL;
     if (UNEXPECTED(lookup->bailed_out)) {
         ext_abandon_flights();
@@ -104,7 +117,7 @@ static zend_always_inline void finish_lookup(struct lookup *lookup, struct ext_c
         ext_log_once(call->name_space, "cannot use the key", sekali_key_status_text(SEKALI_G(key)));
 
     size_t size = lookup->value.size;
-    if (outcome != SEKALI_HIT || lookup->value.tag != SEKALI_TAG_RAW) {
+    if (kept || outcome != SEKALI_HIT || lookup->value.tag != SEKALI_TAG_RAW) {
         if (lookup->large)
             zend_string_efree(lookup->large);
     } else if (lookup->large) {
@@ -147,6 +160,7 @@ static ZEND_COLD void fall_back(struct ext_call *call, sekali_flight *flight, zv
     ZVAL_NULL(result);
     struct lookup lookup;
     start_lookup(&lookup, call, result);
+    call->policy.keeper = NULL; /* the flight's policy has none */
     sekali_result outcome = sekali_fall_back(flight, &lookup.value);
     if (outcome == SEKALI_HIT && lookup.value.tag != SEKALI_TAG_RAW && !decode(&lookup))
         outcome = SEKALI_FAILED;

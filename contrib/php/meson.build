@@ -32,6 +32,7 @@ php_extension = shared_module(
     'computations.c',
     'fetch.c',
     'fields.c',
+    'kept.c',
     'log.c',
     'lossless.c',
     'module.c',

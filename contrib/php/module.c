@@ -55,13 +55,20 @@ static PHP_GINIT_FUNCTION(sekali)
 #ifdef ZTS
     ZEND_TSRMLS_CACHE_UPDATE();
 #endif
-    *sekali_globals = (zend_sekali_globals){0};
+    *sekali_globals = (zend_sekali_globals){
+        .keeper = {.keep = ext_keep_result, .release = ext_release_kept},
+        .request = 1,
+    };
 }
 
 static PHP_GSHUTDOWN_FUNCTION(sekali)
 {
     ext_close_stores(sekali_globals->stores);
     sekali_key_free(sekali_globals->key);
+    ext_free_released(sekali_globals);
+    /* Another thread may be ending this one's globals, so the release must not look for them. */
+    sekali_globals->keeper.release = free;
+    sekali_keeper_clear(&sekali_globals->keeper);
 }
 
 static PHP_MINIT_FUNCTION(sekali)
@@ -78,6 +85,12 @@ static PHP_MINIT_FUNCTION(sekali)
 static PHP_MSHUTDOWN_FUNCTION(sekali)
 {
     UNREGISTER_INI_ENTRIES();
+    return SUCCESS;
+}
+
+static PHP_RINIT_FUNCTION(sekali)
+{
+    ext_free_released(ZEND_MODULE_GLOBALS_BULK(sekali));
     return SUCCESS;
 }
 
@@ -108,7 +121,7 @@ static zend_module_entry sekali_module_entry = {
     functions,
     PHP_MINIT(sekali),
     PHP_MSHUTDOWN(sekali),
-    NULL,
+    PHP_RINIT(sekali),
     PHP_RSHUTDOWN(sekali),
     PHP_MINFO(sekali),
     SEKALI_VERSION,

@@ -36,8 +36,11 @@ sekali_key *key;
 struct ext_store *stores;             /* the most recently opened first */
 struct ext_computation *computations; /* the most recently begun first */
 struct ext_refresh *refreshes;
-bool refreshes_are_next; /* the script's own shutdown functions have run */
-bool inside_library;     /* PHP is allocating for it */
+sekali_keeper keeper;
+struct ext_kept *released; /* that this request may still be using */
+uint64_t request;          /* counts them, from 1 */
+bool refreshes_are_next;   /* the script's own shutdown functions have run */
+bool inside_library;       /* PHP is allocating for it */
 bool fault_guard;
 size_t notice_count;
 zend_ulong notices[EXT_MAX_NOTICES];
@@ -100,6 +103,26 @@ void ext_call_function(const char *name, zval *result, uint32_t count, zval *arg
 /* False on a miss, which leaves `result` null. */
 bool ext_get(struct ext_call *call, zval *result);
 void ext_fetch(struct ext_call *call, zval *compute, bool may_defer, zval *result);
+
+/* The callback of the thread's keeper. */
+void *ext_keep_result(void *lookup, const sekali_value *stored, size_t *bytes);
+
+/* ---- kept.c ---- */
+
+/* Its strings and arrays follow it in memory. */
+struct ext_kept {
+    zval value;
+    uint64_t given_in; /* the last request that got it */
+    size_t bytes;
+    struct ext_kept *next;
+};
+
+/* An immutable copy of a raw value or of what it was decoded to. NULL if there can be none. */
+struct ext_kept *ext_keep(const sekali_value *stored, const zval *decoded, size_t *bytes);
+void ext_release_kept(void *released);
+
+/* Between requests. */
+void ext_free_released(zend_sekali_globals *globals);
 
 /* ---- computations.c ---- */
 

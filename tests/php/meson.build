@@ -23,7 +23,7 @@ if get_option('b_sanitize').contains('address')
 endif
 
 php_suites = ['keys', 'values', 'interface', 'flights', 'fpm', 'build', 'counters', 'tags', 'stale']
-foreach name : php_suites + ['adapters', 'wordpress', 'shop']
+foreach name : php_suites + ['kept', 'adapters', 'wordpress', 'shop']
   test(
     'php-' + name,
     pytest,
