@@ -6,6 +6,7 @@ enum {
     MOST_BYTES = 8 << 20,
     LIMIT_DIVISOR = 64,
     LARGEST_DIVISOR = 3,
+    PENDING_DIVISOR = 8,
     /* The cells of more copies would not stay in the processor's cache. */
     MOST_COPIES = 1 << 13,
     FIRST_CELLS = 64,
@@ -136,10 +137,16 @@ void table_remove(struct sekali_table *table, uint64_t locator)
     free_copy(table, copy);
 }
 
+static size_t pending_bytes(const struct sekali_table *table)
+{
+    return table->keeper ? table->keeper->pending_bytes : 0;
+}
+
 /* The hand goes round the copies. It spares one that was hit since it last came by. */
 static bool evict_one(struct sekali_table *table, const struct copy *spared)
 {
-    if (table->count == 0)
+    /* A keeper that cannot free what it releases would lose every copy, for no room. */
+    if (table->count == 0 || pending_bytes(table) > table->allowance / PENDING_DIVISOR)
         return false;
     struct copy *copy;
     do
@@ -154,8 +161,7 @@ static bool evict_one(struct sekali_table *table, const struct copy *spared)
 
 static bool charge(const struct sekali_table *table, size_t bytes)
 {
-    size_t pending = table->keeper ? table->keeper->pending_bytes : 0;
-    if (atomic_fetch_add(&used_bytes, bytes) + bytes + pending <= table->allowance)
+    if (atomic_fetch_add(&used_bytes, bytes) + bytes + pending_bytes(table) <= table->allowance)
         return true;
     used_bytes -= bytes;
     return false;

@@ -168,9 +168,13 @@ def python(bench: Bench) -> Iterator[Row]:
     return script_rows(bench, "python_bench.py", "env", path, sys.executable, "-B")
 
 
-def php(bench: Bench) -> Iterator[Row]:
-    options = [
+def php_options(bench: Bench) -> list[str]:
+    settings = [
         f"extension={bench.build}/contrib/php/sekali.so", "extension=apcu", "apc.enable_cli=1",
         "apc.shm_size=1G", "apc.entries_hint=200000", "memory_limit=1G",
     ]
-    return script_rows(bench, "php_bench.php", "php", "-n", *(f"-d{each}" for each in options))
+    return ["-n", *(f"-d{each}" for each in settings)]
+
+
+def php(bench: Bench) -> Iterator[Row]:
+    return script_rows(bench, "php_bench.php", "php", *php_options(bench))

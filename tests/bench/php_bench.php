@@ -12,6 +12,8 @@
 
 declare(strict_types=1);
 
+require __DIR__ . '/php_data.php';
+
 const SITE = 'example.org';
 const DESIGN = 'retro';
 const CALLS_PER_SAMPLE = 16;
@@ -29,16 +31,21 @@ final class Workload
     /** @var array<string, Closure(list<int>): mixed> */
     public readonly array $contenders;
 
-    public function __construct(string $directory, public int $keys, public int $bytes)
-    {
+    /** With no bytes, a value is an array of rows. */
+    public function __construct(
+        string $directory,
+        public int $keys,
+        public int $bytes,
+        public bool $isSkewed,
+    ) {
         mkdir($files = "$directory/files", recursive: true);
         $cache = new Sekali\Cache("$directory/store", maxSize: '2G');
-        $value = random_bytes($bytes);
+        $value = $bytes ? random_bytes($bytes) : rows(50);
         $this->contenders = self::readers($cache, $files) + self::writers($cache, $files, $value)
             + self::counters($cache);
 
         apcu_clear_cache();
-        foreach (['put', 'apcu_store', 'file, renamed'] as $writer) {
+        foreach (['put', 'apcu_store', ...($bytes ? ['file, renamed'] : [])] as $writer) {
             $this->contenders[$writer](range(0, $keys - 1));
         }
         for ($id = 0; $id < $keys; $id++) {
@@ -47,7 +54,7 @@ final class Workload
         }
         // A contender that missed would be timed doing less than the others.
         foreach (self::readers($cache, $files) as $name => $read) {
-            for ($id = 0; $id < $keys; $id++) {
+            for ($id = 0; $id < $keys && ($bytes || $name !== 'file'); $id++) {
                 $read([$id]) === $value or throw new RuntimeException("$name lost key $id");
             }
         }
@@ -119,7 +126,7 @@ final class Workload
     }
 
     /** @return array<string, Closure(list<int>): void> */
-    private static function writers(Sekali\Cache $cache, string $files, string $value): array
+    private static function writers(Sekali\Cache $cache, string $files, mixed $value): array
     {
         [$site, $design] = [SITE, DESIGN];
         return [
@@ -177,7 +184,7 @@ final class Workload
         $deadline = hrtime(true) + TURN_NS;
         do {
             for ($ids = []; count($ids) < $calls;) {
-                $ids[] = mt_rand(0, $this->keys - 1);
+                $ids[] = $this->isSkewed ? skewed($this->keys) : mt_rand(0, $this->keys - 1);
             }
             $start = hrtime(true);
             $run($ids);
@@ -230,21 +237,20 @@ function measure(Workload $workload, array $contenders, int $rounds, int $worker
     return array_merge_recursive($mine, $theirs);
 }
 
-/** @param list<float> $samples */
-function percentiles(array $samples): string
+function target(string $ours, string $peer, Workload $workload, int $workers): string
 {
-    sort($samples);
-    $at = fn(float $share): float => $samples[(int) (count($samples) * $share)];
-    return sprintf("%.0f\t%.0f", $at(0.5), $at(0.99));
-}
-
-function target(string $peer, Workload $workload, int $workers): string
-{
-    return match (true) {
-        $workload->bytes !== 100 => '',
-        $peer === 'apcu_fetch' && $workers === 2 => $workload->keys === 100_000 ? '2' : '1',
-        $peer === 'file' => '8',
-        $peer === 'get' || $peer === 'fetch' => '0.75',
+    $isFew = $workload->keys <= 1000;
+    return match ("$ours, $peer") {
+        'get, apcu_fetch' => match ($workload->bytes) {
+            100 => $isFew || $workload->isSkewed || $workers === 2 ? '2' : '1.2',
+            4096 => $isFew ? '5' : '',
+            LARGE_BYTES => $workload->keys < 100 ? '20' : '',
+            0 => '50',
+        },
+        'fetch, apcu_entry' => $workload->bytes === 100 && $isFew ? '2' : '',
+        'fetch, file' => $workload->bytes === 100 ? '8' : '',
+        'tagged get, get', 'tagged fetch, fetch' => '0.75',
+        'put, apcu_store' => $workload->bytes === 100 && $workers === 2 ? '1' : '',
         default => '',
     };
 }
@@ -252,20 +258,26 @@ function target(string $peer, Workload $workload, int $workers): string
 /** @param list<array{string, string}> $pairs sekali's call and its peer */
 function compare(Workload $workload, array $pairs, int $rounds, int $workers): void
 {
-    // A counter has one size.
-    $suits = fn(array $pair): bool => $pair[0] !== 'increment' || $workload->bytes === 100;
+    // A counter has one size, and a file holds no array.
+    $suits = fn(array $pair): bool => ($pair[0] !== 'increment' || $workload->bytes === 100)
+        && ($workload->bytes || !str_starts_with($pair[1], 'file'));
     $pairs = array_filter($pairs, $suits);
     $contenders = array_values(array_unique(array_merge(...$pairs)));
     $figures = array_map(percentiles(...), measure($workload, $contenders, $rounds, $workers));
     foreach ($pairs as [$ours, $peer]) {
         $work = sprintf(
-            'PHP %s, %s, %s keys, %s',
+            'PHP %s, %s, %s keys%s, %s',
             in_array($ours, ['put', 'increment'], true) ? $ours : "hit by $ours",
-            $workload->bytes < 1024 ? "$workload->bytes B" : ($workload->bytes >> 10) . ' KB',
+            match (true) {
+                $workload->bytes === 0 => 'array of 50 rows',
+                $workload->bytes < 1024 => "$workload->bytes B",
+                default => ($workload->bytes >> 10) . ' KiB',
+            },
             number_format($workload->keys),
+            $workload->isSkewed ? ', skewed' : '',
             $workers === 1 ? 'one worker' : 'two workers',
         );
-        $target = target($peer, $workload, $workers);
+        $target = target($ours, $peer, $workload, $workers);
         echo "$work\t$peer\t$figures[$ours]\t$figures[$peer]\t$target\n";
     }
 }
@@ -279,14 +291,14 @@ function remove_tree(string $path): void
 }
 
 /** In a process of its own, because an open handle keeps the RAM of a removed store. */
-function run_workload(int $keys, int $bytes, int $rounds): bool
+function run_workload(int $rounds, int $keys, int $bytes, bool $isSkewed = false): bool
 {
     $directory = '/dev/shm/sekali-php-bench-' . bin2hex(random_bytes(6));
     mkdir($directory, 0700);
     if (pcntl_fork() === 0) {
         pcntl_signal(SIGINT, SIG_DFL);
-        $workload = new Workload($directory, $keys, $bytes);
-        foreach ([HITS, STORES] as $pairs) {
+        $workload = new Workload($directory, $keys, $bytes, $isSkewed);
+        foreach ($isSkewed ? [HITS] : [HITS, STORES] as $pairs) {
             compare($workload, $pairs, $rounds, workers: 1);
             compare($workload, $pairs, $rounds, workers: 2);
         }
@@ -303,7 +315,7 @@ if (!extension_loaded('sekali') || !function_exists('apcu_enabled') || !apcu_ena
 }
 pcntl_signal(SIGINT, SIG_IGN); // Ctrl-C ends the workload, and this process then tidies up
 $quick = in_array('--quick', $argv, true);
-$shapes = [[1000, 100], [100_000, 100], [1000, 4096]];
-foreach ($quick ? $shapes : [...$shapes, [100_000, 4096], [1000, LARGE_BYTES]] as [$keys, $bytes]) {
-    run_workload($keys, $bytes, rounds: $quick ? 3 : 15) or exit(1);
+$shapes = [[1000, 100], [100_000, 100], [100_000, 100, true], [300, 4096], [8, LARGE_BYTES], [50, 0]];
+foreach ($quick ? $shapes : [...$shapes, [100_000, 4096], [1000, LARGE_BYTES]] as $shape) {
+    run_workload($quick ? 3 : 15, ...$shape) or exit(1);
 }

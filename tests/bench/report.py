@@ -15,6 +15,7 @@ from pathlib import Path
 import calls
 import commands
 import room
+import web
 from harness import Bench, Failure, Row, comparison, print_table, run, size
 
 LOOP = "mean / p50 / p99"
@@ -32,6 +33,12 @@ SECTIONS: dict[str, tuple[str, Row, Callable[[Bench], Iterator[Row]]]] = {
     "wake": ("Waking a waiter", comparison(PAIR), calls.wake),
     "python": ("Python", comparison(PAIR), calls.python),
     "php": ("PHP", comparison(PAIR), calls.php),
+    "page": (
+        "A page under nginx and php-fpm, in requests a second",
+        ["Workers", "sekali", "APCu", "Ratio", "Target"],
+        web.page,
+    ),
+    "adapters": ("Adapters", comparison(PAIR), web.adapters),
     "run": ("Start-up of `sekali run`", PROCESSES, commands.start_up),
     "hashing": ("Input files of `sekali run`", PROCESSES, commands.hashing),
     "traces": (
