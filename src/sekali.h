@@ -122,6 +122,10 @@ sekali *sekali_open(const char *store, const sekali_options *options);
 /* Whether $SEKALI_DISABLE is set to anything but "" or "0". Handles then touch no store. */
 int sekali_is_disabled(void);
 
+/* Installs the fault handlers again, where the application has since restored the default action,
+ * as it does by removing a handler of its own that was older than they. */
+void sekali_restore_fault_guard(void);
+
 /* End the handle's calls and flights first. NULL is allowed. */
 void sekali_close(sekali *cache);
 

@@ -1,6 +1,9 @@
 #include "system/guard.h"
 
+#include "sekali.h"
+
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <unistd.h>
 
@@ -74,9 +77,13 @@ static void on_fault(int number, siginfo_t *info, void *context)
     }
 }
 
+static const struct sigaction ours = {.sa_sigaction = on_fault,
+                                      .sa_flags = SA_SIGINFO | SA_ONSTACK};
+static atomic_bool is_installed;
+
 static void install_handlers(void)
 {
-    const struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    is_installed = true;
     for (size_t i = 0; i < FAULT_SIGNALS; i++)
         sigaction(fault_signals[i], &ours, &hosts_actions[i]);
 }
@@ -85,6 +92,15 @@ void guard_install(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handlers);
+}
+
+void sekali_restore_fault_guard(void)
+{
+    struct sigaction now;
+    for (size_t i = 0; i < FAULT_SIGNALS && is_installed; i++) {
+        if (sigaction(fault_signals[i], NULL, &now) == 0 && now.sa_handler == SIG_DFL)
+            sigaction(fault_signals[i], &ours, &hosts_actions[i]);
+    }
 }
 
 void guard_defer_cancellation(void)
