@@ -34,11 +34,15 @@ python_native_sources = files(
   'native/encoder.c',
   'native/fields.c',
   'native/guards.c',
+  'native/hooks.c',
+  'native/interpose.c',
   'native/memoized.c',
   'native/module.c',
   'native/request.c',
   'native/store.c',
+  'native/tap.c',
   'native/values.c',
+  'native/watch.c',
 )
 subdir('sekali')
 

@@ -6,11 +6,7 @@
 #ifndef SEKALI_PYTHON_BINDING_H
 #define SEKALI_PYTHON_BINDING_H
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
-#include <sekali.h>
-#include <stdbool.h>
+#include "watch.h"
 
 /* For method tables, whose flags say what the real signature is. */
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -29,59 +25,6 @@ extern PyTypeObject store_type;
 /* Reads the tuple that sekali._policy.policy() makes. */
 int parse_policy(PyObject *numbers, sekali_policy *policy);
 
-/* ---- request.c ---- */
-
-/* One use of one key. */
-typedef struct {
-    Store *store;
-    const char *name_space;
-    sekali_key *key;
-    sekali_policy policy;
-    int caller_level; /* the stack level of the user's code, for warnings */
-    bool rejected;    /* by reject_field(), which has given the warning */
-} Request;
-
-typedef struct {
-    PyObject *(*run)(void *context);
-    /* Optional: the name of an input that differs from what the key holds, or None. */
-    PyObject *(*changed_input)(void *context);
-    void *context;
-} Computation;
-
-extern PyObject *cache_warning;
-
-/* Keys are pooled, since a new one costs allocations. */
-sekali_key *take_key(const char *name_space);
-void give_back_key(sekali_key *key);
-
-/* Makes the key unusable because of the pending exception, which `field` caused, and clears it.
- * KeyboardInterrupt and its like stay pending, and give -1. */
-int reject_field(Request *request, const char *field);
-
-PyObject *request_fetch(Request *request, const Computation *computation);
-PyObject *request_get(Request *request, PyObject *fallback);
-PyObject *request_put(Request *request, PyObject *value);
-PyObject *request_delete(Request *request);
-/* (hit, reason, age in seconds, compute time in seconds) */
-PyObject *request_explain(Request *request);
-
-/* ---- values.c ---- */
-
-int values_init(void);
-
-/* The bytes to store for a value. */
-PyObject *pack_value(PyObject *value, sekali_tag *tag);
-/* `holder` is the bytes object that the buffer lies in, or NULL. */
-PyObject *unpack_value(const sekali_value *buffer, PyObject *holder);
-
-/* ---- fields.c ---- */
-
-/* A str as a C string that lives as long as it does. `role` names it in the error. */
-const char *name_text(PyObject *name, const char *role);
-
-/* Adds a dict of fields in the types that every language shares. */
-int add_fields(Request *request, PyObject *fields, PyObject *reducer);
-
 /* ---- guards.c ---- */
 
 typedef struct Guards Guards;
@@ -99,12 +42,12 @@ typedef struct {
     char *data;
     size_t size;
     size_t capacity;
-    PyObject *reducer;   /* borrowed; takes apart what is not a plain built-in */
-    Guards *guards;      /* borrowed and optional; told of each mutable container */
-    bool probing;        /* strings are tested for naming a file */
-    PyObject *paths;     /* the last value's files, as the keys of a dict; NULL for none */
-    PyObject *digests;   /* of the large objects met in this value, by address */
-    PyObject *not_files; /* set of this value's strings that name no file; NULL while few */
+    PyObject *reducer; /* borrowed; takes apart what is not a plain built-in */
+    Guards *guards;    /* borrowed and optional; told of each mutable container */
+    bool probing;      /* strings are tested for naming a file */
+    PyObject *paths;   /* the last value's files, as the keys of a dict; NULL for none */
+    PyObject *digests; /* of the large objects met in this value, by address */
+    PyObject *probed;  /* set of this value's strings that have been tested; NULL while few */
     size_t probes;
     struct Visit *visit;
     uint64_t labels;
@@ -115,6 +58,8 @@ void encoder_init(Encoder *encoder, PyObject *reducer);
 void encoder_clear(Encoder *encoder);
 /* Appends a few hundred bytes at most, which stand for the value. */
 int encoder_add(Encoder *encoder, PyObject *value);
+/* The same, after their number as a uint32_t. */
+int encoder_add_sized(Encoder *encoder, PyObject *value);
 PyObject *encode_function(PyObject *module, PyObject *args);
 
 /* Adds a file field for bytes, and a pattern field for a subclass of bytes. */
@@ -137,8 +82,85 @@ enum { PARAMETER_NAME, PARAMETER_FIELD, PARAMETER_KIND, PARAMETER_DEFAULT };
 int bind_arguments(PyObject *parameters, PyObject *ignored, const Arguments *arguments,
                    PyObject **bound);
 
+/* ---- request.c ---- */
+
+typedef struct {
+    PyObject ob_base;
+    Store *store;
+    PyObject *name;
+    const char *name_space; /* the text of `name` */
+    sekali_key *key;
+    sekali_policy policy;
+    Watch *user; /* held; the computation that makes this call, or NULL */
+    sekali_result outcome;
+    sekali_flight *flight;
+    PyObject *warning, *notice;
+    int caller_level; /* the stack level of the user's code, for warnings */
+    bool rejected;    /* by reject_field(), which has given the warning */
+    bool has_files, is_verifying;
+
+    /* Of a memoized function's call. */
+    PyObject *memoized, *plan, *bound;
+    PyObject *parameters; /* borrowed from the plan */
+    PyObject *files;      /* that files= gives, as (field, path) */
+    Py_ssize_t positional;
+    Encoder encoder; /* holds the arguments' encodings, one after another */
+
+    sekali_report report; /* only while it verifies */
+} Request;
+
+extern PyTypeObject request_type;
+extern PyObject *cache_warning;
+
+/* Keys are pooled, since a new one costs allocations. */
+sekali_key *take_key(const char *name_space);
+void give_back_key(sekali_key *key);
+
+/* For the time of a library call, these release the GIL and stop watching the thread. */
+PyThreadState *enter_library(void);
+void leave_library(PyThreadState *thread);
+
+/* Calls function(request, argument) in a module of the package. */
+PyObject *call_python(const char *module, const char *function, Request *request,
+                      PyObject *argument);
+
+/* With an empty key. `text` is that of `name`. */
+Request *request_new(Store *store, PyObject *name, const char *text, const sekali_policy *policy);
+
+/* Makes the key unusable because of the pending exception, which `field` caused, and clears it.
+ * KeyboardInterrupt and its like stay pending, and give -1. */
+int reject_field(Request *request, const char *field);
+
+PyObject *request_fetch(Request *request, PyObject *function, const Arguments *arguments);
+PyObject *request_get(Request *request, PyObject *fallback);
+PyObject *request_put(Request *request, PyObject *value);
+PyObject *request_delete(Request *request, PyObject *unused);
+/* (hit, reason, age in seconds, compute time in seconds) */
+PyObject *request_explain(Request *request);
+
+/* ---- values.c ---- */
+
+int values_init(void);
+
+/* Each may leave `value` empty, having taken its bytes. */
+PyObject *take_memory(sekali_value *value);
+PyObject *unpack_value(Request *request, sekali_value *value);
+
+/* ---- fields.c ---- */
+
+/* A str as a C string that lives as long as it does. `role` names it in the error. */
+const char *name_text(PyObject *name, const char *role);
+
+/* Adds a dict of fields in the types that every language shares. */
+int add_fields(Request *request, PyObject *fields, PyObject *reducer);
+
 /* ---- memoized.c ---- */
 
 extern PyTypeObject memoized_type;
+
+/* Methods of a Request that a memoized function has made. */
+PyObject *request_arguments(PyObject *request, PyObject *unused);
+PyObject *request_changed_arguments(PyObject *request, PyObject *unused);
+PyObject *request_renew_key(PyObject *request, PyObject *unused);
 
 #endif

@@ -12,6 +12,7 @@
 #include "binding.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <sys/stat.h>
 
 #define CONDENSE_BYTES 256
@@ -19,6 +20,8 @@
 #define LONG_TEXT 4096 /* from this length, a str or bytes that is shared is hashed once */
 #define FEW_PROBES 16
 #define MAX_DEPTH 2000
+#define SHALLOW_DEPTH 16
+#define SPARE_STACK_BYTES (48 << 10) /* for the reducer, and for raising the error */
 /* A Path that happens to be "/" must not be hashed for hours. */
 #define MAX_TREE_FILES 100000
 #define MAX_TREE_BYTES (UINT64_C(16) << 30)
@@ -33,7 +36,6 @@ enum {
     TAG_STR = '0', /* plus the bytes in a character: 1, 2 or 4 */
     TAG_BYTES = 'b',
     TAG_BUFFER = 'B',
-    TAG_FILE = '/',
     TAG_TUPLE = 't',
     TAG_LIST = 'l',
     TAG_DICT = 'd',
@@ -148,7 +150,7 @@ static int note_if_regular_file(Encoder *encoder, const char *name)
     PyObject *path = PyBytes_FromString(name);
     int noted = path ? note_path(encoder, path) : -1;
     Py_XDECREF(path);
-    return noted < 0 ? -1 : emit_tag(encoder, TAG_FILE);
+    return noted;
 }
 
 /* pandas and others expand "~/" themselves. */
@@ -194,14 +196,11 @@ static int probe_once(Encoder *encoder, PyObject *text)
 {
     if (++encoder->probes <= FEW_PROBES)
         return probe(encoder, text);
-    if (!encoder->not_files && !(encoder->not_files = PySet_New(NULL)))
+    if (!encoder->probed && !(encoder->probed = PySet_New(NULL)))
         return -1;
-    if (PySet_Contains(encoder->not_files, text) == 1)
+    if (PySet_Contains(encoder->probed, text) == 1)
         return 0;
-    size_t start = encoder->size;
-    if (probe(encoder, text) < 0)
-        return -1;
-    return encoder->size == start ? PySet_Add(encoder->not_files, text) : 0;
+    return probe(encoder, text) < 0 ? -1 : PySet_Add(encoder->probed, text);
 }
 
 /* ---- Scalars ---- */
@@ -385,10 +384,22 @@ static int remember_last_digest(Encoder *encoder, PyObject *value)
     return status;
 }
 
+static bool stack_is_low(void)
+{
+    static _Thread_local void *lowest;
+    pthread_attr_t attributes;
+    size_t size;
+    if (!lowest && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &lowest, &size);
+        pthread_attr_destroy(&attributes);
+    }
+    return (uintptr_t)__builtin_frame_address(0) - (uintptr_t)lowest < SPARE_STACK_BYTES;
+}
+
 static int encode_visited(Encoder *encoder, PyObject *value)
 {
     Visit visit = {value, encoder->visit, 0, encoder->visit ? encoder->visit->depth + 1 : 0};
-    if (visit.depth == MAX_DEPTH) {
+    if (visit.depth == MAX_DEPTH || (visit.depth >= SHALLOW_DEPTH && stack_is_low())) {
         PyErr_SetString(PyExc_RecursionError, "it is nested too deeply");
         return -1;
     }
@@ -467,8 +478,19 @@ int encoder_add(Encoder *encoder, PyObject *value)
     encoder->labels = encoder->probes = 0;
     int status = encode(encoder, value);
     Py_CLEAR(encoder->digests);
-    Py_CLEAR(encoder->not_files);
+    Py_CLEAR(encoder->probed);
     return status;
+}
+
+int encoder_add_sized(Encoder *encoder, PyObject *value)
+{
+    uint32_t size = 0;
+    size_t start = encoder->size + sizeof size;
+    if (emit(encoder, 0, &size, sizeof size - 1) < 0 || encoder_add(encoder, value) < 0)
+        return -1;
+    size = (uint32_t)(encoder->size - start);
+    memcpy(encoder->data + start - sizeof size, &size, sizeof size);
+    return 0;
 }
 
 PyObject *encode_function(PyObject *Py_UNUSED(module), PyObject *args)

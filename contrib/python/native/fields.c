@@ -9,6 +9,7 @@
 #define MAX_GROUP_DEPTH 64
 
 typedef struct {
+    Request *request;
     sekali_key *key;
     const char *name;
     PyObject *reducer;
@@ -46,6 +47,7 @@ static int add_file(Field *field, PyObject *value)
     if (!PyUnicode_FSConverter(value, &path))
         return -1;
     int status = 0;
+    field->request->has_files = true;
     if (field->depth == 0) {
         sekali_key_file(field->key, field->name, PyBytes_AS_STRING(path));
     } else {
@@ -152,7 +154,7 @@ static int add_value(Field *field, PyObject *value)
 
 static int add_field(Request *request, PyObject *name, PyObject *value, PyObject *reducer)
 {
-    Field field = {request->key, name_text(name, "a field's name"), reducer, NULL, 0};
+    Field field = {request, request->key, name_text(name, "a field's name"), reducer, NULL, 0};
     if (!field.name)
         return -1;
     int status = add_value(&field, value);
@@ -164,6 +166,7 @@ static int add_field(Request *request, PyObject *name, PyObject *value, PyObject
         status = numbered ? 0 : -1;
         Py_XDECREF(numbered);
     }
+    request->has_files |= field.paths != NULL;
     Py_XDECREF(field.paths);
     return status < 0 ? reject_field(request, field.name) : 0;
 }

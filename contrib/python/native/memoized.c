@@ -20,9 +20,13 @@ enum {
     PLAN_IGNORED,
     PLAN_WRAPPED,
     PLAN_FILES,
+    PLAN_FIND_FILES,
     PLAN_ENV,
     PLAN_REDUCER,
     PLAN_SNAPSHOT,
+    PLAN_NAME,
+    PLAN_MUTATED,
+    PLAN_IGNORED_FILES,
     PLAN_SIZE
 };
 
@@ -36,23 +40,12 @@ typedef struct {
     const char *name_space_text;
     Store *store;
     sekali_policy policy;
+    int is_async;
     PyObject *dict;
     PyObject *weak_references;
 } Memoized;
 
-typedef struct {
-    Memoized *memoized;
-    Arguments arguments;
-    PyObject *plan;
-    PyObject *parameters; /* borrowed from the plan */
-    PyObject *bound;
-    Encoder encoder; /* holds the arguments' encodings, one after another */
-    Request request;
-} Call;
-
-typedef PyObject *Action(Call *call);
-
-static PyObject *plan_item(const Call *call, int item)
+static PyObject *plan_item(const Request *call, int item)
 {
     return PyTuple_GET_ITEM(call->plan, item);
 }
@@ -78,35 +71,43 @@ static PyObject *current_plan(Memoized *memoized)
 
 /* Arguments that do not fit are keyed as given: a decorator may accept them, and otherwise the
  * function raises its own TypeError. */
-static int bind(Call *call)
+static int bind(Request *call, const Arguments *arguments)
 {
     int fits = 0;
     for (int item = PLAN_PARAMETERS; fits == 0 && item <= PLAN_ANY_PARAMETERS; item++) {
         call->parameters = plan_item(call, item);
-        fits = bind_arguments(call->parameters, plan_item(call, PLAN_IGNORED), &call->arguments,
+        fits = bind_arguments(call->parameters, plan_item(call, PLAN_IGNORED), arguments,
                               &call->bound);
     }
     return fits == 1 ? 0 : -1;
 }
 
 /* The name of the field for an argument, or NULL if the key leaves it out. */
-static const char *argument_field(const Call *call, Py_ssize_t index)
+static const char *argument_field(const Request *call, Py_ssize_t index)
 {
     PyObject *field = PyTuple_GET_ITEM(PyTuple_GET_ITEM(call->parameters, index), PARAMETER_FIELD);
     return field != Py_None && PyTuple_GET_ITEM(call->bound, index) ? PyBytes_AS_STRING(field)
                                                                     : NULL;
 }
 
-/* Files are numbered by name, since a set gives them in any order. */
-static int add_argument_files(sekali_key *key, const char *field, PyObject *path_set)
+/* Files are numbered by name, since a set gives them in any order. Among several strings, the key
+ * must also say which are the files. */
+static int add_argument_files(Request *call, const char *field)
 {
-    PyObject *paths = PyDict_Keys(path_set);
+    PyObject *paths = PyDict_Keys(call->encoder.paths);
     int status = paths ? PyList_Sort(paths) : -1;
+    call->has_files = true;
     for (Py_ssize_t index = 0; status == 0 && index < PyList_GET_SIZE(paths); index++) {
+        PyObject *path = PyList_GET_ITEM(paths, index);
         PyObject *name = index == 0 ? PyBytes_FromFormat("%s (file)", field)
                                     : PyBytes_FromFormat("%s (file %zd)", field, index + 1);
         if (name)
-            add_path(key, PyBytes_AS_STRING(name), PyList_GET_ITEM(paths, index));
+            add_path(call->key, PyBytes_AS_STRING(name), path);
+        if (name && call->encoder.probes > 1) {
+            Py_SETREF(name, PyBytes_FromFormat("%s (name %zd)", field, index + 1));
+            if (name)
+                sekali_key_str(call->key, PyBytes_AS_STRING(name), PyBytes_AS_STRING(path));
+        }
         status = name ? 0 : -1;
         Py_XDECREF(name);
     }
@@ -114,22 +115,22 @@ static int add_argument_files(sekali_key *key, const char *field, PyObject *path
     return status;
 }
 
-static int add_arguments(Call *call)
+static int add_arguments(Request *call)
 {
     Encoder *encoder = &call->encoder;
-    sekali_key *key = call->request.key;
+    sekali_key *key = call->key;
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(call->bound); index++) {
         const char *field = argument_field(call, index);
         if (!field)
             continue;
-        size_t start = encoder->size;
-        if (encoder_add(encoder, PyTuple_GET_ITEM(call->bound, index)) < 0 ||
-            (encoder->paths && add_argument_files(key, field, encoder->paths) < 0))
-            return reject_field(&call->request, field);
+        size_t start = encoder->size + sizeof(uint32_t);
+        if (encoder_add_sized(encoder, PyTuple_GET_ITEM(call->bound, index)) < 0 ||
+            (encoder->paths && add_argument_files(call, field) < 0))
+            return reject_field(call, field);
         sekali_key_bytes(key, field, encoder->data + start, encoder->size - start);
     }
     if (plan_item(call, PLAN_WRAPPED) == Py_True)
-        sekali_key_int(key, POSITIONAL_FIELD, call->arguments.positional);
+        sekali_key_int(key, POSITIONAL_FIELD, call->positional);
     return 0;
 }
 
@@ -147,134 +148,170 @@ static void add_files_and_env(sekali_key *key, PyObject *files, PyObject *env)
     }
 }
 
-static int build_key(Call *call)
+static int build_key(Request *call)
 {
-    sekali_key *key = call->request.key;
     PyObject *code = plan_item(call, PLAN_CODE);
-    if (!PyBytes_Check(code)) {
+    if (!PyTuple_Check(code)) {
         PyErr_SetObject(PyExc_TypeError, code);
-        return reject_field(&call->request, CODE_FIELD);
+        return reject_field(call, CODE_FIELD);
     }
-    /* As text, since release 0.1.0 gave it as bytes, and its results may be stale. */
-    sekali_key_strn(key, CODE_FIELD, PyBytes_AS_STRING(code), (size_t)PyBytes_GET_SIZE(code));
-    add_files_and_env(key, plan_item(call, PLAN_FILES), plan_item(call, PLAN_ENV));
-    return bind(call) < 0 ? -1 : add_arguments(call);
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(code); index++) {
+        PyObject *pair = PyTuple_GET_ITEM(code, index), *digest = PyTuple_GET_ITEM(pair, 1);
+        sekali_key_bytes(call->key, PyBytes_AS_STRING(PyTuple_GET_ITEM(pair, 0)),
+                         PyBytes_AS_STRING(digest), (size_t)PyBytes_GET_SIZE(digest));
+    }
+    call->has_files = PyTuple_GET_SIZE(call->files) > 0;
+    add_files_and_env(call->key, call->files, plan_item(call, PLAN_ENV));
+    return add_arguments(call);
 }
 
-/* ---- The computation ---- */
-
-static PyObject *run_function(void *context)
+static int plan_call(Request *call, const Arguments *arguments)
 {
-    const Call *call = context;
-    return PyObject_Vectorcall(call->memoized->function, call->arguments.values,
-                               (size_t)call->arguments.positional, call->arguments.keywords);
+    call->plan = current_plan((Memoized *)call->memoized);
+    if (!call->plan || bind(call, arguments) < 0)
+        return -1;
+    call->positional = arguments->positional;
+    call->encoder.reducer = plan_item(call, PLAN_REDUCER);
+    PyObject *find_files = plan_item(call, PLAN_FIND_FILES);
+    call->files = find_files == Py_None ? Py_NewRef(plan_item(call, PLAN_FILES))
+                                        : PyObject_CallOneArg(find_files, (PyObject *)call);
+    return call->files ? build_key(call) : -1;
 }
 
-static PyObject *changed_argument(const Call *call)
+static Request *prepare(PyObject *self, const Arguments *arguments)
 {
-    const Encoder *before = &call->encoder;
+    const Memoized *memoized = (Memoized *)self;
+    Request *call = request_new(memoized->store, memoized->name_space, memoized->name_space_text,
+                                &memoized->policy);
+    if (!call)
+        return NULL;
+    call->memoized = Py_NewRef(self);
+    watch_muted++;
+    int status = plan_call(call, arguments);
+    watch_muted--;
+    if (status < 0)
+        Py_CLEAR(call);
+    return call;
+}
+
+/* ---- After the computation ---- */
+
+PyObject *request_arguments(PyObject *request, PyObject *Py_UNUSED(unused))
+{
+    const Request *call = (Request *)request;
+    PyObject *arguments = PyDict_New();
+    for (Py_ssize_t index = 0; arguments && call->bound && index < PyTuple_GET_SIZE(call->bound);
+         index++) {
+        PyObject *name =
+            PyTuple_GET_ITEM(PyTuple_GET_ITEM(call->parameters, index), PARAMETER_NAME);
+        PyObject *value = PyTuple_GET_ITEM(call->bound, index);
+        if (value && PyDict_SetItem(arguments, name, value) < 0)
+            Py_CLEAR(arguments);
+    }
+    return arguments;
+}
+
+/* 1 if the argument no longer encodes as it did. The old encodings have their sizes before them. */
+static int has_changed(const Request *call, PyObject *value, size_t *offset)
+{
     Encoder after;
-    encoder_init(&after, before->reducer);
-    const char *changed = NULL;
-    for (Py_ssize_t index = 0; !changed && index < PyTuple_GET_SIZE(call->bound); index++) {
-        const char *field = argument_field(call, index);
-        if (field &&
-            (encoder_add(&after, PyTuple_GET_ITEM(call->bound, index)) < 0 ||
-             after.size > before->size || memcmp(after.data, before->data, after.size) != 0))
-            changed = field;
-    }
+    uint32_t size;
+    memcpy(&size, call->encoder.data + *offset, sizeof size);
+    const char *before = call->encoder.data + *offset + sizeof size;
+    *offset += sizeof size + size;
+    encoder_init(&after, call->encoder.reducer);
+    after.probing = false;
+    int changed = encoder_add(&after, value) < 0 || after.size != size ||
+                  memcmp(after.data, before, size) != 0;
     encoder_clear(&after);
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
-        return NULL;
+        return -1;
     PyErr_Clear();
-    return changed ? PyUnicode_FromString(changed) : Py_NewRef(Py_None);
+    return changed;
 }
 
-static PyObject *changed_input(void *context)
+PyObject *request_changed_arguments(PyObject *request, PyObject *Py_UNUSED(unused))
 {
-    const Call *call = context;
-    PyObject *plan = current_plan(call->memoized);
-    if (!plan)
-        return NULL;
-    PyObject *changed = plan == call->plan
-                            ? Py_NewRef(Py_None)
-                            : PyObject_CallMethod(plan_item(call, PLAN_SNAPSHOT), "difference", "O",
-                                                  PyTuple_GET_ITEM(plan, PLAN_SNAPSHOT));
-    Py_DECREF(plan);
-    if (changed == Py_None)
-        Py_SETREF(changed, changed_argument(call));
-    return changed;
+    const Request *call = (Request *)request;
+    PyObject *names = PyList_New(0);
+    size_t offset = 0;
+    for (Py_ssize_t index = 0; names && offset < call->encoder.size; index++) {
+        if (!argument_field(call, index))
+            continue;
+        PyObject *name =
+            PyTuple_GET_ITEM(PyTuple_GET_ITEM(call->parameters, index), PARAMETER_NAME);
+        int changed = has_changed(call, PyTuple_GET_ITEM(call->bound, index), &offset);
+        if (changed < 0 || (changed && PyList_Append(names, name) < 0))
+            Py_CLEAR(names);
+    }
+    return names;
+}
+
+PyObject *request_renew_key(PyObject *request, PyObject *Py_UNUSED(unused))
+{
+    Request *call = (Request *)request;
+    sekali_key_reset(call->key, call->name_space);
+    call->encoder.size = 0;
+    return build_key(call) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* ---- Calls ---- */
 
-static PyObject *act(PyObject *self, Arguments arguments, Action *action)
+static PyObject *fetch(PyObject *self, const Arguments *arguments, unsigned flags)
 {
-    Memoized *memoized = (Memoized *)self;
-    Call call;
-    call.plan = current_plan(memoized);
-    if (!call.plan)
+    const Memoized *memoized = (Memoized *)self;
+    if (memoized->is_async) {
+        PyObject *start = PyObject_CallMethod(memoized->recipe, "awaitable", "OI", self, flags);
+        PyObject *coroutine =
+            start ? PyObject_Vectorcall(start, arguments->values, (size_t)arguments->positional,
+                                        arguments->keywords)
+                  : NULL;
+        Py_XDECREF(start);
+        return coroutine;
+    }
+    Request *call = prepare(self, arguments);
+    if (!call)
         return NULL;
-    call.memoized = memoized;
-    call.arguments = arguments;
-    call.bound = NULL;
-    call.request = (Request){.store = memoized->store,
-                             .name_space = memoized->name_space_text,
-                             .key = take_key(memoized->name_space_text),
-                             .policy = memoized->policy,
-                             .caller_level = 1};
-    encoder_init(&call.encoder, plan_item(&call, PLAN_REDUCER));
-    PyObject *result = build_key(&call) < 0 ? NULL : action(&call);
-    give_back_key(call.request.key);
-    encoder_clear(&call.encoder);
-    Py_XDECREF(call.bound);
-    Py_DECREF(call.plan);
+    call->policy.flags |= flags;
+    PyObject *result = request_fetch(call, memoized->function, arguments);
+    Py_DECREF(call);
     return result;
-}
-
-static PyObject *fetch(Call *call)
-{
-    return request_fetch(&call->request, &(Computation){run_function, changed_input, call});
-}
-
-static PyObject *refresh(Call *call)
-{
-    call->request.policy.flags |= SEKALI_FORCE;
-    return fetch(call);
-}
-
-static PyObject *forget(Call *call)
-{
-    return request_delete(&call->request);
-}
-
-static PyObject *explain(Call *call)
-{
-    PyObject *facts = request_explain(&call->request);
-    return PyObject_CallMethod(call->memoized->recipe, "explanation", "N", facts);
 }
 
 static PyObject *memoized_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names)
 {
-    return act(self, (Arguments){args, PyVectorcall_NARGS(count), names}, fetch);
+    return fetch(self, &(Arguments){args, PyVectorcall_NARGS(count), names}, 0);
 }
 
 static PyObject *memoized_refresh(PyObject *self, PyObject *const *args, Py_ssize_t count,
                                   PyObject *names)
 {
-    return act(self, (Arguments){args, count, names}, refresh);
+    return fetch(self, &(Arguments){args, count, names}, SEKALI_FORCE);
+}
+
+static PyObject *memoized_prepare(PyObject *self, PyObject *const *args, Py_ssize_t count,
+                                  PyObject *names)
+{
+    return (PyObject *)prepare(self, &(Arguments){args, count, names});
 }
 
 static PyObject *memoized_forget(PyObject *self, PyObject *const *args, Py_ssize_t count,
                                  PyObject *names)
 {
-    return act(self, (Arguments){args, count, names}, forget);
+    Request *call = prepare(self, &(Arguments){args, count, names});
+    PyObject *result = call ? request_delete(call, NULL) : NULL;
+    Py_XDECREF(call);
+    return result;
 }
 
 static PyObject *memoized_explain(PyObject *self, PyObject *const *args, Py_ssize_t count,
                                   PyObject *names)
 {
-    return act(self, (Arguments){args, count, names}, explain);
+    Request *call = prepare(self, &(Arguments){args, count, names});
+    PyObject *facts = call ? request_explain(call) : NULL;
+    Py_XDECREF(call);
+    return facts ? PyObject_CallMethod(((Memoized *)self)->recipe, "explanation", "N", facts)
+                 : NULL;
 }
 
 /* ---- The type ---- */
@@ -286,10 +323,19 @@ static PyObject *memoized_get(PyObject *self, PyObject *instance, PyObject *Py_U
     return PyObject_CallMethod(((Memoized *)self)->recipe, "bind", "OO", self, instance);
 }
 
-/* Pickled by name, as functions are. */
 static PyObject *memoized_reduce(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    return PyObject_GetAttrString(self, "__qualname__");
+    return PyObject_CallMethod(((Memoized *)self)->recipe, "reduce", "O", self);
+}
+
+static PyObject *memoized_copy(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return Py_NewRef(self);
+}
+
+static PyObject *get_portable(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyObject_CallMethod(((Memoized *)self)->recipe, "portable", "O", self);
 }
 
 static PyObject *memoized_repr(PyObject *self)
@@ -301,8 +347,9 @@ static PyObject *memoized_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
 {
     PyObject *function, *recipe, *store, *name_space, *numbers;
     sekali_policy policy;
-    if (!PyArg_ParseTuple(args, "OOO!UO", &function, &recipe, &store_type, &store, &name_space,
-                          &numbers) ||
+    int is_async;
+    if (!PyArg_ParseTuple(args, "OOO!UOp", &function, &recipe, &store_type, &store, &name_space,
+                          &numbers, &is_async) ||
         parse_policy(numbers, &policy) < 0)
         return NULL;
     const char *text = name_text(name_space, "a namespace");
@@ -316,6 +363,7 @@ static PyObject *memoized_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
     memoized->name_space_text = text;
     memoized->store = (Store *)Py_NewRef(store);
     memoized->policy = policy;
+    memoized->is_async = is_async;
     return (PyObject *)memoized;
 }
 
@@ -358,6 +406,9 @@ static PyMethodDef memoized_methods[] = {
      "Delete the result for these arguments. False if it may still be there."},
     {"explain", AS_METHOD(memoized_explain), METH_FASTCALL | METH_KEYWORDS,
      "Say whether a call with these arguments would hit, and if not, why."},
+    {"_prepare", AS_METHOD(memoized_prepare), METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"__copy__", memoized_copy, METH_NOARGS, NULL},
+    {"__deepcopy__", memoized_copy, METH_O, NULL},
     {"__reduce__", memoized_reduce, METH_NOARGS, NULL},
     {"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS, NULL},
     {NULL, NULL, 0, NULL},
@@ -371,6 +422,7 @@ static PyMemberDef memoized_members[] = {
 
 static PyGetSetDef memoized_properties[] = {
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL},
+    {"_portable", get_portable, NULL, NULL, NULL},
     {NULL, NULL, NULL, NULL, NULL},
 };
 

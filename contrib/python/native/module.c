@@ -23,7 +23,16 @@ static PyObject *parse_duration(PyObject *Py_UNUSED(module), PyObject *args)
     return PyLong_FromLongLong(milliseconds);
 }
 
+static PyObject *restore_fault_guard(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    sekali_restore_fault_guard();
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef functions[] = {
+    {"interpose", interpose_function, METH_O, "Hook new libraries, but for those with this name."},
+    {"watches", watches_function, METH_NOARGS, "Those that the calling code works for."},
+    {"restore_fault_guard", restore_fault_guard, METH_NOARGS, NULL},
     {"encode", encode_function, METH_VARARGS, "A short string of bytes that stands for a value."},
     {"parse_size", parse_size, METH_VARARGS, "Bytes, or None."},
     {"parse_duration", parse_duration, METH_VARARGS, "Milliseconds, or None."},
@@ -43,7 +52,10 @@ static int fill_module(PyObject *module)
         "sekali.CacheWarning", "A result was computed but not cached.", PyExc_RuntimeWarning, NULL);
     if (PyModule_AddObjectRef(module, "CacheWarning", cache_warning) < 0 || values_init() < 0 ||
         PyModule_AddType(module, &store_type) < 0 || PyModule_AddType(module, &guards_type) < 0 ||
-        PyModule_AddType(module, &memoized_type) < 0 ||
+        PyModule_AddType(module, &memoized_type) < 0 || PyModule_AddType(module, &tap_type) < 0 ||
+        PyModule_AddType(module, &request_type) < 0 || watch_init(module) < 0 ||
+        PyModule_AddIntConstant(module, "PATH_LIST", SEKALI_PATH_LIST) < 0 ||
+        PyModule_AddIntConstant(module, "PATH_READ", SEKALI_PATH_READ) < 0 ||
         PyModule_AddIntConstant(module, "SMALLEST_STORE", SEKALI_SMALLEST_STORE) < 0 ||
         PyModule_AddIntConstant(module, "LARGEST_STORE", SEKALI_LARGEST_STORE) < 0 ||
         PyModule_AddIntConstant(module, "FOREVER", SEKALI_FOREVER) < 0)

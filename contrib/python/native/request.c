@@ -1,15 +1,14 @@
-/* Lookups and stores for a key that has been built.
+/* The type Request: one use of one key. A hit stays in C. After a miss, sekali._computation watches
+ * the function and ends the flight through the methods here.
  *
- * The GIL is released around every library call that can block or hash a file. Trouble in the cache
- * becomes a warning, never an exception. A flight ends before any warning is given, since a warning
- * can run the application's code.
+ * The GIL is released around every library call that can block or hash a file, and no call of the
+ * library is watched. Trouble in the cache becomes a warning, never an exception.
  */
 #include "binding.h"
 
-#include <sys/mman.h>
+#include <structmember.h>
 
 #define POOLED_KEYS 4
-#define HUGE_PAGE_BYTES ((uintptr_t)2 << 20)
 
 PyObject *cache_warning;
 
@@ -33,23 +32,50 @@ void give_back_key(sekali_key *key)
         sekali_key_free(key);
 }
 
-/* ---- Trouble ---- */
-
-/* Clears the pending exception and returns it, unless it is one that asks the program to stop. */
-static PyObject *take_error(void)
+PyThreadState *enter_library(void)
 {
-    if (!PyErr_ExceptionMatches(PyExc_Exception))
-        return NULL;
-    PyObject *type, *error, *traceback;
-    PyErr_Fetch(&type, &error, &traceback);
-    PyErr_NormalizeException(&type, &error, &traceback);
-    Py_XDECREF(type);
-    Py_XDECREF(traceback);
-    return error;
+    watch_muted++;
+    return PyEval_SaveThread();
 }
 
+void leave_library(PyThreadState *thread)
+{
+    PyEval_RestoreThread(thread);
+    watch_muted--;
+}
+
+PyObject *call_python(const char *module_name, const char *function, Request *request,
+                      PyObject *argument)
+{
+    PyObject *module = PyDict_GetItemString(PyImport_GetModuleDict(), module_name);
+    if (!module)
+        return PyErr_Format(PyExc_ImportError, "%s is not loaded", module_name);
+    return PyObject_CallMethod(module, function, "OO", request, argument);
+}
+
+Request *request_new(Store *store, PyObject *name, const char *text, const sekali_policy *policy)
+{
+    Request *request = PyObject_New(Request, &request_type);
+    if (!request)
+        return NULL;
+    memset(&request->store, 0, offsetof(Request, encoder) - offsetof(Request, store));
+    request->store = (Store *)Py_NewRef(store);
+    request->name = Py_NewRef(name);
+    request->name_space = text;
+    request->key = take_key(text);
+    request->user = watch_hold_current();
+    request->policy = *policy;
+    request->policy.flags |= SEKALI_MAP;
+    request->policy.used_by = watch_inputs(request->user);
+    request->caller_level = 1;
+    encoder_init(&request->encoder, NULL);
+    return request;
+}
+
+/* ---- Trouble ---- */
+
 /* Warns once for each store, namespace and topic. Consumes `message`, which may be NULL. */
-static int warn(Request *request, const char *topic, PyObject *message)
+static int warn_once(Request *request, const char *topic, PyObject *message)
 {
     if (message && sekali_is_disabled()) {
         Py_DECREF(message); /* the user asked for it */
@@ -57,23 +83,36 @@ static int warn(Request *request, const char *topic, PyObject *message)
     }
     PyObject *mark = message ? Py_BuildValue("yy", request->name_space, topic) : NULL;
     int status = mark ? PySet_Contains(request->store->warned, mark) : -1;
+    watch_muted++;
     if (status == 0)
         status = PySet_Add(request->store->warned, mark) < 0
                      ? -1
-                     : PyErr_WarnFormat(cache_warning, request->caller_level,
-                                        "%s is not cached: %U", request->name_space, message);
+                     : PyErr_WarnFormat(cache_warning, request->caller_level, "%U", message);
+    watch_muted--;
     Py_XDECREF(mark);
     Py_XDECREF(message);
     return status < 0 ? -1 : 0;
 }
 
+static int warn(Request *request, const char *topic, PyObject *reason)
+{
+    PyObject *message =
+        reason ? PyUnicode_FromFormat("%s is not cached: %U", request->name_space, reason) : NULL;
+    Py_XDECREF(reason);
+    return warn_once(request, topic, message);
+}
+
 int reject_field(Request *request, const char *field)
 {
-    PyObject *error = take_error();
-    if (!error)
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
         return -1;
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
     PyObject *message = PyUnicode_FromFormat("cannot fingerprint '%s': %S", field, error);
-    Py_DECREF(error);
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
     PyObject *reason = message ? PyUnicode_AsEncodedString(message, NULL, "replace") : NULL;
     if (reason)
         sekali_key_reject(request->key, PyBytes_AS_STRING(reason));
@@ -87,271 +126,447 @@ static PyObject *bypass_reason(Request *request, sekali_result trouble)
     char text[SEKALI_TEXT_SIZE];
     if (sekali_key_status(request->key) != SEKALI_OK)
         return PyUnicode_DecodeFSDefault(sekali_key_status_text(request->key));
-    if (sekali_status(request->store->handle) != SEKALI_OK)
-        return PyUnicode_DecodeFSDefault(sekali_status_text(request->store->handle, text));
-    return PyUnicode_FromString(sekali_describe(trouble));
+    PyThreadState *thread = enter_library();
+    sekali *handle = request->store->handle;
+    const char *reason = sekali_status(handle) == SEKALI_OK ? sekali_describe(trouble)
+                                                            : sekali_status_text(handle, text);
+    leave_library(thread);
+    return PyUnicode_DecodeFSDefault(reason);
+}
+
+static int warn_of_trouble(Request *request, const char *topic, sekali_result trouble)
+{
+    if (request->rejected || sekali_is_disabled())
+        return 0;
+    return warn(request, topic, bypass_reason(request, trouble));
+}
+
+/* Gives the warning that Python code has left for the end of the call, when no flight is held. */
+static int give_warning(Request *request)
+{
+    if (request->notice && warn_once(request, "(notice)", Py_NewRef(request->notice)) < 0)
+        return -1;
+    if (request->outcome == SEKALI_BYPASS)
+        return warn_of_trouble(request, "(bypass)", SEKALI_BYPASS);
+    if (!request->warning || request->warning == Py_None)
+        return 0;
+    return warn(request, "(result)", Py_NewRef(request->warning));
 }
 
 /* ---- Hits ---- */
 
 typedef struct {
+    Request *request;
     sekali_value buffer;
-    PyObject *bytes;         /* that holds the buffer, if it is Python's memory */
     PyObject *value;         /* decoded; NULL after a hit means that an exception is pending */
     PyThreadState *released; /* while the GIL is not held */
-} Landing;
-
-/* Most of a large hit would otherwise go on faulting in its fresh memory, 4 KiB at a time. */
-static void prefer_huge_pages(char *data, size_t size)
-{
-    size_t lead = -(uintptr_t)data % HUGE_PAGE_BYTES;
-    if (size >= lead + HUGE_PAGE_BYTES)
-        madvise(data + lead, (size - lead) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-}
-
-static void *resize_bytes(sekali_value *buffer, size_t capacity)
-{
-    Landing *landing = (Landing *)buffer;
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)capacity);
-    if (!bytes) {
-        PyErr_Clear();
-        return NULL;
-    }
-    prefer_huge_pages(PyBytes_AS_STRING(bytes), capacity);
-    if (landing->bytes)
-        memcpy(PyBytes_AS_STRING(bytes), buffer->data, Py_MIN(buffer->size, capacity));
-    Py_XSETREF(landing->bytes, bytes);
-    return PyBytes_AS_STRING(bytes);
-}
+} Hit;
 
 /* What cannot be decoded is a miss. */
-static int decode(void *context, const sekali_value *buffer)
+static int decode(void *context, const sekali_value *Py_UNUSED(buffer))
 {
-    Landing *landing = context;
-    landing->value = unpack_value(buffer, landing->bytes);
-    if (landing->value || !PyErr_ExceptionMatches(PyExc_Exception))
-        return true;
-    PyErr_Clear();
-    return false;
-}
-
-static int decode_with_gil(void *context, const sekali_value *buffer)
-{
-    PyEval_RestoreThread(((Landing *)context)->released);
-    int usable = decode(context, buffer);
-    PyEval_SaveThread();
-    return usable;
+    Hit *hit = context;
+    if (hit->released)
+        PyEval_RestoreThread(hit->released);
+    hit->value = unpack_value(hit->request, &hit->buffer);
+    bool is_usable = hit->value || !PyErr_ExceptionMatches(PyExc_Exception);
+    if (!is_usable)
+        PyErr_Clear();
+    if (hit->released)
+        PyEval_SaveThread();
+    return is_usable;
 }
 
 static int check_signals(void *context, const sekali_flight_info *Py_UNUSED(flight),
                          double Py_UNUSED(waited_seconds))
 {
-    PyEval_RestoreThread(((Landing *)context)->released);
+    const Hit *hit = context;
+    PyEval_RestoreThread(hit->released);
     int raised = PyErr_CheckSignals();
     PyEval_SaveThread();
     return raised;
 }
 
-/* The hit lands in a bytes object, so a raw value is copied only once. */
-static sekali_result look_up_at_once(Request *request, PyObject **value)
-{
-    Landing landing = {.buffer = {.resize = resize_bytes}};
-    request->policy.usable = decode;
-    request->policy.context = &landing;
-    sekali_result result =
-        sekali_try(request->store->handle, request->key, &request->policy, &landing.buffer);
-    request->policy.context = NULL;
-    Py_XDECREF(landing.bytes);
-    *value = landing.value;
-    return result;
-}
+typedef enum { TRY, GET, BEGIN } Lookup;
 
-/* The hit lands in the library's memory. Python's would need the GIL in the middle of a read, while
- * the thread that has the GIL may be waiting for that read to end. */
-static sekali_result look_up_unlocked(Request *request, sekali_flight **flight, PyObject **value)
+/* After SEKALI_HIT and SEKALI_INTERRUPTED, `*value` is the caller's result: the value, or NULL with
+ * an exception. */
+static sekali_result look_up(Request *request, Lookup how, PyObject **value)
 {
     sekali *handle = request->store->handle;
-    Landing landing = {.buffer = SEKALI_VALUE_INIT};
+    Hit hit = {.request = request, .buffer = SEKALI_VALUE_INIT};
     sekali_policy policy = request->policy;
-    policy.usable = decode_with_gil;
+    policy.usable = decode;
     policy.waiting = check_signals;
-    policy.context = &landing;
-    landing.released = PyEval_SaveThread();
-    sekali_result result =
-        flight ? sekali_begin(handle, request->key, &policy, &landing.buffer, flight)
-               : sekali_get_with(handle, request->key, &policy, &landing.buffer);
-    sekali_value_free(&landing.buffer);
-    PyEval_RestoreThread(landing.released);
-    *value = landing.value;
-    return result;
+    policy.context = &hit;
+    if (how == TRY) {
+        watch_muted++;
+        request->outcome = sekali_try(handle, request->key, &policy, &hit.buffer);
+        watch_muted--;
+    } else {
+        if (how == BEGIN && policy.verify > 0) {
+            request->report = (sekali_report)SEKALI_REPORT_INIT;
+            policy.report = &request->report;
+        }
+        hit.released = enter_library();
+        request->outcome =
+            how == BEGIN
+                ? sekali_begin(handle, request->key, &policy, &hit.buffer, &request->flight)
+                : sekali_get_with(handle, request->key, &policy, &hit.buffer);
+        leave_library(hit.released);
+        request->is_verifying = policy.report && policy.report->verifying;
+    }
+    sekali_value_free(&hit.buffer);
+    *value = hit.value;
+    return request->outcome;
 }
 
-/* With `flight`, it waits for or claims the computation. After SEKALI_HIT and SEKALI_INTERRUPTED,
- * `*value` is the caller's result: the value, or NULL with an exception. */
-static sekali_result look_up(Request *request, sekali_flight **flight, PyObject **value)
+static bool is_served(Request *request, Lookup how, PyObject **value)
 {
-    if (!(request->policy.flags & SEKALI_FORCE) && look_up_at_once(request, value) == SEKALI_HIT)
-        return SEKALI_HIT;
-    return look_up_unlocked(request, flight, value);
-}
-
-static int warn_of_bypass(Request *request)
-{
-    if (request->rejected)
-        return 0;
-    return warn(request, "(bypass)", bypass_reason(request, SEKALI_BYPASS));
+    sekali_result result = look_up(request, how, value);
+    return result == SEKALI_HIT || result == SEKALI_INTERRUPTED;
 }
 
 /* ---- Misses ---- */
 
-static void decline(sekali_flight *flight, sekali_result why)
+static void abandon(Request *request)
 {
-    PyThreadState *thread = PyEval_SaveThread();
-    sekali_decline(flight, why);
-    PyEval_RestoreThread(thread);
-}
-
-static void abandon(sekali_flight *flight)
-{
-    PyThreadState *thread = PyEval_SaveThread();
+    sekali_flight *flight = request->flight;
+    request->flight = NULL;
+    if (!flight)
+        return;
+    PyThreadState *thread = enter_library();
     sekali_abandon(flight);
-    PyEval_RestoreThread(thread);
+    leave_library(thread);
 }
 
-static int warn_of_unpicklable(Request *request)
+static PyObject *call_unwatched(PyObject *object, const char *method, PyObject *argument)
 {
-    PyObject *error = take_error();
-    if (!error)
-        return -1;
-    PyObject *message = PyUnicode_FromFormat("cannot pickle the value: %S", error);
-    Py_DECREF(error);
-    return warn(request, "(pickle)", message);
+    watch_muted++;
+    PyObject *result = PyObject_CallMethod(object, method, argument ? "(O)" : "", argument);
+    watch_muted--;
+    return result;
 }
 
-static int commit(Request *request, sekali_flight *flight, PyObject *value)
+static void report_failure(PyObject *computation)
 {
-    sekali_tag tag;
-    PyObject *bytes = pack_value(value, &tag);
-    if (!bytes) {
-        decline(flight, SEKALI_OK);
-        return warn_of_unpicklable(request);
-    }
-    PyThreadState *thread = PyEval_SaveThread();
-    sekali_result result =
-        sekali_commit(flight, PyBytes_AS_STRING(bytes), (size_t)PyBytes_GET_SIZE(bytes), tag);
-    PyEval_RestoreThread(thread);
-    Py_DECREF(bytes);
-    /* The other failures pass by themselves, and are counted. */
-    if (result != SEKALI_TOO_LARGE && result != SEKALI_INPUT_CHANGED)
-        return 0;
-    return warn(request, "(commit)", PyUnicode_FromString(sekali_describe(result)));
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    Py_XDECREF(call_unwatched(computation, "fail", NULL));
+    PyErr_Restore(type, error, traceback);
 }
 
-static int commit_if_unchanged(Request *request, const Computation *computation,
-                               sekali_flight *flight, PyObject *value)
+/* The function is called from here, so that it has no frame of ours above it. It is watched even
+ * if its caller is not, as when a library's import calls it. */
+static PyObject *compute(Request *request, PyObject *function, const Arguments *arguments)
 {
-    if (!computation->changed_input)
-        return commit(request, flight, value);
-    PyObject *changed = computation->changed_input(computation->context);
-    if (!changed) {
-        abandon(flight);
-        return -1;
-    }
-    int status;
-    if (changed == Py_None) {
-        status = commit(request, flight, value);
-    } else {
-        decline(flight, SEKALI_INPUT_CHANGED);
-        status = warn(request, "(changed)",
-                      PyUnicode_FromFormat("%R changed during the call; name in ignore= whatever "
-                                           "does not affect the result",
-                                           changed));
-    }
-    Py_DECREF(changed);
-    return status;
-}
-
-PyObject *request_fetch(Request *request, const Computation *computation)
-{
-    sekali_flight *flight = NULL;
-    PyObject *value = NULL;
-    sekali_result result = look_up(request, &flight, &value);
-    if (result == SEKALI_HIT || result == SEKALI_INTERRUPTED)
-        return value;
-
-    value = computation->run(computation->context);
-    if (!value) {
-        abandon(flight);
+    PyObject *computation = call_python("sekali._computation", "start", request, Py_None);
+    if (!computation)
         return NULL;
+    int muted = watch_muted;
+    watch_muted = 0;
+    PyObject *value = PyObject_Vectorcall(function, arguments->values,
+                                          (size_t)arguments->positional, arguments->keywords);
+    watch_muted = muted;
+    PyObject *finished = value ? call_unwatched(computation, "finish", value) : NULL;
+    if (!finished) {
+        report_failure(computation);
+        Py_CLEAR(value);
     }
-    int status;
-    if (result == SEKALI_MISS) {
-        status = commit_if_unchanged(request, computation, flight, value);
-    } else {
-        decline(flight, SEKALI_OK);
-        status = warn_of_bypass(request);
-    }
-    if (status < 0)
+    Py_XDECREF(finished);
+    Py_DECREF(computation);
+    return value;
+}
+
+PyObject *request_fetch(Request *request, PyObject *function, const Arguments *arguments)
+{
+    PyObject *value;
+    if (is_served(request, TRY, &value) || is_served(request, BEGIN, &value))
+        return value;
+    value = compute(request, function, arguments);
+    abandon(request);
+    if (value && give_warning(request) < 0)
         Py_CLEAR(value);
     return value;
+}
+
+/* ---- Storing ---- */
+
+typedef struct {
+    Py_buffer *views;
+    sekali_buffer *buffers;
+    size_t count;
+    sekali_tag tag;
+} Parts;
+
+static void release_parts(Parts *parts)
+{
+    while (parts->count > 0)
+        PyBuffer_Release(&parts->views[--parts->count]);
+    PyMem_Free(parts->views);
+    PyMem_Free(parts->buffers);
+}
+
+/* `packed` is from sekali._values.pack(): raw bytes, or a list of a pickle's parts. */
+static int view_parts(PyObject *packed, Parts *parts)
+{
+    bool is_pickle = PyList_CheckExact(packed);
+    size_t count = is_pickle ? (size_t)PyList_GET_SIZE(packed) : 1;
+    *parts =
+        (Parts){PyMem_Calloc(count, sizeof(Py_buffer)), PyMem_Calloc(count, sizeof(sekali_buffer)),
+                0, is_pickle ? SEKALI_TAG_PICKLE : SEKALI_TAG_RAW};
+    if (!parts->views || !parts->buffers)
+        PyErr_NoMemory();
+    for (; parts->views && parts->buffers && parts->count < count; parts->count++) {
+        Py_buffer *view = &parts->views[parts->count];
+        PyObject *part = is_pickle ? PyList_GET_ITEM(packed, parts->count) : packed;
+        if (PyObject_GetBuffer(part, view, PyBUF_ANY_CONTIGUOUS) < 0)
+            break;
+        parts->buffers[parts->count] = (sekali_buffer){view->buf, (size_t)view->len};
+    }
+    if (!PyErr_Occurred())
+        return 0;
+    release_parts(parts);
+    return -1;
+}
+
+static PyObject *method_commit(PyObject *self, PyObject *args)
+{
+    Request *request = (Request *)self;
+    PyObject *packed, *watch = NULL;
+    Parts parts;
+    if (!PyArg_ParseTuple(args, "O|O!", &packed, &watch_type, &watch) ||
+        view_parts(packed, &parts) < 0)
+        return NULL;
+    sekali_inputs *inputs = watch_inputs((Watch *)watch);
+    sekali_flight *flight = request->flight;
+    request->flight = NULL;
+    PyThreadState *thread = enter_library();
+    sekali_result result =
+        watch ? sekali_commit_with(flight, inputs, parts.buffers, parts.count, parts.tag)
+              : sekali_commit_buffers(flight, parts.buffers, parts.count, parts.tag);
+    leave_library(thread);
+    release_parts(&parts);
+    bool is_about_inputs = inputs && sekali_inputs_status(inputs) != SEKALI_OK;
+    /* The other failures pass by themselves, and are counted. */
+    if (!is_about_inputs && result != SEKALI_TOO_LARGE && result != SEKALI_INPUT_CHANGED)
+        Py_RETURN_NONE;
+    return Py_BuildValue("NN", PyBool_FromLong(result == SEKALI_NEEDS_TTL),
+                         PyUnicode_DecodeFSDefault(is_about_inputs
+                                                       ? sekali_inputs_status_text(inputs)
+                                                       : sekali_describe(result)));
+}
+
+static PyObject *method_decline(PyObject *self, PyObject *input_changed)
+{
+    Request *request = (Request *)self;
+    sekali_flight *flight = request->flight;
+    request->flight = NULL;
+    PyThreadState *thread = enter_library();
+    sekali_decline(flight, input_changed == Py_True ? SEKALI_INPUT_CHANGED : SEKALI_OK);
+    leave_library(thread);
+    Py_RETURN_NONE;
 }
 
 /* ---- Calls that compute nothing ---- */
 
 PyObject *request_get(Request *request, PyObject *fallback)
 {
-    PyObject *value = NULL;
-    sekali_result result = look_up(request, NULL, &value);
-    if (result == SEKALI_HIT || result == SEKALI_INTERRUPTED)
+    PyObject *value;
+    if (is_served(request, TRY, &value) || is_served(request, GET, &value))
         return value;
-    if (result == SEKALI_BYPASS && warn_of_bypass(request) < 0)
-        return NULL;
-    return Py_NewRef(fallback);
+    return give_warning(request) < 0 ? NULL : Py_NewRef(fallback);
 }
 
 static sekali_result delete_value(Request *request)
 {
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = enter_library();
     sekali_result result = sekali_delete(request->store->handle, request->key);
-    PyEval_RestoreThread(thread);
+    leave_library(thread);
     return result;
 }
 
-PyObject *request_delete(Request *request)
+PyObject *request_delete(Request *request, PyObject *Py_UNUSED(operand))
 {
     return PyBool_FromLong(delete_value(request) == SEKALI_OK);
 }
 
 PyObject *request_put(Request *request, PyObject *value)
 {
-    PyObject *bytes = pack_value(value, &request->policy.tag);
-    if (!bytes) {
+    PyObject *packed = PyBytes_CheckExact(value)
+                           ? Py_NewRef(value)
+                           : call_python("sekali._values", "pack", request, value);
+    if (packed == Py_None) {
+        Py_DECREF(packed);
         delete_value(request);
-        return warn_of_unpicklable(request) < 0 ? NULL : Py_NewRef(Py_False);
+        return give_warning(request) < 0 ? NULL : Py_NewRef(Py_False);
     }
-    PyThreadState *thread = PyEval_SaveThread();
-    sekali_result result =
-        sekali_put(request->store->handle, request->key, PyBytes_AS_STRING(bytes),
-                   (size_t)PyBytes_GET_SIZE(bytes), &request->policy);
-    PyEval_RestoreThread(thread);
-    Py_DECREF(bytes);
-    if (result != SEKALI_OK && !request->rejected &&
-        warn(request, "(put)", bypass_reason(request, result)) < 0)
+    Parts parts;
+    int status = packed ? view_parts(packed, &parts) : -1;
+    Py_XDECREF(packed);
+    if (status < 0)
+        return NULL;
+    request->policy.tag = parts.tag;
+    PyThreadState *thread = enter_library();
+    sekali_result result = sekali_put_buffers(request->store->handle, request->key, parts.buffers,
+                                              parts.count, &request->policy);
+    leave_library(thread);
+    release_parts(&parts);
+    if (result != SEKALI_OK && warn_of_trouble(request, "(put)", result) < 0)
         return NULL;
     return PyBool_FromLong(result == SEKALI_OK);
 }
 
+/* It decodes the value, as a call would, since that can refuse it. */
 PyObject *request_explain(Request *request)
 {
     sekali_report report = SEKALI_REPORT_INIT;
-    sekali_policy policy = request->policy;
-    policy.report = &report;
-    PyThreadState *thread = PyEval_SaveThread();
-    sekali_result result = sekali_explain(request->store->handle, request->key, &policy);
-    PyEval_RestoreThread(thread);
-    PyObject *reason = result == SEKALI_HIT || result == SEKALI_MISS
-                           ? PyUnicode_DecodeFSDefault(report.why)
-                           : bypass_reason(request, report.trouble);
-    return Py_BuildValue("NNdd", PyBool_FromLong(result == SEKALI_HIT), reason, report.age_seconds,
+    PyObject *value;
+    request->policy.report = &report;
+    request->policy.flags |= SEKALI_UNCOUNTED | SEKALI_DRY_RUN;
+    bool is_hit = is_served(request, GET, &value);
+    request->policy.report = NULL;
+    if (is_hit && !value)
+        return NULL;
+    Py_XDECREF(value);
+    PyObject *reason = request->outcome == SEKALI_BYPASS ? bypass_reason(request, report.trouble)
+                                                         : PyUnicode_DecodeFSDefault(report.why);
+    return Py_BuildValue("NNdd", PyBool_FromLong(is_hit), reason, report.age_seconds,
                          report.compute_seconds);
 }
+
+/* ---- The steps of a fetch, for Python ---- */
+
+/* (value,) for a hit, or else None. */
+static PyObject *step(PyObject *self, Lookup how)
+{
+    PyObject *value;
+    if (!is_served((Request *)self, how, &value))
+        Py_RETURN_NONE;
+    return value ? Py_BuildValue("(N)", value) : NULL;
+}
+
+static PyObject *method_try(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return step(self, TRY);
+}
+
+static PyObject *method_begin(PyObject *self, PyObject *args)
+{
+    int forces = false;
+    if (!PyArg_ParseTuple(args, "|p", &forces))
+        return NULL;
+    if (forces)
+        ((Request *)self)->policy.flags |=
+            SEKALI_FORCE | (((Request *)self)->outcome ? SEKALI_UNCOUNTED : 0);
+    return step(self, BEGIN);
+}
+
+static PyObject *method_stored(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const Request *request = (Request *)self;
+    sekali_value value = SEKALI_VALUE_INIT;
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    policy.flags = SEKALI_UNCOUNTED | SEKALI_DRY_RUN;
+    PyThreadState *thread = enter_library();
+    sekali_result result = sekali_map(request->store->handle, request->key, &policy, &value);
+    leave_library(thread);
+    PyObject *memory = result == SEKALI_HIT && value.tag == SEKALI_TAG_PICKLE ? take_memory(&value)
+                                                                              : Py_NewRef(Py_None);
+    sekali_value_free(&value);
+    return memory;
+}
+
+static PyObject *method_identity(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const Request *request = (Request *)self;
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    if (request->has_files || sekali_key_digest(request->key, digest) != SEKALI_OK)
+        Py_RETURN_NONE;
+    return Py_BuildValue("Oy#", request->store, digest, (Py_ssize_t)sizeof digest);
+}
+
+static PyObject *method_abandon(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    abandon((Request *)self);
+    Py_RETURN_NONE;
+}
+
+static PyObject *method_warn(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return give_warning((Request *)self) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *get_is_owner(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(((Request *)self)->flight && ((Request *)self)->outcome == SEKALI_MISS);
+}
+
+static PyObject *get_has_ttl(PyObject *self, void *Py_UNUSED(closure))
+{
+    const sekali_policy *policy = &((Request *)self)->policy;
+    return PyBool_FromLong(policy->ttl_ms != SEKALI_FOREVER ||
+                           policy->flags & SEKALI_OUTSIDE_IS_CONSTANT);
+}
+
+static void request_dealloc(PyObject *self)
+{
+    Request *request = (Request *)self;
+    abandon(request);
+    give_back_key(request->key);
+    encoder_clear(&request->encoder);
+    watch_release(request->user);
+    Py_XDECREF(request->warning);
+    Py_XDECREF(request->notice);
+    Py_XDECREF(request->memoized);
+    Py_XDECREF(request->plan);
+    Py_XDECREF(request->bound);
+    Py_XDECREF(request->files);
+    Py_DECREF(request->name);
+    Py_DECREF(request->store);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef request_methods[] = {
+    {"try_now", method_try, METH_NOARGS, "(value,) if that takes no waiting, or else None."},
+    {"begin", method_begin, METH_VARARGS, "(value,), or None when the caller is to compute."},
+    {"commit", method_commit, METH_VARARGS, "None, or (whether a TTL would help, the trouble)."},
+    {"decline", method_decline, METH_O, NULL},
+    {"abandon", method_abandon, METH_NOARGS, NULL},
+    {"stored", method_stored, METH_NOARGS, "The bytes of the key's pickle, or None."},
+    {"identity", method_identity, METH_NOARGS, "Equal for equal keys; None if that takes I/O."},
+    {"warn", method_warn, METH_NOARGS, NULL},
+    {"arguments", request_arguments, METH_NOARGS, "A dict of the call's arguments by name."},
+    {"changed_arguments", request_changed_arguments, METH_NOARGS, "A list of their names."},
+    {"renew_key", request_renew_key, METH_NOARGS, "Build the key again."},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyMemberDef request_members[] = {
+    {"warning", T_OBJECT, offsetof(Request, warning), 0, "Why the result is not stored."},
+    {"notice", T_OBJECT, offsetof(Request, notice), 0, "Any other warning."},
+    {"wait_ms", T_LONGLONG, offsetof(Request, policy.wait_ms), READONLY, NULL},
+    {"memoized", T_OBJECT, offsetof(Request, memoized), READONLY, NULL},
+    {"plan", T_OBJECT, offsetof(Request, plan), READONLY, NULL},
+    {"files", T_OBJECT, offsetof(Request, files), READONLY, NULL},
+    {"user", T_OBJECT, offsetof(Request, user), READONLY, NULL},
+    {"is_verifying", T_BOOL, offsetof(Request, is_verifying), READONLY, NULL},
+    {NULL, 0, 0, 0, NULL},
+};
+
+static PyGetSetDef request_properties[] = {
+    {"is_owner", get_is_owner, NULL, NULL, NULL},
+    {"has_ttl", get_has_ttl, NULL, NULL, NULL},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
+PyTypeObject request_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "sekali._native.Request",
+    .tp_basicsize = sizeof(Request),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = request_dealloc,
+    .tp_methods = request_methods,
+    .tp_members = request_members,
+    .tp_getset = request_properties,
+};

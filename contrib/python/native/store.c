@@ -14,8 +14,9 @@ typedef PyObject *Operation(Request *request, PyObject *operand);
 
 int parse_policy(PyObject *numbers, sekali_policy *policy)
 {
-    if (!PyTuple_Check(numbers) || PyTuple_GET_SIZE(numbers) != 4) {
-        PyErr_SetString(PyExc_TypeError, "a policy is (ttl, stale, wait, verify)");
+    if (!PyTuple_Check(numbers) || PyTuple_GET_SIZE(numbers) != 5) {
+        PyErr_SetString(PyExc_TypeError,
+                        "a policy is (ttl, stale, wait, verify, whether a TTL was given)");
         return -1;
     }
     *policy = (sekali_policy)SEKALI_POLICY_INIT;
@@ -23,6 +24,8 @@ int parse_policy(PyObject *numbers, sekali_policy *policy)
     policy->stale_ms = PyLong_AsLongLong(PyTuple_GET_ITEM(numbers, 1));
     policy->wait_ms = PyLong_AsLongLong(PyTuple_GET_ITEM(numbers, 2));
     policy->verify = PyFloat_AsDouble(PyTuple_GET_ITEM(numbers, 3));
+    if (PyTuple_GET_ITEM(numbers, 4) == Py_True)
+        policy->flags |= SEKALI_OUTSIDE_IS_CONSTANT;
     return PyErr_Occurred() ? -1 : 0;
 }
 
@@ -31,21 +34,20 @@ static PyObject *operate(PyObject *self, PyObject *const *args, Py_ssize_t count
 {
     if (count != ARGUMENT_COUNT)
         return PyErr_Format(PyExc_TypeError, "expected %d arguments", ARGUMENT_COUNT);
-    Request request = {.store = (Store *)self, .caller_level = CALLER_OF_CACHE_METHOD};
-    request.name_space = name_text(args[NAMESPACE], "a namespace");
-    if (!request.name_space || parse_policy(args[POLICY], &request.policy) < 0)
+    sekali_policy policy;
+    const char *name_space = name_text(args[NAMESPACE], "a namespace");
+    if (!name_space || parse_policy(args[POLICY], &policy) < 0)
         return NULL;
-    request.key = take_key(request.name_space);
-    PyObject *result = add_fields(&request, args[FIELDS], args[REDUCER]) < 0
-                           ? NULL
-                           : operation(&request, args[OPERAND]);
-    give_back_key(request.key);
+    Request *request = request_new((Store *)self, args[NAMESPACE], name_space, &policy);
+    if (!request)
+        return NULL;
+    request->caller_level = CALLER_OF_CACHE_METHOD;
+    watch_muted++;
+    int status = add_fields(request, args[FIELDS], args[REDUCER]);
+    watch_muted--;
+    PyObject *result = status < 0 ? NULL : operation(request, args[OPERAND]);
+    Py_DECREF(request);
     return result;
-}
-
-static PyObject *call_without_arguments(void *callable)
-{
-    return PyObject_CallNoArgs(callable);
 }
 
 static PyObject *fetch_operation(Request *request, PyObject *callable)
@@ -53,12 +55,17 @@ static PyObject *fetch_operation(Request *request, PyObject *callable)
     if (!PyCallable_Check(callable))
         return PyErr_Format(PyExc_TypeError, "compute must be callable, not %s",
                             Py_TYPE(callable)->tp_name);
-    return request_fetch(request, &(Computation){call_without_arguments, NULL, callable});
+    return request_fetch(request, callable, &(Arguments){0});
 }
 
-static PyObject *delete_operation(Request *request, PyObject *Py_UNUSED(operand))
+static PyObject *prepare_operation(Request *request, PyObject *Py_UNUSED(operand))
 {
-    return request_delete(request);
+    return Py_NewRef(request);
+}
+
+static PyObject *store_prepare(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, prepare_operation);
 }
 
 static PyObject *store_fetch(PyObject *self, PyObject *const *args, Py_ssize_t count)
@@ -78,7 +85,7 @@ static PyObject *store_put(PyObject *self, PyObject *const *args, Py_ssize_t cou
 
 static PyObject *store_delete(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
-    return operate(self, args, count, delete_operation);
+    return operate(self, args, count, request_delete);
 }
 
 static PyObject *store_path(PyObject *self, PyObject *Py_UNUSED(args))
@@ -90,10 +97,10 @@ static PyObject *store_status(PyObject *self, PyObject *Py_UNUSED(args))
 {
     sekali *handle = ((Store *)self)->handle;
     char text[SEKALI_TEXT_SIZE];
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = enter_library();
     sekali_result status = sekali_status(handle);
     sekali_status_text(handle, text);
-    PyEval_RestoreThread(thread);
+    leave_library(thread);
     return Py_BuildValue("NN", PyBool_FromLong(status == SEKALI_OK),
                          PyUnicode_DecodeFSDefault(text));
 }
@@ -120,7 +127,10 @@ static PyObject *store_stats(PyObject *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "z", &name_space))
         return NULL;
     sekali_stats *stats;
-    if (sekali_stats_read(((Store *)self)->handle, name_space, &stats) != SEKALI_OK)
+    PyThreadState *thread = enter_library();
+    sekali_result result = sekali_stats_read(((Store *)self)->handle, name_space, &stats);
+    leave_library(thread);
+    if (result != SEKALI_OK)
         return PyDict_New();
     PyObject *counters = counters_as_dict(stats->counters);
     sekali_stats_free(stats);
@@ -156,9 +166,9 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
         options.max_size = max_size;
         options.log = note_ignored_size;
         options.context = store;
-        PyThreadState *thread = PyEval_SaveThread();
+        PyThreadState *thread = enter_library();
         store->handle = sekali_open(encoded ? PyBytes_AS_STRING(encoded) : NULL, &options);
-        PyEval_RestoreThread(thread);
+        leave_library(thread);
         if (warn_of_notice(store) < 0)
             Py_CLEAR(store);
     } else {
@@ -170,13 +180,16 @@ static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
 
 static void store_dealloc(PyObject *self)
 {
+    watch_muted++;
     sekali_close(((Store *)self)->handle);
+    watch_muted--;
     Py_XDECREF(((Store *)self)->warned);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyMethodDef store_methods[] = {
     {"fetch", AS_METHOD(store_fetch), METH_FASTCALL, NULL},
+    {"prepare", AS_METHOD(store_prepare), METH_FASTCALL, NULL},
     {"get", AS_METHOD(store_get), METH_FASTCALL, NULL},
     {"put", AS_METHOD(store_put), METH_FASTCALL, NULL},
     {"delete", AS_METHOD(store_delete), METH_FASTCALL, NULL},

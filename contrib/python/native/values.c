@@ -1,49 +1,87 @@
-/* Python values as stored bytes: `bytes` as they are, and all else as a pickle. */
+/* Stored bytes as Python values: `bytes` as they are, and all else as a pickle. sekali._values
+ * packs them, and unpacks the pickles that come framed with buffers or conditions.
+ */
 #include "binding.h"
 
-#define PICKLE_PROTOCOL 5
+#include <sys/mman.h>
 
-static PyObject *pickle_dumps;
+#define PICKLE_START 0x80
+#define HUGE_PAGE_BYTES ((uintptr_t)2 << 20)
+
+/* Owns a hit's bytes, which are a private mapping if they are many, and lends them to arrays. */
+typedef struct {
+    PyObject ob_base;
+    sekali_value value;
+} Memory;
+
 static PyObject *pickle_loads;
+
+static int memory_get_buffer(PyObject *self, Py_buffer *view, int flags)
+{
+    const sekali_value *value = &((Memory *)self)->value;
+    return PyBuffer_FillInfo(view, self, value->size ? value->data : "", (Py_ssize_t)value->size, 0,
+                             flags);
+}
+
+static void memory_dealloc(PyObject *self)
+{
+    sekali_value_free(&((Memory *)self)->value);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject memory_type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "sekali._native.Memory",
+    .tp_basicsize = sizeof(Memory),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_dealloc = memory_dealloc,
+    .tp_as_buffer = &(PyBufferProcs){.bf_getbuffer = memory_get_buffer},
+};
 
 int values_init(void)
 {
     PyObject *pickle = PyImport_ImportModule("pickle");
-    if (!pickle)
-        return -1;
-    pickle_dumps = PyObject_GetAttrString(pickle, "dumps");
-    pickle_loads = pickle_dumps ? PyObject_GetAttrString(pickle, "loads") : NULL;
-    Py_DECREF(pickle);
-    return pickle_loads ? 0 : -1;
+    pickle_loads = pickle ? PyObject_GetAttrString(pickle, "loads") : NULL;
+    Py_XDECREF(pickle);
+    return pickle_loads ? PyType_Ready(&memory_type) : -1;
 }
 
-PyObject *pack_value(PyObject *value, sekali_tag *tag)
+PyObject *take_memory(sekali_value *value)
 {
-    if (PyBytes_CheckExact(value)) {
-        *tag = SEKALI_TAG_RAW;
-        return Py_NewRef(value);
+    Memory *memory = PyObject_New(Memory, &memory_type);
+    if (memory) {
+        memory->value = *value;
+        *value = (sekali_value)SEKALI_VALUE_INIT;
     }
-    *tag = SEKALI_TAG_PICKLE;
-    return PyObject_CallFunction(pickle_dumps, "Oi", value, PICKLE_PROTOCOL);
+    return (PyObject *)memory;
 }
 
-static PyObject *unpickle_memory(const sekali_value *buffer)
+/* Most of a large copy would otherwise go on faulting in its fresh memory, 4 KiB at a time. */
+static PyObject *copy_bytes(const sekali_value *value)
 {
-    char *data = buffer->size ? buffer->data : "";
-    PyObject *view = PyMemoryView_FromMemory(data, (Py_ssize_t)buffer->size, PyBUF_READ);
-    PyObject *value = view ? PyObject_CallOneArg(pickle_loads, view) : NULL;
-    Py_XDECREF(view);
-    return value;
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)value->size);
+    if (!bytes || !value->size)
+        return bytes;
+    char *data = PyBytes_AS_STRING(bytes);
+    size_t lead = -(uintptr_t)data % HUGE_PAGE_BYTES;
+    if (value->size >= lead + HUGE_PAGE_BYTES)
+        madvise(data + lead, (value->size - lead) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    memcpy(data, value->data, value->size);
+    return bytes;
 }
 
-PyObject *unpack_value(const sekali_value *buffer, PyObject *holder)
+PyObject *unpack_value(Request *request, sekali_value *value)
 {
-    Py_ssize_t size = (Py_ssize_t)buffer->size;
-    bool is_exact = holder && PyBytes_GET_SIZE(holder) == size;
-    if (buffer->tag == SEKALI_TAG_RAW)
-        return is_exact ? Py_NewRef(holder) : PyBytes_FromStringAndSize(buffer->data, size);
-    if (buffer->tag == SEKALI_TAG_PICKLE)
-        return is_exact ? PyObject_CallOneArg(pickle_loads, holder) : unpickle_memory(buffer);
-    PyErr_SetString(PyExc_ValueError, "the value is in another language's encoding");
-    return NULL;
+    if (value->tag == SEKALI_TAG_RAW)
+        return copy_bytes(value);
+    if (value->tag != SEKALI_TAG_PICKLE || value->size == 0)
+        return PyErr_Format(PyExc_ValueError, "the value is in another language's encoding");
+    bool is_framed = *(const unsigned char *)value->data != PICKLE_START;
+    PyObject *memory = take_memory(value);
+    if (!memory)
+        return NULL;
+    PyObject *result = is_framed ? call_python("sekali._values", "unpack", request, memory)
+                                 : PyObject_CallOneArg(pickle_loads, memory);
+    Py_DECREF(memory);
+    return result;
 }

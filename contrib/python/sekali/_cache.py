@@ -1,11 +1,15 @@
 """The public class Cache."""
 
+import faulthandler
+import functools
+import inspect
 import os
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, overload
 
-from . import _native
+from . import _computation, _native, _values  # noqa: F401 (the extension calls them)
 from ._memoize import Options, memoized
 from ._policy import DEFAULT_WAIT_SECONDS, Duration, policy, size_limit
 from ._snapshot import argument_reducer
@@ -13,8 +17,30 @@ from ._snapshot import argument_reducer
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _Path = str | os.PathLike[str]
+_Paths = _Path | Iterable[_Path]
+_Names = str | Iterable[str]
 
 _DEFAULT_POLICY = policy()
+
+
+def _keep_fault_guard() -> None:
+    """faulthandler.disable() restores the handlers that it found, which would remove the store's."""
+    disable = faulthandler.disable
+
+    @functools.wraps(disable)
+    def disable_and_restore() -> Any:
+        was_enabled = disable()  # type: ignore[func-returns-value]
+        _native.restore_fault_guard()
+        return was_enabled
+
+    if faulthandler.is_enabled() and not hasattr(disable, "__wrapped__"):
+        faulthandler.disable = disable_and_restore
+
+
+@functools.lru_cache(maxsize=16)
+def _reopened(path: str, max_size: int | str | None) -> "Cache":
+    """A pool's worker gets the cache anew with each task."""
+    return Cache(path, max_size=max_size)
 
 
 @dataclass(frozen=True)
@@ -43,33 +69,63 @@ class Cache:
         if isinstance(store, os.PathLike):
             store = os.path.abspath(store)  # Path("./cache") has lost the "/" that marks a path
         self._max_size = max_size
+        _keep_fault_guard()
         self._store = _native.Store(store, size_limit(max_size))
         self._reducer = argument_reducer(frozenset())
 
+    @overload
+    def memoize(self, function: Callable[_P, _R], /) -> _native.Memoized[_P, _R]: ...
+
+    @overload
     def memoize(
         self,
-        *misplaced: NoReturn,
+        *,
         ttl: Duration | None = None,
         stale: Duration = 0,
         wait: Duration = DEFAULT_WAIT_SECONDS,
         verify: float = 0,
-        files: _Path | Iterable[_Path] = (),
-        env: str | Iterable[str] = (),
-        ignore: str | Iterable[str] = (),
+        files: _Paths | Callable[..., _Paths] = (),
+        ignore_files: _Paths = (),
+        env: _Names = (),
+        ignore: _Names = (),
+        mutates: _Names = (),
         version: object = None,
-    ) -> Callable[[Callable[_P, _R]], _native.Memoized[_P, _R]]:
+    ) -> Callable[[Callable[_P, _R]], _native.Memoized[_P, _R]]: ...
+
+    def memoize(
+        self, function: Any = None, /, *, ttl: Any = None, stale: Any = 0,
+        wait: Any = DEFAULT_WAIT_SECONDS, verify: float = 0, files: Any = (),
+        ignore_files: Any = (), env: Any = (), ignore: Any = (), mutates: Any = (),
+        version: object = None,
+    ) -> Any:
         """A decorator that computes a function once for each distinct input.
 
-        The key covers the arguments, the files that they name, the function's code, and the
-        project's code and variables that it uses. `files` and `env` add paths, patterns and
-        environment variables; `ignore` leaves parameters and variables out; a new `version` starts
-        afresh.
+        A result is reused while the arguments, the code, the variables that it uses and all that it
+        read are the same. `files` and `env` add what another process reads for it; `ignore` and
+        `ignore_files` leave things out; `mutates` names arguments that it changes; a new `version`
+        starts afresh.
         """
-        if misplaced:
-            raise TypeError("write @cache.memoize() with parentheses, and its options by name")
         numbers = policy(ttl, stale, wait, verify)
-        options = Options.parse(files, env, ignore, version)
-        return lambda function: memoized(function, self._store, numbers, options)
+        options = Options.parse(files, ignore_files, env, ignore, mutates, version)
+        if function is None:
+            return lambda function: memoized(function, self, numbers, options)
+        if not callable(function) and not hasattr(function, "__get__"):
+            raise TypeError(f"memoize takes its options by name, as in ttl={function!r}")
+        return memoized(function, self, numbers, options)
+
+    def cache(
+        self, function: Callable[_P, _R], ignore: _Names | None = None
+    ) -> _native.Memoized[_P, _R]:
+        """As joblib.Memory.cache, which scikit-learn calls for `Pipeline(memory=cache)`."""
+        parameters = inspect.signature(function).parameters
+        is_sklearn = str(getattr(function, "__module__", "")).startswith("sklearn.")
+        # It fits the transformer that it is given, and returns that.
+        mutates = {"transformer"} & parameters.keys() if is_sklearn else ()
+        settings = sys.modules["sklearn"].get_config() if is_sklearn else None
+        options = Options.parse((), (), (), ignore or (), mutates, settings)
+        return memoized(
+            function, self, _DEFAULT_POLICY, options._replace(follows_package=not is_sklearn)
+        )
 
     def fetch(
         self,
@@ -88,6 +144,25 @@ class Cache:
         """
         numbers = policy(ttl, stale, wait, verify)
         return self._store.fetch(namespace, fields, self._reducer, numbers, compute)
+
+    async def afetch(
+        self,
+        namespace: str,
+        fields: dict[str, Any],
+        compute: Callable[[], Awaitable[_R]],
+        *,
+        ttl: Duration | None = None,
+        stale: Duration = 0,
+        wait: Duration = DEFAULT_WAIT_SECONDS,
+        verify: float = 0,
+    ) -> _R:
+        """As fetch(), for a coroutine function. Waiting never blocks the event loop."""
+        from . import _async  # asyncio takes long to import
+
+        numbers = policy(ttl, stale, wait, verify)
+        request = self._store.prepare(namespace, fields, self._reducer, numbers, None)
+        value: _R = await _async.fetch(request, compute)
+        return value
 
     def get(
         self,
@@ -133,8 +208,5 @@ class Cache:
     def __repr__(self) -> str:
         return f"sekali.Cache({self.path!r})"
 
-    def __getstate__(self) -> tuple[str, int | str | None]:
-        return self.path, self._max_size
-
-    def __setstate__(self, state: tuple[str, int | str | None]) -> None:
-        Cache.__init__(self, state[0], max_size=state[1])
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self.path, self._max_size)

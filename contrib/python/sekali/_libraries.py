@@ -20,9 +20,11 @@ def module_name(name: str) -> str:
     return "__main__" if name in _MAIN_MODULES else name
 
 
-def short_name(name: str) -> str:
-    """The name that people know a module by: for the main script, that of its file."""
-    path = getattr(sys.modules.get(name), "__file__", None) if name in _MAIN_MODULES else None
+def short_name(name: str, variables: dict[str, Any] | None = None) -> str:
+    """The name that people know a module by: for the main script, that of its file. A function
+    that came by value has its own `variables`."""
+    variables = variables or getattr(sys.modules.get(name), "__dict__", {})
+    path = variables.get("__file__") if name in _MAIN_MODULES and variables else None
     short = os.path.splitext(os.path.basename(str(path)))[0] if path else module_name(name)
     return short.encode(errors="backslashreplace").decode()
 
@@ -32,9 +34,10 @@ def package_of(module: str) -> str:
 
 
 @functools.cache
-def _is_library_file(path: str) -> bool:
+def is_library_file(path: str) -> bool:
     return (
         path in ("built-in", "frozen")
+        or path.startswith("<frozen ")
         or path.startswith(_STANDARD_LIBRARY)
         or path.endswith(".so")
         or not _PACKAGE_DIRECTORIES.isdisjoint(path.split(os.sep))
@@ -64,7 +67,7 @@ def is_library(name: str, variables: dict[str, Any] | None = None) -> bool:
     if package_of(name) == "sekali":
         return True
     location = (variables and _location_in(variables)) or _location(package_of(name))
-    return location is not None and _is_library_file(location)
+    return location is not None and is_library_file(location)
 
 
 @functools.cache

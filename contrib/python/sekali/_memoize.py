@@ -2,14 +2,16 @@
 
 import functools
 import glob
+import importlib
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from . import _bytecode, _libraries, _native
+from . import _bytecode, _libraries, _native, _travel
 from ._objects import Reducer, is_plumbing
 from ._policy import Policy
 from ._snapshot import Snapshot, argument_reducer, take_snapshot
@@ -42,22 +44,42 @@ def _names(option: str, items: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(names)))
 
 
+def _paths(option: str, items: object) -> list[bytes]:
+    paths = sorted({os.path.expanduser(os.fsencode(path)) for path in _several(items)})
+    if any(not path or b"\0" in path for path in paths):
+        raise ValueError(f"{option} takes paths and patterns, not {items!r}")
+    return paths
+
+
+def _files(items: object) -> tuple[bytes, ...]:
+    """A name such as "sales[1].csv" may be meant either way, so it is taken both ways."""
+    paths = _paths("files", items)
+    return (*paths, *(Pattern(path) for path in paths if glob.escape(path) != path))
+
+
 class Options(NamedTuple):
     files: tuple[bytes, ...]
+    find_files: Callable[..., Any] | None
+    ignore_files: tuple[bytes, ...]
     env: tuple[str, ...]
     ignore: tuple[str, ...]
+    mutates: tuple[str, ...]
     version: object
+    follows_package: bool = True  # the function's own, even where that is installed
 
     @staticmethod
     def parse(
-        files: object, env: str | Iterable[str], ignore: str | Iterable[str], version: object
+        files: Any, ignore_files: object, env: Any, ignore: Any, mutates: Any, version: object
     ) -> "Options":
-        paths = sorted({os.path.expanduser(os.fsencode(path)) for path in _several(files)})
-        if any(not path or b"\0" in path for path in paths):
-            raise ValueError(f"files takes paths and patterns, not {files!r}")
-        # "sales[1].csv" may be meant either way, so it is taken both ways.
-        patterns = [Pattern(path) for path in paths if glob.escape(path) != path]
-        return Options((*paths, *patterns), _names("env", env), _names("ignore", ignore), version)
+        return Options(
+            () if callable(files) else _files(files),
+            files if callable(files) else None,
+            tuple(_paths("ignore_files", ignore_files)),
+            _names("env", env),
+            _names("ignore", ignore),
+            _names("mutates", mutates),
+            version,
+        )
 
 
 @dataclass(frozen=True)
@@ -85,15 +107,19 @@ class Parameter(NamedTuple):
 
 class Plan(NamedTuple):
     guards: _native.Guards
-    code: bytes | str  # the digest, or why there is none
+    code: tuple[tuple[bytes, bytes], ...] | str  # fields and digests, or why there are none
     parameters: tuple[Parameter, ...]
     any_parameters: tuple[Parameter, ...]  # for the calls that do not fit those
     ignored: frozenset[str]
     wrapped: bool  # a decorator sees how the arguments are passed, so the key must too
     files: tuple[tuple[bytes, bytes], ...]  # field and path
+    find_files: Callable[[_native.Request], object] | None  # gives those and more, for a call
     env: tuple[tuple[bytes, bytes], ...]  # field and variable
     reducer: Reducer
     snapshot: Snapshot
+    name: str
+    mutated: tuple[str, ...]
+    ignored_files: tuple[bytes, ...]
 
 
 def _innermost(function: Any) -> Any:
@@ -104,11 +130,19 @@ def _innermost(function: Any) -> Any:
         function = function.func
 
 
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
+def _signature_with(function: Callable[..., Any], **options: Any) -> inspect.Signature:
     try:
-        return inspect.signature(function)
+        return inspect.signature(function, **options)
     except ValueError:
         return _ANY_SIGNATURE
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        # Annotations are evaluated late, and may name what was never imported.
+        formats = importlib.import_module("annotationlib").Format
+        return _signature_with(function, annotation_format=formats.FORWARDREF)
+    return _signature_with(function)
 
 
 def _file_field(path: bytes) -> bytes:
@@ -118,18 +152,22 @@ def _file_field(path: bytes) -> bytes:
 class Recipe:
     """One function with its options. `name` is its namespace."""
 
-    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+    def __init__(
+        self, function: Callable[..., Any], cache: Any, policy: Policy, options: Options,
+        name: str | None,
+    ) -> None:
         self.function = function
+        self._cache, self._policy = cache, policy
+        self._portable: Any = None
         self.options = options
         inner = _innermost(function)
         self._named = inner if hasattr(inner, "__qualname__") else type(inner)
         module = str(getattr(self._named, "__module__", None))
-        self._module = _libraries.short_name(module)
-        self._package = _libraries.package_of(module)
-        self.name = f"{self._module}.{self._named.__qualname__.replace('.<locals>', '')}"
-        variables = getattr(inner, "__globals__", {})
-        self._script = variables.get("__file__") if self._package == "__main__" else None
-        self._script = self._script and os.path.realpath(self._script)
+        self._module = _libraries.short_name(module, getattr(inner, "__globals__", None))
+        self._package = _libraries.package_of(module) if options.follows_package else None
+        self.name = name or f"{self._module}.{self._named.__qualname__.replace('.<locals>', '')}"
+        for parameter in set(options.mutates) - set(_signature(function).parameters):
+            raise ValueError(f"mutates names {parameter!r}, which {self.name} does not take")
         self.ignored = frozenset(self._qualify(name) for name in options.ignore)
         self._reducer = argument_reducer(self.ignored, self._package)
 
@@ -170,7 +208,7 @@ class Recipe:
 
     def plan(self) -> Plan:
         function = self.function if inspect.isfunction(self.function) else None
-        root = (function, self._named, self._script, self.options.version)
+        root = (function, self._named, self.options.version, self.options.ignore_files)
         snapshot = take_snapshot(root, self._package, self.ignored)
         wrapped = not function or any(
             hasattr(function, name) for name in ("__wrapped__", "__signature__")
@@ -178,7 +216,7 @@ class Recipe:
         files = {_file_field(path): path for path in self.options.files + snapshot.paths}
         return Plan(
             snapshot.guards,
-            snapshot.problem or snapshot.digest,
+            snapshot.problem or snapshot.fields(),
             self._parameters(_signature(self.function), wrapped),
             tuple(
                 item._replace(field=b"(%s)" % item.name.encode()) if item.name else item
@@ -187,10 +225,49 @@ class Recipe:
             frozenset(self.options.ignore),
             wrapped,
             tuple(files.items()),
+            self.options.find_files and functools.partial(self._files_of_call, files),
             tuple((os.fsencode("$" + name), os.fsencode(name)) for name in self.options.env),
             self._reducer,
             snapshot,
+            self.name,
+            self.options.mutates,
+            self.options.ignore_files,
         )
+
+    def _files_of_call(self, declared: dict[bytes, bytes], request: _native.Request) -> object:
+        """files= takes the arguments that it names, or else all of them."""
+        find: Any = self.options.find_files
+        signature, wanted = _signature(self.function), _signature(find).parameters
+        given = request.arguments()
+        call = inspect.BoundArguments(signature, given)  # type: ignore[arg-type]
+        call.apply_defaults()
+        if wanted.keys() <= call.arguments.keys():
+            named = {name: call.arguments[name] for name in wanted}
+            call = inspect.BoundArguments(_signature(find), named)  # type: ignore[arg-type]
+        found = _files(find(*call.args, **call.kwargs) or ())
+        return tuple({**declared, **{_file_field(path): path for path in found}}.items())
+
+    def awaitable(self, wrapper: "_native.Memoized[Any, Any]", forces: int) -> Callable[..., Any]:
+        from . import _async  # asyncio takes long to import
+
+        async def call(*args: Any, **kwargs: Any) -> Any:
+            compute = functools.partial(self.function, *args, **kwargs)
+            return await _async.fetch(wrapper._prepare(*args, **kwargs), compute, bool(forces))
+
+        return call
+
+    def portable(self, wrapper: "_native.Memoized[Any, Any]") -> Any:
+        if self._portable is None:
+            is_named = inspect.isfunction(self.function) and _travel.is_reached_by_name(wrapper)
+            function: Any = self.function
+            self._portable = _travel.portable_copy(function, wrapper) if is_named else function
+        return self._portable
+
+    def reduce(self, wrapper: "_native.Memoized[Any, Any]") -> object:
+        in_script = _libraries.module_name(str(wrapper.__module__)) == "__main__"
+        if _travel.is_reached_by_name(wrapper) and not in_script:
+            return wrapper.__qualname__
+        return _arrived, (wrapper._portable, self._cache, self._policy, self.options, self.name)
 
     @staticmethod
     def explanation(*facts: Any) -> Explanation:
@@ -231,26 +308,35 @@ class BoundMethod:
         return id(self.__func__), id(self.__self__)
 
 
-def _refuse_lazy(function: Any) -> None:
-    for candidate in function, getattr(type(function), "__call__"):
-        if inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate):
-            raise TypeError(f"cannot memoize {function!r}: a coroutine has no result to store")
-        if inspect.isgeneratorfunction(candidate):
+def _is_async(function: Any) -> bool:
+    candidates = function, getattr(type(function), "__call__")
+    for candidate in candidates:
+        if inspect.isgeneratorfunction(candidate) or inspect.isasyncgenfunction(candidate):
             raise TypeError(f"cannot memoize {function!r}: a generator has no result to store")
+    return any(map(inspect.iscoroutinefunction, candidates))
+
+
+def _arrived(function: Any, cache: Any, policy: Policy, options: Options, name: str) -> Any:
+    return _travel.owner_of(function) or memoized(function, cache, policy, options, name)
 
 
 def memoized(
-    function: Callable[_P, _R], store: _native.Store, policy: Policy, options: Options
+    function: Callable[_P, _R], cache: Any, policy: Policy, options: Options,
+    name: str | None = None,
 ) -> _native.Memoized[_P, _R]:
     if isinstance(function, (staticmethod, classmethod, property)):
         raise TypeError(f"put @{type(function).__name__} above @memoize(), not below it")
     if not callable(function):
         raise TypeError(f"cannot memoize {function!r}: it is not callable")
-    _refuse_lazy(function)
-    recipe = Recipe(function, options)
-    wrapper = _native.Memoized(function, recipe, store, recipe.name, policy)
+    is_async = _is_async(function)
+    recipe = Recipe(function, cache, policy, options, name)
+    wrapper = _native.Memoized(function, recipe, cache._store, recipe.name, policy, is_async)
     wrapper.__name__ = wrapper.__qualname__ = recipe.name.rpartition(".")[2]
     functools.update_wrapper(wrapper, function, updated=())
+    wrapper.__qualname__ = wrapper.__qualname__.removesuffix(_travel.SUFFIX)
     if inspect.isfunction(function):
         vars(wrapper).update(vars(function), __wrapped__=function)
+        # inspect.iscoroutinefunction() looks for these.
+        for attribute in ("__code__", "__defaults__", "__kwdefaults__") if is_async else ():
+            setattr(wrapper, attribute, getattr(function, attribute))
     return wrapper

@@ -30,6 +30,7 @@ Rule = Callable[["Reducer", Any], Parts]
 _POINTER_BYTES = tuple.__itemsize__
 _PICKLE_PROTOCOL = 4
 _REMEMBERED_CLASSES = 1024
+_ANNOTATION_PARTS = ("__value__", "__supertype__", "__bound__", "__constraints__")
 _T = typing.TypeVar("_T")
 
 # A function may use these, but they hold nothing that its result is made from.
@@ -246,10 +247,18 @@ def _bound_method(reducer: Reducer, value: Any) -> Parts:
     return ("method", function), None if is_plumbing(owner) else owner, ()
 
 
+def _lazy_attribute(value: object, name: str) -> object:
+    try:
+        return getattr(value, name, None)
+    except NameError:  # it names what is imported only for type checkers
+        return None
+
+
 def _annotation(reducer: Reducer, value: Any) -> Parts:
     origin = typing.get_origin(value)
     if origin is None or origin is value:
-        return ("annotation", repr(value)), None, ()
+        parts = tuple(_lazy_attribute(value, name) for name in _ANNOTATION_PARTS)
+        return ("annotation", repr(value), parts), None, ()
     return ("annotation", origin, typing.get_args(value)), None, ()
 
 
@@ -289,13 +298,15 @@ _RULES: tuple[tuple[Any, Rule, bool], ...] = (
     (property, _by("fget", "fset", "fdel"), True),
     ((types.MemberDescriptorType, types.GetSetDescriptorType), _by("__name__"), True),
     (functools.partial, _by("func", "args", "keywords"), True),
-    (functools._lru_cache_wrapper, _by("__wrapped__"), True),
+    (functools._lru_cache_wrapper, _definition, True),
+    (_native.Tap, _by("__wrapped__"), True),
     (dataclasses.Field, _dataclass_field, True),
     ((types.GenericAlias, types.UnionType), _annotation, True),
     (enum.Enum, _enum_member, True),
     (PurePath, _path, True),
     (os.PathLike, _path, False),
     ((bytearray, memoryview), _buffer, False),
+    (types.CellType, _through(lambda cell: cell.cell_contents), False),
     (types.MappingProxyType, _through(dict), False),
     ((weakref.WeakKeyDictionary, weakref.WeakValueDictionary), _through(dict), False),
     (weakref.WeakSet, _through(frozenset), False),
@@ -314,7 +325,7 @@ def _rule_for(cls: type) -> tuple[Rule, bool]:
         return _definition, True
     if contents := _arrays.rule_for(cls):
         return functools.partial(_array, contents), False
-    if cls.__module__ == "typing" and not issubclass(cls, type):
+    if cls.__module__ in ("typing", "typing_extensions", "annotationlib") and not issubclass(cls, type):
         return _annotation, True
     if full_name(cls) in _IMMUTABLE:
         return _pickled, True

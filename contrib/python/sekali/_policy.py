@@ -8,7 +8,7 @@ from datetime import timedelta
 from . import _native
 
 Duration = float | str | timedelta
-Policy = tuple[int, int, int, float]  # ttl, stale and wait in milliseconds, and verify
+Policy = tuple[int, int, int, float, bool]  # ttl, stale and wait in ms, verify, and has a ttl
 
 FOREVER = math.inf
 DEFAULT_WAIT_SECONDS = 3600
@@ -42,6 +42,7 @@ def policy(
         _milliseconds("stale", stale),
         _milliseconds("wait", wait),
         float(verify),
+        ttl is not None,
     )
 
 

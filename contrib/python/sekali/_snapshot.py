@@ -5,20 +5,23 @@ need no care. Everything is guarded before it is read: while the guards hold, th
 """
 
 import collections
+import functools
 import hashlib
 import importlib.util
 import os
 import sys
-from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from . import _bytecode, _libraries, _native
+from . import _bytecode, _indirect, _libraries, _local_caches, _native, _travel
 from ._objects import Parts, Reducer, full_name, is_plumbing
 
 _ABSENT: Any = object()
 _IMMUTABLE_TYPE_FLAG = 1 << 8
 _REMEMBERED_DEFINITIONS = 256
+_MOST_FIELDS = 500
+_FIELD_BYTES = 16
 
 # Methods that tell nothing of what their object holds.
 _BLIND_METHODS = {
@@ -37,14 +40,16 @@ _BOOKKEEPING = {
     *("__doc__", "__file__", "__firstlineno__", "__loader__", "__module__", "__name__"),
     *("__package__", "__path__", "__qualname__", "__slotnames__", "__spec__"),
     *("__warningregistry__", "__weakref__", "_abc_impl", "_value2member_map_"),
+    *("__annotate__", "__annotate_func__", "__annotations_cache__", "__static_attributes__"),
+    *("__code__", "__defaults__", "__kwdefaults__", "__type_params__"),
+    # pydantic derives these from the fields, and puts addresses in them.
+    *("__pydantic_core_schema__", "__pydantic_parent_namespace__", "__pydantic_serializer__"),
+    *("__pydantic_setattr_handlers__", "__pydantic_validator__"),
 }
 
 
 def _is_importable(definition: Any, module: str) -> bool:
-    found = sys.modules.get(module)
-    for name in definition.__qualname__.split("."):
-        found = getattr(found, "__dict__", {}).get(name)
-    return found is definition
+    return _travel.resolve(module, definition.__qualname__) is definition
 
 
 class Snapshot:
@@ -55,6 +60,7 @@ class Snapshot:
     def __init__(self, root: object, package: str | None, ignored: frozenset[str]) -> None:
         self.guards = _native.Guards()
         self.paths: tuple[bytes, ...] = ()
+        self.caches: list[Any] = []  # the project's functools caches
         self.problem: str | None = None
         self._package = package  # part of the project, even where it is installed
         # Tables by address hold their objects, so that no address is used twice.
@@ -67,7 +73,7 @@ class Snapshot:
         self._reducer = self._reducer_for(ignored)
         self._subject: object = None
         try:
-            self._add("the function", root)
+            self._add("(function)", root)
             while self._pending:
                 self._describe(*self._pending.popleft())
         except Exception as error:
@@ -75,6 +81,20 @@ class Snapshot:
         # Sorted, since a set of definitions is met in any order.
         parts = sorted(_native.encode(part, self._reducer) for part in self._parts)
         self.digest = hashlib.sha256(sys.version.encode() + b"".join(parts)).digest()
+
+    def fields(self) -> tuple[tuple[bytes, bytes], ...]:
+        """The digest in named pieces, so that a miss can say which has changed."""
+        groups: dict[str, list[bytes]] = {"(python)": [sys.version.encode()]}
+        for part in sorted(self._parts, key=lambda part: part[1]):
+            label = part[1] if part[1] in groups or len(groups) < _MOST_FIELDS else "(other code)"
+            groups.setdefault(label, []).append(_native.encode(part, self._reducer))
+        return tuple(sorted(
+            (
+                label.encode(errors="backslashreplace").replace(b"\0", b""),
+                hashlib.sha256(b"".join(sorted(group))).digest()[:_FIELD_BYTES],
+            )
+            for label, group in groups.items()
+        ))
 
     def difference(self, later: "Snapshot") -> str | None:
         """The name of something that has changed, if anything has."""
@@ -99,7 +119,8 @@ class Snapshot:
             self._pending.append((definition, ignored))
         return self._names[id(definition)][0], None, ()
 
-    def _add(self, label: str, value: object) -> None:
+    def _add(self, label: str, value: object, field: str | None = None) -> None:
+        """`field` is the piece of the key that it joins, if it needs none of its own."""
         if is_plumbing(value):
             value = "plumbing"
         slot = id(value), self._reducer.ignored
@@ -110,7 +131,7 @@ class Snapshot:
             raise TypeError(
                 f"{label!r}: {error}; name it in ignore= if it does not affect the result"
             ) from None
-        self._parts.append((self._subject, label, self._encoded[slot][0]))
+        self._parts.append(((self._subject, label), field or label, self._encoded[slot][0]))
 
     def _add_variable(self, owner: str, name: str, value: object, uses: tuple[str, ...]) -> None:
         """Follows `uses`, a chain of attributes, through the project's modules."""
@@ -126,7 +147,7 @@ class Snapshot:
                 return
         if name == "__name__" and isinstance(value, str):
             value = _libraries.module_name(value)
-        self._add(f"{owner}.{name}", value)
+        self._add(f"{owner}.{name}", value, "(python)" if _is_standard(value) else None)
 
     def _add_members(self, owner: str, members: dict[str, Any]) -> None:
         for name, value in tuple(members.items()):
@@ -147,7 +168,12 @@ class Snapshot:
     def _add_library(self, module: str) -> None:
         package = getattr(sys.modules.get(_libraries.package_of(module)), "__dict__", {})
         version = self.guards.item(package, "__version__", None)
-        self._add(module, (_libraries.release(module), str(version)))
+        self._add_release(module, str(version))
+
+    def _add_release(self, module: str, version: str | None = None) -> None:
+        package = _libraries.package_of(module)
+        field = "(python)" if package in sys.stdlib_module_names else f"{package} (library)"
+        self._add(module, (_libraries.release(module), version), field)
 
     # ---- Definitions ----
 
@@ -163,6 +189,17 @@ class Snapshot:
             self._describe_class(definition)
         elif isinstance(definition, ModuleType):
             self._describe_module(vars(definition))
+        elif isinstance(definition, functools._lru_cache_wrapper):
+            self._describe_cache(definition)
+
+    def _describe_cache(self, cache: Any) -> None:
+        label = f"{getattr(cache, '__name__', 'cache')}()"
+        self._add(label, cache.__wrapped__)
+        if not self._is_library_named(str(cache.__module__)):
+            self.caches.append(cache)
+            state = _local_caches.state(cache)
+            self.guards.require(lambda: _local_caches.state(cache) == state)
+            self._add(f"{label} (cache)", _local_caches.unexplained_contents(cache))
 
     def _describe_memoized(self, memoized: "_native.Memoized[Any, Any]") -> None:
         """Its caller's result depends on all that its own does."""
@@ -173,7 +210,8 @@ class Snapshot:
         if env:
             self.guards.require(lambda: _environment(recipe.options.env) == env)
         files = tuple(bytes(path) for path in recipe.options.files)
-        self._add(recipe.name, (recipe.function, recipe.options.version, files, env))
+        options = recipe.options.version, recipe.options.find_files, recipe.options.ignore_files
+        self._add(f"{memoized.__name__}()", (recipe.function, options, files, env))
         self.guards.watch(vars(memoized))
         self._add_members(memoized.__name__, vars(memoized))
 
@@ -182,7 +220,7 @@ class Snapshot:
             self._add_library(variables["__name__"])
         else:
             self.guards.watch(variables)
-            self._add_members(_libraries.short_name(str(variables.get("__name__"))), variables)
+            self._add_members(_owner_of(variables), variables)
 
     def _describe_class(self, cls: type) -> None:
         module = str(cls.__module__)
@@ -194,8 +232,12 @@ class Snapshot:
             return
         self.guards.watch(cls)
         self.guards.attribute(cls, "__bases__")
-        self._add(cls.__name__, (type(cls), cls.__bases__, vars(cls).get("__annotations__") or 0))
-        self._add_members(cls.__name__, dict(vars(cls)))
+        self._add(f"class {cls.__name__}", (type(cls), cls.__bases__))
+        self._add_annotations(f"class {cls.__name__}", cls, variables or {})
+        members = dict(vars(cls))
+        if "__pydantic_validator__" in members:
+            members.pop("__signature__", None)
+        self._add_members(cls.__name__, members)
 
     def _describe_function(self, function: FunctionType) -> None:
         module = str(function.__globals__.get("__name__"))
@@ -207,10 +249,11 @@ class Snapshot:
         self.guards.watch(function)
         self.guards.watch(vars(function))
         name = function.__name__
-        self._add(name, function.__code__)
+        label = f"{_libraries.package_of(module)} (library)" if is_library else f"{name}()"
+        self._add(label, function.__code__)
         if is_library and hasattr(function, "registry"):
             # The rest of a functools.singledispatch function is its cache.
-            self._add(name, function.registry)
+            self._add(label, function.registry)
             return
         for parameter, default in _defaults(function):
             self._add_variable(name, parameter, default, ())
@@ -222,6 +265,34 @@ class Snapshot:
                 self._add_global(function, read)
             elif not is_library:
                 self._add_import(function, read)
+        if not is_library:
+            self._add_annotations(label, function, function.__globals__)
+            self._add_indirect(function)
+
+    def _add_annotations(self, label: str, definition: Any, variables: dict[str, Any]) -> None:
+        found = _indirect.annotations(definition)
+        if isinstance(definition, FunctionType) and sys.version_info < (3, 14) and found:
+            self.guards.watch(definition.__annotations__)
+        self._add(label, tuple(found.items()))
+        for name in _indirect.quoted_names(found):
+            value = self.guards.item(variables, name, None)
+            if isinstance(value, type) or type(value).__module__ in ("typing", "types"):
+                self._add_variable(_owner_of(variables), name, value, ())
+
+    def _add_indirect(self, function: FunctionType) -> None:
+        queried = _indirect.queried_globals(function)
+        if queried is not None:
+            self.guards.watch(function.__globals__)
+            for name in queried:
+                self._add_global(function, _bytecode.Read("global", name, ()))
+        for cls, name, member in _indirect.pandas_extensions(function.__code__):
+            if not self._is_library_named(str(member.__module__)):
+                self.guards.watch(cls)
+                self._add(f"{cls.__name__}.{name}", member)
+        for label, read in _indirect.process_state(function.__code__):
+            value = read()
+            self.guards.require(functools.partial(_gives, read, value))
+            self._add(label, value)
 
     # ---- What a function reads ----
 
@@ -237,7 +308,7 @@ class Snapshot:
         self._add_variable(function.__name__, read.name, value, read.attributes)
 
     def _add_global(self, function: FunctionType, read: _bytecode.Read) -> None:
-        owner = _libraries.short_name(str(function.__globals__.get("__name__")))
+        owner = _owner_of(function.__globals__)
         if self._is_ignored(owner, read.name):
             return
         value = self.guards.item(function.__globals__, read.name, _ABSENT)
@@ -253,23 +324,38 @@ class Snapshot:
         try:
             name = importlib.util.resolve_name(read.name, function.__globals__.get("__package__"))
             if self._is_library_named(name):
-                self._add(name, _libraries.release(name))
+                self._add_release(name)
                 return
             module = __import__(name, fromlist=read.attributes)
         except (Exception, SystemExit) as error:
             # The function may catch the same error, or never reach the import.
-            self._add(read.name, repr(type(error)))
+            self._add(f"import {read.name}", repr(type(error)))
             self.guards.item(sys.modules, read.name, None)
             return
         self.guards.item(sys.modules, name, None)
         self._add_variable("import", name, module, read.attributes)
 
 
+def _gives(read: Callable[[], object], value: object) -> bool:
+    return read() == value
+
+
+def _owner_of(variables: dict[str, Any]) -> str:
+    return _libraries.short_name(str(variables.get("__name__")), variables)
+
+
+def _is_standard(value: object) -> bool:
+    """A built-in or a module of Python's own, which is too dull for a field."""
+    if isinstance(value, ModuleType):
+        return value.__name__ in sys.stdlib_module_names
+    return isinstance(value, (type, BuiltinFunctionType)) and value.__module__ == "builtins"
+
+
 def _name_of(definition: Any) -> str:
     if isinstance(definition, ModuleType):
         return _libraries.module_name(definition.__name__)
     module = _libraries.module_name(str(getattr(definition, "__module__", "")))
-    return f"{module}:{getattr(definition, '__qualname__', '')}"
+    return f"{module}:{getattr(definition, '__qualname__', '')}".removesuffix(_travel.SUFFIX)
 
 
 def _environment(names: tuple[str, ...]) -> tuple[object, ...]:

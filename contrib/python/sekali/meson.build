@@ -1,14 +1,21 @@
 python_sources = files(
   '__init__.py',
   '_arrays.py',
+  '_async.py',
   '_bytecode.py',
   '_cache.py',
+  '_computation.py',
+  '_indirect.py',
   '_libraries.py',
+  '_local_caches.py',
   '_memoize.py',
   '_native.pyi',
   '_objects.py',
   '_policy.py',
   '_snapshot.py',
+  '_taps.py',
+  '_travel.py',
+  '_values.py',
   'py.typed',
 )
 
@@ -16,7 +23,9 @@ python_package = [
   python.extension_module(
     '_native',
     python_native_sources,
-    dependencies: [sekali_static_dep, python_headers],
+    dependencies: [sekali_static_dep, python_headers, cc.find_library('dl', required: false)],
+    # The hooks must reach the C library, even where the program has its own stubs for it.
+    c_args: cc.get_supported_arguments('-fplt'),
     gnu_symbol_visibility: 'hidden',
     link_args: '-Wl,--exclude-libs,ALL',
     install: true,

@@ -1,0 +1,191 @@
+"""What happens around a function after a miss: watching it, judging its result, and storing that.
+
+The key of fetch() is its caller's business, so it is watched only for a computation around it.
+"""
+
+import datetime
+import glob
+import os
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from . import _bytecode, _libraries, _local_caches, _native, _taps, _values
+
+_CLOCK_FUNCTIONS = {"now", "utcnow", "today"}
+
+
+def _paths_in(value: object, depth: int = 2) -> Iterator[bytes]:
+    if isinstance(value, (str, os.PathLike)):
+        yield os.fsencode(value)
+    elif depth and isinstance(value, (list, tuple, dict)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(item, depth - 1)
+
+
+def _milliseconds_to_midnight(now: datetime.datetime) -> int:
+    midnight = datetime.datetime.combine(now.date(), datetime.time.max)
+    return int((midnight.timestamp() - datetime.datetime.now().timestamp()) * 1000)
+
+
+def _note_clock(watch: _native.Watch, code: CodeType, offset: int, began: float) -> None:
+    """A library makes dates for its own ends, such as a zip file's, unless it is asked for one."""
+    if _libraries.is_library_file(code.co_filename) and code.co_name not in _CLOCK_FUNCTIONS:
+        return
+    if _bytecode.callee(code, offset)[-2:] == ("date", "today"):
+        watch.expire(_milliseconds_to_midnight(datetime.datetime.fromtimestamp(began)))
+    else:
+        watch.outside(f"read the time of day in {code.co_name}()", False)
+
+
+def _unmatched(files: tuple[tuple[bytes, bytes], ...]) -> list[str]:
+    paths = dict.fromkeys(bytes(path) for _, path in files)
+    return [
+        os.fsdecode(path)
+        for path in paths
+        if not os.path.lexists(path) and not any(glob.iglob(path, recursive=True))
+    ]
+
+
+class Computation:
+    """start() and stop() belong where the function runs, and store() where the flight began."""
+
+    def __init__(self, request: _native.Request) -> None:
+        self._request = request
+        self._watch: _native.Watch | None = None
+        self._token: Any = None
+        self._packed: _values.Packed | None = None
+        self._input_changed = self._renews_key = False
+
+    def start(self) -> None:
+        request = self._request
+        if request.user or (request.plan and request.is_owner):
+            self._watch = watch = _native.Watch()
+            watch.covers_world = not request.plan and request.has_ttl
+            watch.open()
+            _native.Tap(self._prepare)(watch)
+            self._token = _native.current_watch.set(watch)
+
+    def _prepare(self, watch: _native.Watch) -> None:
+        request, plan = self._request, self._request.plan
+        self._began = datetime.datetime.now().timestamp()
+        self._caches = _local_caches.Use(plan.snapshot.caches if plan else [])
+        _taps.install()
+        _taps.hook_libraries_for(watch)
+        if not plan:
+            return
+        for pattern in plan.ignored_files:
+            watch.ignore(pattern)
+        unmatched = _unmatched(request.files)
+        watch.covers_programs = bool(request.files) and not unmatched
+        if unmatched:
+            request.notice = f"nothing matches {unmatched[0]!r} in the files= of {plan.name}"
+
+    def stop(self) -> None:
+        watch, token, self._token = self._watch, self._token, None
+        if not watch or not token:
+            return
+        watch.close()
+        _native.current_watch.reset(token)
+        _taps.note_unhooked([watch])
+        for code, offset in watch.clock_sites:
+            _note_clock(watch, code, offset, self._began)
+        self._caches.end(watch)
+        if watch.lists_environment and watch.enclosing:
+            watch.enclosing.lists_environment = True
+
+    def judge(self, value: object) -> None:
+        """Packs the value, unless something says that it must not be stored."""
+        request, watch = self._request, self._watch
+        if not request.is_owner:
+            return
+        conditions = b""
+        if request.plan and watch:
+            request.warning = self._change()
+            self._input_changed = request.warning is not None
+            outputs = [path for path, _, is_output in watch.paths() if is_output]
+            self._renews_key = not watch.saw_outside and self._arguments_name(outputs)
+            conditions = _values.conditions_of(request, watch.lists_environment, bool(outputs))
+        if not self._input_changed:
+            self._packed = self._stored_equal(value) or _values.pack(request, value, conditions)
+
+    def _change(self) -> str | None:
+        request, plan = self._request, self._request.plan
+        if not plan.guards.hold():
+            name = plan.snapshot.difference(request.memoized._recipe.plan().snapshot)
+            if name:
+                return f"{name!r} changed during the call"
+        for name in request.changed_arguments():
+            if name not in plan.mutated:
+                return (
+                    f"{name!r} changed during the call; name it in mutates= if the caller needs "
+                    "only the result"
+                )
+        return None
+
+    def _arguments_name(self, outputs: list[bytes]) -> bool:
+        """Whether the key has the content of a file that the function has written since."""
+        if not outputs or self._request.changed_arguments():
+            return False
+        ignored = self._request.plan.ignored
+        values = [item for name, item in self._request.arguments().items() if name not in ignored]
+        named = {os.path.realpath(path) for path in _paths_in(values, 3) if b"\0" not in path}
+        return any(
+            path in named or any(path.startswith(folder + b"/") for folder in named)
+            for path in outputs
+        )
+
+    def _stored_equal(self, value: object) -> _values.Packed | None:
+        """Equal values can pickle differently, as sets do, and verify= compares the bytes."""
+        request = self._request
+        stored = request.stored() if request.is_verifying and request.plan else None
+        try:
+            encoded = [
+                _native.encode(item, request.plan.reducer)
+                for item in ((_values.unpack(request, stored), value) if stored else ())
+            ]
+        except Exception:
+            return None
+        return [stored] if encoded and encoded[0] == encoded[1] else None
+
+    def store(self) -> None:
+        request, watch = self._request, self._watch
+        if self._packed is None:
+            request.decline(self._input_changed)
+        else:
+            if self._renews_key:
+                # The found inputs still say what the function saw of that file.
+                request.decline(True)
+                request.renew_key()
+                request.begin(True)
+            self._commit(self._packed, watch if request.plan else None)
+        self._packed = None
+        if watch:
+            watch.free()
+
+    def _commit(self, packed: _values.Packed, watch: _native.Watch | None) -> None:
+        request = self._request
+        trouble = request.commit(packed, watch) if watch else request.commit(packed)
+        if trouble:
+            needs_ttl, request.warning = trouble
+            if needs_ttl:
+                request.warning += (
+                    "; give it a ttl=, or for another process, name all that it reads in files="
+                )
+
+    def finish(self, value: object) -> None:
+        self.stop()
+        self.judge(value)
+        self.store()
+
+    def fail(self) -> None:
+        self.stop()
+        self._request.abandon()
+        if self._watch:
+            self._watch.free()
+
+
+def start(request: _native.Request, _: None) -> Computation:
+    computation = Computation(request)
+    computation.start()
+    return computation

@@ -1,0 +1,85 @@
+"""What code reaches with no instruction that names it: the frames and variables in a query's text,
+pandas accessors, annotations, and the state of the process."""
+
+import datetime
+import importlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+from . import _bytecode
+
+_SQL_METHODS = frozenset({"sql", "execute", "from_query", "query", "SQLContext"})
+_EXPRESSION_METHODS = frozenset({"query", "eval"})
+_TABLE_PACKAGES = {"pandas", "polars", "pyarrow", "numpy", "duckdb", "_duckdb"}
+_PLAIN_DATA = (int, float, str, list, tuple, set, frozenset, dict, datetime.date)
+_WORD = re.compile(r"(@?)([^\W\d]\w*)")
+_DIRECTORY_FUNCTIONS = {"getcwd", "getcwdb", "cwd", "abspath", "realpath", "resolve", "absolute"}
+
+
+def _is_table(value: object) -> bool:
+    packages = {str(base.__module__).partition(".")[0] for base in type(value).__mro__}
+    return not callable(value) and not _TABLE_PACKAGES.isdisjoint(packages)
+
+
+def queried_globals(function: FunctionType) -> list[str] | None:
+    """DuckDB and pandas look up the names in a query among their caller's variables."""
+    code, variables = function.__code__, function.__globals__
+    methods = _bytecode.names(code) & (_SQL_METHODS | _EXPRESSION_METHODS)
+    if not methods:
+        return None
+    words = {word for text in _bytecode.texts(code) for word in _WORD.findall(text)}
+    names = {name for at, name in words if at or _is_table(variables.get(name))}
+    built = {method for method in methods if not _bytecode.takes_only_literals(code, method)}
+    for name, value in tuple(variables.items()) if built else ():
+        is_data = built & _EXPRESSION_METHODS and isinstance(value, _PLAIN_DATA)
+        if not name.startswith("_") and (_is_table(value) or is_data):
+            names.add(name)
+    if "get_ipython" in variables:
+        names -= {"In", "Out"}
+    return sorted(name for name in names - _bytecode.names(code) if name in variables)
+
+
+def pandas_extensions(code: CodeType) -> Iterator[tuple[type, str, Any]]:
+    """The accessors and functions that the code may reach as attributes of pandas objects."""
+    pandas = getattr(sys.modules.get("pandas"), "__dict__", {})
+    for cls in filter(None, map(pandas.get, ("DataFrame", "Series", "Index"))):
+        for name in sorted(_bytecode.names(code) & vars(cls).keys()):
+            member = vars(cls)[name]
+            member = getattr(member, "_accessor", member)
+            if isinstance(member, (type, FunctionType)):
+                yield cls, name, member
+
+
+def process_state(code: CodeType) -> Iterator[tuple[str, Callable[[], object]]]:
+    names = _bytecode.names(code)
+    if "today" in names:
+        yield "(today)", lambda: datetime.date.today().toordinal()
+    if names & _DIRECTORY_FUNCTIONS:
+        yield "(working directory)", os.getcwd
+    if names & {"argv", "parse_args", "parse_known_args"}:
+        yield "sys.argv", lambda: tuple(sys.argv)
+    if any(read.name == "sys" and read.attributes[:1] == ("path",) for read in _bytecode.reads(code)):
+        yield "sys.path", lambda: tuple(sys.path)
+
+
+def annotations(definition: Any) -> dict[str, Any]:
+    """Its own. From Python 3.14 they are evaluated late, and may name what was never imported."""
+    if sys.version_info >= (3, 14):
+        library = importlib.import_module("annotationlib")
+        try:
+            return dict(library.get_annotations(definition))
+        except Exception:
+            return dict(library.get_annotations(definition, format=library.Format.STRING))
+    if isinstance(definition, type):
+        found = vars(definition).get("__annotations__")
+        return found if isinstance(found, dict) else {}
+    return dict(definition.__annotations__)
+
+
+def quoted_names(found: dict[str, Any]) -> list[str]:
+    texts = (item for item in found.values() if isinstance(item, str))
+    return sorted({name for text in texts for _, name in _WORD.findall(text)})
