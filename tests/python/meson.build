@@ -14,7 +14,21 @@ if is_variable('php_extension') and php_program.found()
   }
 endif
 
-python_tests = ['arguments', 'cache', 'code', 'files', 'flight', 'interfaces', 'projects', 'tables']
+python_tests = [
+  'arguments',
+  'async',
+  'cache',
+  'code',
+  'files',
+  'flight',
+  'found',
+  'interfaces',
+  'large',
+  'libraries',
+  'pipeline',
+  'projects',
+  'tables',
+]
 if get_option('b_sanitize').contains('address')
   # The interpreter was not built with the sanitizer, and never frees all that it holds.
   python_test_env += {

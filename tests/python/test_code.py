@@ -1,6 +1,7 @@
 """Code and variables that change between two calls in one process."""
 
 import functools
+import io
 import logging
 import sqlite3
 import sys
@@ -90,10 +91,18 @@ CHANGES = {
     "import inside": ("def f():\n import other\n return other.N", "import other; other.N = 2"),
     "from inside": ("def f():\n from other import N\n return N", "import other; other.N = 2"),
     "read and counted": ("N = 1\ndef g():\n global N; N += 1\ndef f(): return N or g()", "g()"),
+    "NewType": (
+        "import typing\nId = typing.NewType('Id', int)\ndef f(): return str(Id.__supertype__)",
+        "Id = typing.NewType('Id', str)"),
+    "helper's annotations": (
+        "def g(a: int): pass\ndef f(): return str(g.__annotations__)", "def g(a: str): pass"),
     "many names": (
         "N = 1\ndef f():\n if not N: " + ";".join(f"N.a{n}" for n in range(300)) + "\n return M\n"
         "M = 1", "M = 2"),
 }
+if sys.version_info >= (3, 12):
+    CHANGES["type alias"] = (
+        "type Row = list[int]\ndef f(): return str(Row.__value__)", "type Row = list[str]")
 
 
 @pytest.fixture
@@ -232,19 +241,78 @@ def test_version_and_env(cache, monkeypatch):
 
 
 def test_functions_with_no_result_to_store_are_refused(cache):
-    async def coroutine():
-        pass
-
     async def async_generator():
         yield
 
     def generator():
         yield
 
-    for function in coroutine, async_generator, generator, functools.partial(coroutine):
-        with pytest.raises(TypeError, match="a (coroutine|generator) has no result"):
+    for function in async_generator, generator, functools.partial(generator):
+        with pytest.raises(TypeError, match="a generator has no result"):
             cache.memoize()(function)
     with pytest.raises(TypeError, match="@staticmethod above"):
         cache.memoize()(staticmethod(len))
-    with pytest.raises(TypeError, match="with parentheses"):
-        cache.memoize(len)
+    with pytest.raises(TypeError, match="options by name"):
+        cache.memoize(60)
+
+
+def test_memoize_without_parentheses(cache):
+    double = cache.memoize(lambda number: number * 2)
+    assert double(1) == 2 and double.explain(1)
+
+
+@pytest.mark.parametrize("change, name", [
+    ("RATE = 2", "job.RATE changed"),
+    ("def helper(): return 2", "helper() changed"),
+    ("Tax.share = 2", "Tax.share changed"),
+])
+def test_explain_names_what_changed(load, change, name):
+    module = load("""
+        RATE = 1
+        class Tax: share = 1
+        def helper(): return 1
+        @memoize
+        def f(day): return RATE + helper() + Tax.share
+    """)
+    module.f(1)
+    exec(change, vars(module))
+    assert module.f.explain(1).reason == name
+
+
+@pytest.mark.parametrize("case", CHANGES)
+def test_unknown_bytecode_errs_towards_a_miss(cache, load, case, monkeypatch):
+    monkeypatch.setattr(sekali._bytecode, "_IS_KNOWN", False)
+    monkeypatch.setattr(sekali._bytecode, "reads", sekali._bytecode.reads.__wrapped__)
+    source, change = CHANGES[case]
+    load("N = 1", "other")
+    module = load(source)
+    memoized = cache.memoize()(module.f)
+    before = memoized()
+    exec(change, vars(module))
+    assert memoized() == module.f() != before
+
+
+def test_annotations_may_name_what_is_not_imported(load):
+    future = "from __future__ import annotations" if sys.version_info < (3, 14) else ""
+    module = load(f"""
+        {future}
+        import typing
+        class Row(typing.NamedTuple):
+            frame: Missing
+        @memoize
+        def f(x: Missing) -> Missing: return Row(x)[0]
+    """)
+    assert module.f(1) == 1 and module.f.explain(1)
+
+
+def test_mutates(cache):
+    def parse(stream):
+        return stream.read()
+
+    with pytest.warns(sekali.CacheWarning, match="'stream' changed.*mutates="):
+        assert cache.memoize(parse)(io.BytesIO(b"a")) == b"a"
+    memoized = cache.memoize(mutates="stream")(parse)
+    assert [memoized(io.BytesIO(text)) for text in (b"a", b"b", b"a")] == [b"a", b"b", b"a"]
+    assert cache.stats()["hits"] == 1
+    with pytest.raises(ValueError, match="mutates names 'steam'"):
+        cache.memoize(mutates="steam")(parse)

@@ -89,12 +89,22 @@ def test_a_fifo_or_loop_is_computed_and_not_stored(cache, is_new):
 
 @pytest.mark.parametrize("exists", [True, False])
 @pytest.mark.parametrize("name", ["data", Path("data")])
-def test_an_input_edited_during_the_call_stores_nothing(cache, name, exists):
+def test_an_argument_that_names_an_output(cache, name, exists):
     if exists:
         Path(name).write_text("a")
-    edit = cache.memoize()(lambda path: Path(path).write_text("b"))
-    with pytest.warns(sekali.CacheWarning, match="changed"):
-        assert edit(name) == 1
+    write = cache.memoize()(lambda path: Path(path).write_text("b"))
+    assert write(name) == 1 and write.explain(name)
+    for spoil in Path(name).unlink, lambda: Path(name).write_text("a"):
+        spoil()
+        assert write(name) == 1 and Path(name).read_text() == "b"
+
+
+@pytest.mark.parametrize("name", ["data", Path("data")])
+def test_an_input_edited_during_the_call_stores_nothing(cache, name):
+    Path(name).write_text("a")
+    edit = cache.memoize()(lambda path: Path(path).write_text(Path(path).read_text() + "b"))
+    with pytest.warns(sekali.CacheWarning, match="edits data in place"):
+        assert edit(name) == 2
     assert cache.stats()["entries"] == 0
 
 

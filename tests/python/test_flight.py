@@ -174,3 +174,28 @@ def test_recursion_and_a_key_nested_in_itself(cache):
     assert fib(100) == 354224848179261915075
     assert cache.stats()["misses"] == 101
     assert cache.fetch("n", {}, lambda: cache.fetch("n", {}, lambda: 1) + 1) == 2
+
+
+def test_a_child_asks_for_its_parents_key(project):
+    project.script("""
+        import subprocess
+        def compute():
+            return subprocess.check_output([sys.executable, "main.py", "child"]).decode()
+        print(cache.fetch("n", {}, (lambda: "child") if sys.argv[1:] else compute))
+    """)
+    assert project.run() == ["child"]
+
+
+def test_two_processes_nest_keys_in_opposite_orders(project):
+    project.script("""
+        def compute():
+            print("computing")
+            sys.stdin.readline()
+            return cache.fetch(sys.argv[2], {}, lambda: "inner")
+        print(cache.fetch(sys.argv[1], {}, compute))
+    """)
+    both = [project.start("main.py", *order) for order in ("AB", "BA")]
+    assert [process.stdout.readline() for process in both] == ["computing\n"] * 2
+    for process in both:
+        print(file=process.stdin, flush=True)
+    assert [project.finish(process) for process in both] == [["inner"]] * 2

@@ -156,3 +156,66 @@ def test_multiprocessing_shares_the_parents_entries(project, method):
             print(square(Point(3)), Point(1).moved(1).x, cache.get("n", {{}}))
     """)
     assert project.run() == ["squared", "squared", "moved", "9", "2", "7"]
+
+
+@pytest.mark.parametrize("name", ['"cfg.txt"', 'os.path.abspath("cfg.txt")', "resolved()"])
+def test_a_second_checkout(project, name):
+    outputs = []
+    for checkout, setting in ("a", "1"), ("b", "1"), ("c", "2"):
+        project.write(f"{checkout}/cfg.txt", setting)
+        project.script(f"""
+            os.chdir(sys.path[0])
+            from os.path import abspath as resolved_by_a_library
+            resolved = lambda: resolved_by_a_library("cfg.txt")
+            print(cache.memoize(lambda: print("computed") or open({name}).read())())
+        """, f"{checkout}/job.py")
+        outputs.append(project.run(f"{checkout}/job.py"))
+    assert [output[-1] for output in outputs] == ["1", "1", "2"]
+    assert name != '"cfg.txt"' or outputs[1] == ["1"]
+
+
+def test_a_module_that_is_imported_by_name(project):
+    project.script("""
+        import importlib
+        load = cache.memoize(lambda name, factor: importlib.import_module(name).N * factor)
+        print(load("plugin", 1), load("plugin", 10))
+    """)
+    for number in "12":
+        project.write("plugin.py", f"N = {number}")
+        assert project.run("-Wignore::RuntimeWarning", "main.py") == [number, number + "0"]
+
+
+def test_a_deep_argument_on_a_small_stack(project):
+    project.script("""
+        import threading, warnings
+        warnings.simplefilter("ignore")
+        deep = []
+        for _ in range(500):
+            deep = [deep]
+        threading.stack_size(128 << 10)
+        threading.Thread(target=lambda: print(cache.memoize(lambda x: len(x))(deep))).start()
+    """)
+    assert project.run() == ["1"]
+
+
+def test_verify_does_not_mind_the_order_of_a_set(project, cache):
+    project.script("cache.memoize(verify=1)(lambda: set('abcdefgh'))()")
+    for seed in "123":
+        project.run(PYTHONHASHSEED=seed)
+    assert (cache.stats()["verified"], cache.stats()["verify_mismatches"]) == (2, 0)
+
+
+def test_a_truncated_store_after_faulthandler_is_disabled(project):
+    project.write("main.py", """
+        import faulthandler, pathlib, os, sekali, warnings
+        warnings.simplefilter("ignore")
+        faulthandler.enable()
+        cache = sekali.Cache()
+        faulthandler.disable()
+        cache.put("n", {}, 1)
+        for path in pathlib.Path(cache.path).rglob("*"):
+            if path.is_file():
+                os.truncate(path, 0)
+        print(cache.fetch("n", {}, lambda: 2))
+    """)
+    assert project.run() == ["2"]

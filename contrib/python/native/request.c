@@ -136,7 +136,7 @@ static PyObject *bypass_reason(Request *request, sekali_result trouble)
 
 static int warn_of_trouble(Request *request, const char *topic, sekali_result trouble)
 {
-    if (request->rejected || sekali_is_disabled())
+    if (request->rejected)
         return 0;
     return warn(request, topic, bypass_reason(request, trouble));
 }
@@ -248,12 +248,19 @@ static PyObject *call_unwatched(PyObject *object, const char *method, PyObject *
     return result;
 }
 
-static void report_failure(PyObject *computation)
+/* Consumes the pending exception if there is a stale value to serve in its place. */
+static PyObject *recover(PyObject *computation)
 {
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
-    Py_XDECREF(call_unwatched(computation, "fail", NULL));
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyObject *stale = call_unwatched(computation, "fail", error);
+    PyObject *value = stale && stale != Py_None ? Py_NewRef(PyTuple_GET_ITEM(stale, 0)) : NULL;
+    Py_XDECREF(stale);
     PyErr_Restore(type, error, traceback);
+    if (value)
+        PyErr_Clear();
+    return value;
 }
 
 /* The function is called from here, so that it has no frame of ours above it. It is watched even
@@ -269,10 +276,8 @@ static PyObject *compute(Request *request, PyObject *function, const Arguments *
                                           (size_t)arguments->positional, arguments->keywords);
     watch_muted = muted;
     PyObject *finished = value ? call_unwatched(computation, "finish", value) : NULL;
-    if (!finished) {
-        report_failure(computation);
-        Py_CLEAR(value);
-    }
+    if (!finished)
+        Py_XSETREF(value, recover(computation));
     Py_XDECREF(finished);
     Py_DECREF(computation);
     return value;
@@ -492,6 +497,20 @@ static PyObject *method_abandon(PyObject *self, PyObject *Py_UNUSED(args))
     Py_RETURN_NONE;
 }
 
+static PyObject *method_fall_back(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    Request *request = (Request *)self;
+    Hit hit = {.request = request, .buffer = SEKALI_VALUE_INIT};
+    sekali_flight *flight = request->flight;
+    request->flight = NULL;
+    PyThreadState *thread = enter_library();
+    sekali_result result = sekali_fall_back(flight, &hit.buffer);
+    leave_library(thread);
+    bool is_stale = result == SEKALI_HIT && decode(&hit, NULL);
+    sekali_value_free(&hit.buffer);
+    return is_stale ? Py_BuildValue("(N)", hit.value) : Py_NewRef(Py_None);
+}
+
 static PyObject *method_warn(PyObject *self, PyObject *Py_UNUSED(args))
 {
     return give_warning((Request *)self) < 0 ? NULL : Py_NewRef(Py_None);
@@ -533,6 +552,7 @@ static PyMethodDef request_methods[] = {
     {"commit", method_commit, METH_VARARGS, "None, or (whether a TTL would help, the trouble)."},
     {"decline", method_decline, METH_O, NULL},
     {"abandon", method_abandon, METH_NOARGS, NULL},
+    {"fall_back", method_fall_back, METH_NOARGS, "Abandon; (value,) if there is a stale one."},
     {"stored", method_stored, METH_NOARGS, "The bytes of the key's pickle, or None."},
     {"identity", method_identity, METH_NOARGS, "Equal for equal keys; None if that takes I/O."},
     {"warn", method_warn, METH_NOARGS, NULL},

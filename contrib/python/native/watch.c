@@ -428,6 +428,8 @@ void watch_working_directory(void)
 
 static int append_path(void *list, const sekali_input_info *input)
 {
+    if (!input->access)
+        return 0;
     PyObject *item = Py_BuildValue("yIN", input->name, input->access,
                                    PyBool_FromLong(strcmp(input->kind, "output") == 0));
     int status = item ? PyList_Append(list, item) : -1;

@@ -58,6 +58,10 @@ class _Fetch:
         while not concurrent.futures.wait([self._computed], _LOOP_CHECK_SECONDS).done:
             if self._loop.is_closed():
                 raise asyncio.CancelledError
+        if error := self._computed.exception():
+            if stale := self._computation.fail(error):
+                return stale[0]
+            raise error
         value = self._computed.result()
         self._computation.store()
         return value

@@ -178,11 +178,17 @@ class Computation:
         self.judge(value)
         self.store()
 
-    def fail(self) -> None:
+    def fail(self, error: BaseException) -> tuple[Any] | None:
+        """The stale value, if the computation was to refresh one."""
+        request = self._request
         self.stop()
-        self._request.abandon()
+        stale = request.fall_back() if isinstance(error, Exception) else None
+        request.abandon()
+        if stale:
+            request.notice = f"a stale value was served, since its refresh raised {error!r}"
         if self._watch:
             self._watch.free()
+        return stale
 
 
 def start(request: _native.Request, _: None) -> Computation:

@@ -1,0 +1,10 @@
+"""The pipeline's helper module."""
+
+import pandas  # type: ignore[import]
+
+SPELLINGS = {"Surakarta": "Solo"}
+
+
+def clean(orders: pandas.DataFrame, least_amount: float) -> pandas.DataFrame:
+    orders = orders[orders.amount >= least_amount]
+    return orders.assign(city=orders.city.replace(SPELLINGS))

@@ -1,0 +1,312 @@
+"""What a memoized function finds itself reading, writing and asking."""
+
+import datetime
+import functools
+import glob
+import logging
+import multiprocessing
+import os
+import queue
+import random
+import socket
+import sqlite3
+import subprocess
+import tempfile
+import threading
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import sekali
+
+DATA = Path("data")
+
+
+def read():
+    return Path("data/a.csv").read_text()
+
+
+def on_a_new_thread():
+    texts = []
+    thread = threading.Thread(target=lambda: texts.extend([read()]))
+    thread.start()
+    thread.join()
+    return texts
+
+
+def by_way_of_a_temporary_file():
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "copy").write_text(read())
+        return (Path(folder) / "copy").read_text()
+
+
+READERS = {
+    "literal": read,
+    "joined": lambda day="a": (DATA / f"{day}.csv").read_text(),
+    "folder": lambda folder="data": [Path(folder, name).read_text() for name in os.listdir(folder)],
+    "pattern": lambda: [Path(name).read_text() for name in glob.glob("d*/*.csv")],
+    "size": lambda: os.path.getsize("data/a.csv"),
+    "thread": on_a_new_thread,
+    "temporary": by_way_of_a_temporary_file,
+}
+
+
+@pytest.fixture
+def data(cache):
+    DATA.mkdir()
+    (DATA / "a.csv").write_text("1")
+    return DATA / "a.csv"
+
+
+def assert_follows(memoized, *changes):
+    """After each change it gives what the bare function does, and then hits."""
+    seen = [memoized()]
+    for change in changes:
+        assert memoized.explain()
+        change()
+        seen.append(memoized())
+        assert seen[-1] == memoized.__wrapped__() != seen[-2]
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_an_edit_is_a_miss(cache, data, reader):
+    assert_follows(cache.memoize(READERS[reader]), lambda: data.write_text("22"))
+
+
+def test_explain_names_the_file(cache, data):
+    memoized = cache.memoize(read)
+    memoized()
+    data.write_text("2")
+    assert memoized.explain().reason == "data/a.csv changed"
+
+
+def test_absence_listings_and_variables(cache, data, monkeypatch):
+    monkeypatch.delenv("STAGE", raising=False)
+    look = cache.memoize(lambda: (os.path.exists("b"), os.listdir(DATA), os.getenv("STAGE")))
+    stage = functools.partial(monkeypatch.setenv, "STAGE")
+    assert_follows(look, Path("b").touch, data.unlink, lambda: stage(""), lambda: stage("live"))
+
+
+def test_a_listed_environment(cache, monkeypatch):
+    inner = cache.memoize(lambda: [name for name in os.environ if name.startswith("SHOP_")])
+    inner()
+    assert_follows(cache.memoize(lambda: inner()), lambda: monkeypatch.setenv("SHOP_A", "1"))
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_sqlite_with_a_live_writer(cache, is_open):
+    writer = sqlite3.connect("shop.db", isolation_level=None)
+    writer.executescript("pragma journal_mode=wal; create table t(x)")
+    reader = sqlite3.connect("shop.db")
+    reader.execute("select * from t").fetchall()
+
+    @cache.memoize(ignore="reader")
+    def count():
+        connection = reader if is_open else sqlite3.connect("shop.db")
+        return connection.execute("select count(*) from t").fetchall()
+
+    assert_follows(count, *[lambda: writer.execute("insert into t values (1)")] * 2)
+
+
+def test_written_files_are_there_after_each_call(cache):
+    export = cache.memoize(ignore="dst")(lambda dst: Path(dst).write_text("x"))
+    for name in "a", "b", "a":
+        export(name)
+        assert export.explain(name)
+        Path(name).unlink()
+        export(name)
+        assert Path(name).read_text() == "x"
+    export("c")
+    assert Path("c").exists()
+
+
+def test_ignore_files(cache, data):
+    @cache.memoize(ignore_files="*.log")
+    def logged():
+        with open("job.log", "a") as log:
+            log.write("ran")
+        return read()
+
+    assert logged() == logged() == "1" and Path("job.log").read_text() == "ran"
+
+
+@pytest.mark.parametrize("inner_hits", [False, True])
+def test_a_caller_follows_the_results_that_it_used(cache, data, inner_hits):
+    rate = cache.memoize(read)
+    if inner_hits:
+        rate()
+    cache.put("n", {}, 1)
+    report = cache.memoize(lambda: (rate(), cache.get("n", {})))
+    assert_follows(report, lambda: data.write_text("2"), lambda: cache.put("n", {}, 2))
+
+
+def test_a_caller_expires_with_the_results_that_it_used(cache):
+    rate = cache.memoize(ttl=0.05)(lambda: datetime.datetime.now())
+    report = cache.memoize(lambda: rate())
+    first = report()
+    time.sleep(0.07)
+    assert report() != first
+
+
+@pytest.mark.parametrize("is_filled", [False, True])
+def test_a_file_behind_a_functools_cache(cache, data, is_filled):
+    config = functools.cache(read)
+    if is_filled:
+        config()
+    scaled = cache.memoize(lambda factor: config() * factor)
+    assert [scaled(1), scaled(2), scaled(1)] == ["1", "11", "1"] and cache.stats()["hits"] == 1
+    data.write_text("2")
+    assert scaled(3) == "111"
+    config.cache_clear()
+    assert [scaled(3), scaled(2)] == ["222", "22"]
+
+
+def test_workers_that_were_started_before(cache, data):
+    jobs = queue.Queue()
+    done = threading.Semaphore(0)
+
+    def work():
+        for texts in iter(jobs.get, None):
+            texts.append(read())
+            done.release()
+
+    @cache.memoize
+    def by_queue():
+        texts = []
+        jobs.put(texts)
+        done.acquire()
+        return texts
+
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(work)
+        pool.submit(int).result()
+        try:
+            assert_follows(by_queue, lambda: data.write_text("2"))
+            by_pool = cache.memoize(lambda: pool.submit(read).result())
+            assert_follows(by_pool, lambda: data.write_text("3"))
+        finally:
+            jobs.put(None)
+
+
+def test_other_threads_and_logs_do_not_count(cache, data):
+    barrier, log = threading.Barrier(2), logging.Logger("job")
+    log.addHandler(logging.FileHandler("job.log", delay=True))
+    log.handlers[0].setFormatter(logging.Formatter("%(asctime)s"))
+
+    @cache.memoize
+    def quiet():
+        log.error("working")
+        barrier.wait()
+        barrier.wait()
+
+    thread = threading.Thread(target=lambda: (barrier.wait(), os.system(":"), read(), barrier.wait()))
+    thread.start()
+    quiet()
+    thread.join()
+    data.write_text("2")
+    assert quiet.explain()
+
+
+def in_a_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(read)
+
+
+def connect():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        socket.create_connection(server.getsockname()).close()
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.parametrize("function, words, is_program", [
+    (lambda: subprocess.check_output(["cat", "data/a.csv"]), "ran cat", True),
+    (lambda: os.system(":"), "ran sh", True),
+    (in_a_pool, "process", True),
+    (connect, "network", False),
+    (lambda: datetime.datetime.now(), "time of day", False),
+    (lambda: datetime.datetime.today(), "time of day", False),
+    (lambda: time.strftime("%F"), "time of day", False),
+])
+def test_what_cannot_be_seen_needs_an_option(cache, data, function, words, is_program):
+    memoized = cache.memoize(function)
+    with pytest.warns(sekali.CacheWarning, match=f"{words}.*ttl=") as caught:
+        memoized(), memoized()
+    assert len(caught) == 1 and not memoized.explain()
+    for options, is_enough in ({"files": data}, is_program), ({"ttl": sekali.FOREVER}, True):
+        covered = cache.memoize(**options)(function)
+        covered()
+        assert bool(covered.explain()) == is_enough
+    assert not memoized.explain()
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_connections_and_pools_that_were_open_before(cache, data):
+    near, far = socket.socketpair()
+    with near, far, ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        pool.submit(int).result()
+        with pytest.warns(sekali.CacheWarning, match="used a connection"):
+            cache.memoize(ignore="near")(lambda: near.send(b"ask"))()
+        with pytest.warns(sekali.CacheWarning, match="pool of processes"):
+            assert cache.memoize(lambda: pool.submit(read).result())() == "1"
+
+
+def test_today_is_in_the_key(project):
+    project.script("""
+        from datetime import date
+        today = cache.memoize(lambda: date.today())
+        print(today() == date.today() and today.explain().hit)
+    """)
+    assert [project.run(TZ=zone) for zone in ("A-13", "B+12")] == [["True"]] * 2
+
+
+def test_files_as_a_function(cache, data):
+    @cache.memoize(files=lambda day: f"data/{day}.csv")
+    def cat(day="a", program="cat"):
+        return subprocess.check_output([program, f"data/{day}.csv"])
+
+    assert_follows(cache.memoize(lambda: cat()), lambda: data.write_text("2"))
+    assert_follows(cat, lambda: data.write_text("3"))
+
+
+def test_files_that_match_nothing(cache, data):
+    with pytest.warns(sekali.CacheWarning, match="nothing matches 'data/{day}.csv'"):
+        assert cache.memoize(files="data/{day}.csv")(read)() == "1"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_steps_agree_with_an_uncached_run(cache, seed):
+    def run(steps, root):
+        seen = []
+        for verb, name, other in steps:
+            name, other = root + name, root + other
+            try:
+                if verb == "write":
+                    Path(name).write_text(repr(seen))
+                elif verb == "rename":
+                    os.rename(name, other)
+                else:
+                    seen.append(Path(name).read_text() if verb == "read" else os.path.isfile(name))
+            except FileNotFoundError:
+                seen.append(None)
+        return seen
+
+    dice, memoized = random.Random(seed), cache.memoize(run)
+    verbs = "read", "read", "probe", "write", "rename"
+    steps = [(dice.choice(verbs), *dice.sample("abcde", 2)) for _ in range(4)]
+    for root in "cached", "bare":
+        Path(root).mkdir()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sekali.CacheWarning)
+        for turn in range(30):
+            name, action = dice.choice("abcde"), dice.random()
+            for path in Path("cached", name), Path("bare", name):
+                if action < 0.3:
+                    path.write_text(str(turn % 3))
+                elif action < 0.4:
+                    path.unlink(missing_ok=True)
+            assert memoized(steps, "cached/") == run(steps, "bare/")
+            cached, bare = ({path.name: path.read_text() for path in Path(root).iterdir()}
+                            for root in ("cached", "bare"))
+            assert cached == bare
