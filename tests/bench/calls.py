@@ -168,6 +168,15 @@ def python(bench: Bench) -> Iterator[Row]:
     return script_rows(bench, "python_bench.py", "env", path, sys.executable, "-B")
 
 
+def python_memory(bench: Bench) -> Iterator[Row]:
+    command = "env", f"PYTHONPATH={bench.build}/contrib/python", sys.executable, "-B"
+    script = Path(__file__).with_name("python_memory.py")
+    for line in run(*command, script, *["--quick"] * bench.quick).splitlines():
+        work, whole, taken = line.split("\t")
+        verdict = bench.judge("under a tenth", int(taken) < int(whole) / 10)
+        yield work, size(int(whole)), size(int(taken)), verdict
+
+
 def php_options(bench: Bench) -> list[str]:
     settings = [
         f"extension={bench.build}/contrib/php/sekali.so", "extension=apcu", "apc.enable_cli=1",

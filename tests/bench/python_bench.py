@@ -8,6 +8,8 @@ short rounds, and make the same calls in the same order.
 
 import argparse
 import hashlib
+import importlib
+import importlib.util
 import itertools
 import pickle
 import random
@@ -19,12 +21,14 @@ from typing import Any
 
 import diskcache  # type: ignore[import]
 import joblib  # type: ignore[import]
+import numpy
 import pandas  # type: ignore[import]
 import sekali
 
 Function = Callable[[Any], object]
 
 ROUNDS = 10
+FRAME_ROWS, FRAME_COLUMNS = 5_000_000, 10
 SALES_ROWS = 300_000
 SIZES = {"100 B": 100, "4 KB": 4 << 10, "256 KB": 256 << 10, "64 MB": 64 << 20}
 BYTES_TO_READ = 1 << 30  # for each size, so that large values get fewer calls
@@ -53,7 +57,7 @@ def percentiles(times: list[int]) -> list[int]:
 class Bench:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self.cache = sekali.Cache(directory / "sekali", max_size="1G")
+        self.cache = sekali.Cache(directory / "sekali", max_size="2G")
         self.diskcache = diskcache.Cache(str(directory / "diskcache"))
         self.joblib = joblib.Memory(str(directory / "joblib"), verbose=0)
 
@@ -132,12 +136,72 @@ def compare_sales(bench: Bench, orders: Path, calls: int) -> None:
     )
 
 
+def numeric_frame(rows: int) -> Any:
+    return pandas.DataFrame(numpy.random.default_rng(1).random((rows, FRAME_COLUMNS)))
+
+
+def string_frame(rows: int) -> Any:
+    return pandas.DataFrame({"name": [f"visitor {number}" for number in range(rows // 10)]})
+
+
+def polars_frame(rows: int) -> Any:
+    return importlib.import_module("polars").DataFrame(numeric_frame(rows // 4).to_numpy())
+
+
+def arrow_table(rows: int) -> Any:
+    return importlib.import_module("pyarrow").table(numeric_frame(rows // 4))
+
+
+def compare_storing(bench: Bench, label: str, value: object) -> None:
+    """joblib.Memory stores with joblib.dump()."""
+    path, fields = bench.directory / "dump", {"label": label}
+    times: list[list[int]] = [[], []]
+    for _ in range(ROUNDS // 2):
+        times[0] += time_calls(lambda item: bench.cache.put("n", fields, item), [value])
+        times[1] += time_calls(lambda item: joblib.dump(item, path), [value])
+        if bench.cache.get("n", fields) is None:
+            raise SystemExit(f"{label} was not stored ({bench.cache.status})")
+        bench.cache.delete("n", fields)
+        path.unlink()
+    figures = percentiles(times[0]) + percentiles(times[1])
+    print(f"Python store, {label}", "joblib.dump", *figures, 1, sep="\t", flush=True)
+
+
+def compare_tables(bench: Bench, quick: bool) -> None:
+    rows = FRAME_ROWS // (10 if quick else 1)
+    mapped = joblib.Memory(str(bench.directory / "joblib"), mmap_mode="c", verbose=0)
+    for label, make, module in (
+        (f"{rows * FRAME_COLUMNS * 8 // 10**6} MB frame", numeric_frame, "pandas"),
+        ("frame of strings", string_frame, "pandas"),
+        ("polars frame", polars_frame, "polars"),
+        ("Arrow table", arrow_table, "pyarrow"),
+    ):
+        if not importlib.util.find_spec(module):
+            continue
+        peers: Any = {"joblib.Memory": (bench.joblib.cache(make), 1)}
+        if make is numeric_frame:
+            peers = {
+                "joblib.Memory": (bench.joblib.cache(make), 50),
+                "joblib.Memory, mmap_mode": (mapped.cache(make), 2),
+            }
+        ours = bench.cache.memoize(make)
+        bench.compare(f"Python hit, {label}", ours, peers, [rows] * ROUNDS * 3)
+        ours.forget(rows)
+        bench.joblib.clear(warn=False)
+        compare_storing(bench, label, make(rows))
+
+
+def read_a_file(number: int) -> str:
+    return Path("/etc/passwd").read_text()[:10]
+
+
 def compare_all(bench: Bench, orders: Path, quick: bool) -> None:
     rng, calls = random.Random(1), 2_000 if quick else 20_000
     numbers = rng.choices(range(1000), k=calls)
     bench.compare_memoizers("Python hit, 1,000 keys", square, numbers, diskcache=10, joblib=20)
     names = [f"visitor {number}" for number in numbers]
     bench.compare_memoizers("Python hit, 1,000 keys, str argument", greeting, names)
+    bench.compare_memoizers("Python hit, 1,000 keys, one found file", read_a_file, numbers)
     if not quick:
         peers: Any = {"diskcache.memoize": (bench.diskcache.memoize()(square), 10)}
         many = rng.sample(range(100_000), k=100_000)
@@ -147,6 +211,7 @@ def compare_all(bench: Bench, orders: Path, quick: bool) -> None:
         keys = [(size, number % max(1, min(1000, (16 << 20) // size))) for number in numbers]
         bench.compare_memoizers(f"Python hit, {label}", filler, keys[:count])
     compare_sales(bench, orders, calls // 20)
+    compare_tables(bench, quick)
 
 
 def main() -> None:

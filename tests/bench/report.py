@@ -32,6 +32,10 @@ SECTIONS: dict[str, tuple[str, Row, Callable[[Bench], Iterator[Row]]]] = {
     "misses": ("Whole misses", comparison(LOOP), calls.misses),
     "wake": ("Waking a waiter", comparison(PAIR), calls.wake),
     "python": ("Python", comparison(PAIR), calls.python),
+    "frames": (
+        "Private memory of a frame in Python", ["Work", "Frame", "Taken", "Target"],
+        calls.python_memory,
+    ),
     "php": ("PHP", comparison(PAIR), calls.php),
     "page": (
         "A page under nginx and php-fpm, in requests a second",

@@ -243,13 +243,16 @@ def test_what_cannot_be_seen_needs_an_option(cache, data, function, words, is_pr
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_connections_and_pools_that_were_open_before(cache, data):
+    def ask_the_pool():
+        return pool.submit(read).result()
+
     near, far = socket.socketpair()
     with near, far, ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         pool.submit(int).result()
         with pytest.warns(sekali.CacheWarning, match="used a connection"):
             cache.memoize(ignore="near")(lambda: near.send(b"ask"))()
         with pytest.warns(sekali.CacheWarning, match="pool of processes"):
-            assert cache.memoize(lambda: pool.submit(read).result())() == "1"
+            assert cache.memoize(ask_the_pool)() == "1"
 
 
 def test_today_is_in_the_key(project):

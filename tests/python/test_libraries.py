@@ -71,7 +71,7 @@ def test_a_library_that_is_imported_and_reads_during_the_call(project, write, re
     """, "[1]", "[2]", needs="duckdb"),
     parameter("""
         import functools, polars
-        open("data.csv", "w").write("x\\\\n1\\\\n")
+        open("data.csv", "w").write("x\\n1\\n")
         g = cache.memoize(lambda scan: scan.collect().item())
         f = lambda: g(polars.scan_csv("data.csv"))
     """, "n1", "n2", needs="polars"),

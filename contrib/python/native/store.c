@@ -24,6 +24,7 @@ int parse_policy(PyObject *numbers, sekali_policy *policy)
     policy->stale_ms = PyLong_AsLongLong(PyTuple_GET_ITEM(numbers, 1));
     policy->wait_ms = PyLong_AsLongLong(PyTuple_GET_ITEM(numbers, 2));
     policy->verify = PyFloat_AsDouble(PyTuple_GET_ITEM(numbers, 3));
+    policy->flags = SEKALI_SPAWNS; /* any function may wait for a child that asks for its key */
     if (PyTuple_GET_ITEM(numbers, 4) == Py_True)
         policy->flags |= SEKALI_OUTSIDE_IS_CONSTANT;
     return PyErr_Occurred() ? -1 : 0;

@@ -23,6 +23,7 @@ struct Watch {
     int holds;
     bool is_open, is_freed;
     uint64_t newest_thread; /* the id of the last Python thread state at the start */
+    bool is_stored;         /* with the result, and not only for the enclosing computation */
     bool covers_world, covers_programs, counts_all_threads;
     bool saw_outside, lists_environment;
     PyObject *clock_sites;                     /* set of (code, instruction offset) */
@@ -140,9 +141,12 @@ static void report_outside(Watch *watch, const void *argument)
     snprintf(text, sizeof text, "%s%s", event->what, event->name);
     for (; watch; watch = watch->enclosing) {
         watch->saw_outside = true;
-        if (watch->covers_world || (watch->covers_programs && event->kind == OUTSIDE_PROGRAM))
+        if (watch->covers_programs && event->kind == OUTSIDE_PROGRAM)
             return;
-        sekali_inputs_outside(watch->inputs, text);
+        if (watch->is_stored || !watch->covers_world)
+            sekali_inputs_outside(watch->inputs, text);
+        if (watch->covers_world)
+            return;
     }
 }
 
@@ -470,6 +474,7 @@ static PyMemberDef watch_members[] = {
     {"clock_sites", T_OBJECT, offsetof(Watch, clock_sites), READONLY, NULL},
     {"variables", T_OBJECT, offsetof(Watch, variables), READONLY, NULL},
     {"saw_outside", T_BOOL, offsetof(Watch, saw_outside), READONLY, NULL},
+    {"is_stored", T_BOOL, offsetof(Watch, is_stored), 0, NULL},
     {"covers_world", T_BOOL, offsetof(Watch, covers_world), 0, NULL},
     {"covers_programs", T_BOOL, offsetof(Watch, covers_programs), 0, NULL},
     {"counts_all_threads", T_BOOL, offsetof(Watch, counts_all_threads), 0, NULL},

@@ -61,7 +61,8 @@ class Computation:
         request = self._request
         if request.user or (request.plan and request.is_owner):
             self._watch = watch = _native.Watch()
-            watch.covers_world = not request.plan and request.has_ttl
+            watch.is_stored = bool(request.plan and request.is_owner)
+            watch.covers_world = request.has_ttl
             watch.open()
             _native.Tap(self._prepare)(watch)
             self._token = _native.current_watch.set(watch)

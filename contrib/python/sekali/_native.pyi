@@ -88,6 +88,7 @@ class Watch:
     clock_sites: set[tuple[CodeType, int]]
     variables: dict[bytes, bytes | None]
     saw_outside: bool
+    is_stored: bool
     covers_world: bool
     covers_programs: bool
     counts_all_threads: bool
