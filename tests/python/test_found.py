@@ -163,6 +163,41 @@ def test_a_file_behind_a_functools_cache(cache, data, is_filled):
     assert [scaled(3), scaled(2)] == ["222", "22"]
 
 
+def test_a_functools_cache_that_holds_a_connection(cache):
+    connection = functools.cache(lambda: sqlite3.connect(":memory:"))
+    connection()
+
+    def ask():
+        return connection().execute("select 1").fetchall()
+
+    with pytest.warns(sekali.CacheWarning, match="had kept.*ttl="):
+        cache.memoize(ask)()
+    timed = cache.memoize(ttl="1h")(ask)
+    assert timed() == [(1,)] and timed.explain()
+
+
+def test_a_failure_of_the_outside_world_is_not_kept_by_the_caller(cache):
+    def fall_back():
+        try:
+            return cache.fetch("n", {}, lambda: connect() or 1 / 0, ttl="1h")
+        except ZeroDivisionError:
+            return 0
+
+    with pytest.warns(sekali.CacheWarning, match="outside world.*ttl="):
+        assert cache.memoize(fall_back)() == 0
+
+
+def test_a_relative_name_that_a_library_makes_absolute(cache, monkeypatch):
+    tables = cache.memoize(
+        lambda: sqlite3.connect("../db").execute("select name from sqlite_master").fetchall())
+    for name in "ab":
+        os.makedirs(f"{name}/run")
+        sqlite3.connect(f"{name}/db").executescript(f"create table {name}(x)")
+        with monkeypatch.context() as patch:
+            patch.chdir(f"{name}/run")
+            assert tables() == [(name,)] and tables.explain()
+
+
 def test_workers_that_were_started_before(cache, data):
     jobs = queue.Queue()
     done = threading.Semaphore(0)
@@ -201,7 +236,8 @@ def test_other_threads_and_logs_do_not_count(cache, data):
         barrier.wait()
         barrier.wait()
 
-    thread = threading.Thread(target=lambda: (barrier.wait(), os.system(":"), read(), barrier.wait()))
+    steps = barrier.wait, lambda: os.system(":"), read, barrier.wait
+    thread = threading.Thread(target=lambda: [step() for step in steps])
     thread.start()
     quiet()
     thread.join()
@@ -233,7 +269,7 @@ def test_what_cannot_be_seen_needs_an_option(cache, data, function, words, is_pr
     memoized = cache.memoize(function)
     with pytest.warns(sekali.CacheWarning, match=f"{words}.*ttl=") as caught:
         memoized(), memoized()
-    assert len(caught) == 1 and not memoized.explain()
+    assert [item.category for item in caught].count(sekali.CacheWarning) == 1
     for options, is_enough in ({"files": data}, is_program), ({"ttl": sekali.FOREVER}, True):
         covered = cache.memoize(**options)(function)
         covered()

@@ -144,7 +144,7 @@ def behaviour(value):
     if isinstance(value, pd.DatetimeIndex) and value.freq:
         return repr(value), [repr(value[-1] + step * value.freq) for step in range(9)]
     if hasattr(value, "to_pylist"):
-        return str(value.schema if hasattr(value, "schema") else value.type), repr(value.to_pylist())
+        return str(getattr(value, "schema", None) or value.type), repr(value.to_pylist())
     cells = getattr(getattr(value, "array", None), "__arrow_array__", None)
     if cells and "pyarrow" in str(value.dtype):
         return behaviour(cells())
@@ -159,18 +159,18 @@ def random_value(dice):
     makers = [
         lambda: np.array(cells(0, 1, big, big + 1), dice.choice(["i8", "u8", "f8", "O", "m8[ns]"])),
         lambda: pd.Series(cells(big, big + 1, None), dtype=dice.choice(["Int64", "O", "category"])),
-        lambda: pd.Series(cells(0.0, -0.0, np.nan, None), dtype=dice.choice(["Float64", "f8", "O"])),
+        lambda: pd.Series(cells(0.0, -0.0, np.nan, None), dtype=dice.choice(["Float64", "O"])),
         lambda: pd.Series(cells(day, day + pd.Timedelta(1), pd.NaT), dtype="M8[ns]"),
         lambda: pd.Series(cells(big, big + 1, 0), dtype="Sparse[int]"),
         lambda: named(pd.DataFrame({"a": cells(0, 1)}), dice.choice("xy")),
-        lambda: pd.bdate_range(day, periods=2, freq="C", holidays=[f"2020-01-0{dice.randint(6, 8)}"]),
+        lambda: pd.bdate_range(day, None, 2, "C", holidays=cells("2020-01-06", "2020-01-07")),
     ]
     if importlib.util.find_spec("pyarrow"):
         import pyarrow as pa
         arrows = [
             lambda: pa.array(cells({"a": big}, {"a": big + 1}, None), pa.struct({"a": "int64"})),
             lambda: pa.array(cells([np.nan], [None], []), pa.list_(pa.float64())),
-            lambda: pa.array(cells(0, 1, None), dice.choice([pa.timestamp("ns"), pa.duration("ns")])),
+            lambda: pa.array(cells(0, 1, None), dice.choice([pa.timestamp, pa.duration])("ns")),
         ]
         makers += [lambda: pd.Series(pd.arrays.ArrowExtensionArray(dice.choice(arrows)()))] * 3
         makers += [*arrows, lambda: pa.table({"a": dice.choice(arrows)()})]

@@ -55,6 +55,7 @@ static int fill_module(PyObject *module)
         PyModule_AddType(module, &memoized_type) < 0 || PyModule_AddType(module, &tap_type) < 0 ||
         PyModule_AddType(module, &request_type) < 0 || watch_init(module) < 0 ||
         PyModule_AddIntConstant(module, "PATH_LIST", SEKALI_PATH_LIST) < 0 ||
+        PyModule_AddIntConstant(module, "PATH_NOFOLLOW", SEKALI_PATH_NOFOLLOW) < 0 ||
         PyModule_AddIntConstant(module, "PATH_READ", SEKALI_PATH_READ) < 0 ||
         PyModule_AddIntConstant(module, "SMALLEST_STORE", SEKALI_SMALLEST_STORE) < 0 ||
         PyModule_AddIntConstant(module, "LARGEST_STORE", SEKALI_LARGEST_STORE) < 0 ||

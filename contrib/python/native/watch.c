@@ -25,7 +25,7 @@ struct Watch {
     uint64_t newest_thread; /* the id of the last Python thread state at the start */
     bool is_stored;         /* with the result, and not only for the enclosing computation */
     bool covers_world, covers_programs, counts_all_threads;
-    bool saw_outside, lists_environment;
+    bool saw_outside, asked_directory, lists_environment;
     PyObject *clock_sites;                     /* set of (code, instruction offset) */
     PyObject *variables;                       /* dict of those read from the environment */
     _Atomic uint64_t known_files[KNOWN_FILES]; /* hashes of those that need no further report */
@@ -420,8 +420,10 @@ static PyObject *method_expire(PyObject *self, PyObject *args)
 
 static void report_directory_use(Watch *watch, const void *Py_UNUSED(event))
 {
-    for (; watch; watch = watch->enclosing)
+    for (; watch; watch = watch->enclosing) {
+        watch->asked_directory = true;
         sekali_inputs_anchor(watch->inputs, SEKALI_ANCHOR_BOTH);
+    }
 }
 
 void watch_working_directory(void)
@@ -474,6 +476,7 @@ static PyMemberDef watch_members[] = {
     {"clock_sites", T_OBJECT, offsetof(Watch, clock_sites), READONLY, NULL},
     {"variables", T_OBJECT, offsetof(Watch, variables), READONLY, NULL},
     {"saw_outside", T_BOOL, offsetof(Watch, saw_outside), READONLY, NULL},
+    {"asked_directory", T_BOOL, offsetof(Watch, asked_directory), READONLY, NULL},
     {"is_stored", T_BOOL, offsetof(Watch, is_stored), 0, NULL},
     {"covers_world", T_BOOL, offsetof(Watch, covers_world), 0, NULL},
     {"covers_programs", T_BOOL, offsetof(Watch, covers_programs), 0, NULL},

@@ -24,12 +24,12 @@ _DEFAULT_POLICY = policy()
 
 
 def _keep_fault_guard() -> None:
-    """faulthandler.disable() restores the handlers that it found, which would remove the store's."""
+    """faulthandler.disable() restores the handlers that it found, and so removes the store's."""
     disable = faulthandler.disable
 
     @functools.wraps(disable)
     def disable_and_restore() -> Any:
-        was_enabled = disable()  # type: ignore[func-returns-value]
+        was_enabled = disable()
         _native.restore_fault_guard()
         return was_enabled
 
@@ -92,7 +92,7 @@ class Cache:
         version: object = None,
     ) -> Callable[[Callable[_P, _R]], _native.Memoized[_P, _R]]: ...
 
-    def memoize(
+    def memoize(  # type: ignore[misc]
         self, function: Any = None, /, *, ttl: Any = None, stale: Any = 0,
         wait: Any = DEFAULT_WAIT_SECONDS, verify: float = 0, files: Any = (),
         ignore_files: Any = (), env: Any = (), ignore: Any = (), mutates: Any = (),

@@ -3,6 +3,7 @@
 The key of fetch() is its caller's business, so it is watched only for a computation around it.
 """
 
+import contextlib
 import datetime
 import glob
 import os
@@ -38,6 +39,15 @@ def _note_clock(watch: _native.Watch, code: CodeType, offset: int, began: float)
         watch.outside(f"read the time of day in {code.co_name}()", False)
 
 
+def _note_relative_names(watch: _native.Watch) -> None:
+    """A library may have made "../shop.db" absolute. From elsewhere, that is another file."""
+    for path, _, _ in watch.paths():
+        name = os.fsdecode(path)
+        if not name.startswith(("/usr/", "/etc/")) and not _libraries.is_library_file(name):
+            with contextlib.suppress(FileNotFoundError):  # the working directory is gone
+                watch.path(_native.PATH_NOFOLLOW, os.path.relpath(path))
+
+
 def _unmatched(files: tuple[tuple[bytes, bytes], ...]) -> list[str]:
     paths = dict.fromkeys(bytes(path) for _, path in files)
     return [
@@ -62,7 +72,7 @@ class Computation:
         if request.user or (request.plan and request.is_owner):
             self._watch = watch = _native.Watch()
             watch.is_stored = bool(request.plan and request.is_owner)
-            watch.covers_world = request.has_ttl
+            watch.covers_world = request.is_owner and request.has_ttl
             watch.open()
             _native.Tap(self._prepare)(watch)
             self._token = _native.current_watch.set(watch)
@@ -70,7 +80,7 @@ class Computation:
     def _prepare(self, watch: _native.Watch) -> None:
         request, plan = self._request, self._request.plan
         self._began = datetime.datetime.now().timestamp()
-        self._caches = _local_caches.Use(plan.snapshot.caches if plan else [])
+        self._caches = _local_caches.Use(plan.snapshot.caches if plan else {})
         _taps.install()
         _taps.hook_libraries_for(watch)
         if not plan:
@@ -78,7 +88,7 @@ class Computation:
         for pattern in plan.ignored_files:
             watch.ignore(pattern)
         unmatched = _unmatched(request.files)
-        watch.covers_programs = bool(request.files) and not unmatched
+        watch.covers_programs = request.is_owner and bool(request.files) and not unmatched
         if unmatched:
             request.notice = f"nothing matches {unmatched[0]!r} in the files= of {plan.name}"
 
@@ -91,6 +101,8 @@ class Computation:
         _taps.note_unhooked([watch])
         for code, offset in watch.clock_sites:
             _note_clock(watch, code, offset, self._began)
+        if watch.asked_directory:
+            _note_relative_names(watch)
         self._caches.end(watch)
         if watch.lists_environment and watch.enclosing:
             watch.enclosing.lists_environment = True
@@ -187,8 +199,10 @@ class Computation:
         request.abandon()
         if stale:
             request.notice = f"a stale value was served, since its refresh raised {error!r}"
-        if self._watch:
-            self._watch.free()
+        if watch := self._watch:
+            if watch.saw_outside and watch.enclosing and not stale:
+                watch.enclosing.outside(f"used the outside world, and got {type(error)!a}", False)
+            watch.free()
         return stale
 
 

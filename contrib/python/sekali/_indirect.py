@@ -46,7 +46,7 @@ def queried_globals(function: FunctionType) -> list[str] | None:
 def pandas_extensions(code: CodeType) -> Iterator[tuple[type, str, Any]]:
     """The accessors and functions that the code may reach as attributes of pandas objects."""
     pandas = getattr(sys.modules.get("pandas"), "__dict__", {})
-    for cls in filter(None, map(pandas.get, ("DataFrame", "Series", "Index"))):
+    for cls in (pandas[name] for name in ("DataFrame", "Series", "Index") if name in pandas):
         for name in sorted(_bytecode.names(code) & vars(cls).keys()):
             member = vars(cls)[name]
             member = getattr(member, "_accessor", member)
@@ -62,7 +62,7 @@ def process_state(code: CodeType) -> Iterator[tuple[str, Callable[[], object]]]:
         yield "(working directory)", os.getcwd
     if names & {"argv", "parse_args", "parse_known_args"}:
         yield "sys.argv", lambda: tuple(sys.argv)
-    if any(read.name == "sys" and read.attributes[:1] == ("path",) for read in _bytecode.reads(code)):
+    if any((read.name, *read.attributes[:1]) == ("sys", "path") for read in _bytecode.reads(code)):
         yield "sys.path", lambda: tuple(sys.path)
 
 

@@ -5,12 +5,20 @@ that has changed. Of any other entry nothing is known, so the cache's contents g
 """
 
 import gc
+import math
 import os
+import re
 import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _native, _taps
+from . import _bytecode, _native, _taps
+
+_PURE_NAMES = {
+    *(name for kind in (str, int, list, dict, set, re.Pattern, math) for name in dir(kind)),
+    *"abs all any dict enumerate float int isinstance len list math max min range re".split(),
+    *"round set sorted str sum tuple zip".split(),
+}
 
 
 @dataclass
@@ -37,6 +45,16 @@ def _stamp(path: bytes) -> object:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def is_pure(cache: Any) -> bool:
+    """Whether it plainly only calculates, so that its entries hold nothing from outside."""
+    code = getattr(cache.__wrapped__, "__code__", None)
+    if not code or set(code.co_freevars) - {code.co_name}:
+        return False
+    names = _bytecode.names(code) - {code.co_name}
+    own = names & cache.__wrapped__.__globals__.keys() - {"math", "re"}
+    return names <= _PURE_NAMES and not own
 
 
 def state(cache: Any) -> tuple[int, bool]:
@@ -70,13 +88,17 @@ def _is_table_of_links(item: object) -> bool:
 class Use:
     """The caches that one computation can reach, as they were when it began."""
 
-    def __init__(self, caches: list[Any]) -> None:
+    def __init__(self, caches: dict[Any, bool]) -> None:
+        """True marks a cache whose contents belong in the key, but have no fingerprint."""
+        self._is_opaque = caches
         self._before = [(cache, cache.cache_info()) for cache in caches]
 
     def end(self, watch: _native.Watch) -> None:
         for cache, before in self._before:
             if before.currsize and cache.cache_info().hits != before.hits:
                 _inherit(_origins.get(cache, _Origins()), watch)
+                if self._is_opaque[cache]:
+                    watch.outside(f"used what {cache.__name__!a} had kept", False)
         for cache, before in self._before:
             if cache.cache_info().misses > before.misses:
                 _record(cache, before.misses, watch)

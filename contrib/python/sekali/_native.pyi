@@ -18,6 +18,7 @@ FOREVER: int
 SMALLEST_STORE: int
 LARGEST_STORE: int
 PATH_READ: int
+PATH_NOFOLLOW: int
 PATH_LIST: int
 current_watch: ContextVar[Watch]
 
@@ -88,6 +89,7 @@ class Watch:
     clock_sites: set[tuple[CodeType, int]]
     variables: dict[bytes, bytes | None]
     saw_outside: bool
+    asked_directory: bool
     is_stored: bool
     covers_world: bool
     covers_programs: bool

@@ -30,6 +30,7 @@ Rule = Callable[["Reducer", Any], Parts]
 _POINTER_BYTES = tuple.__itemsize__
 _PICKLE_PROTOCOL = 4
 _REMEMBERED_CLASSES = 1024
+_TYPING_MODULES = ("typing", "typing_extensions", "annotationlib")
 _ANNOTATION_PARTS = ("__value__", "__supertype__", "__bound__", "__constraints__")
 _T = typing.TypeVar("_T")
 
@@ -325,7 +326,7 @@ def _rule_for(cls: type) -> tuple[Rule, bool]:
         return _definition, True
     if contents := _arrays.rule_for(cls):
         return functools.partial(_array, contents), False
-    if cls.__module__ in ("typing", "typing_extensions", "annotationlib") and not issubclass(cls, type):
+    if cls.__module__ in _TYPING_MODULES and not issubclass(cls, type):
         return _annotation, True
     if full_name(cls) in _IMMUTABLE:
         return _pickled, True

@@ -22,6 +22,7 @@ _IMMUTABLE_TYPE_FLAG = 1 << 8
 _REMEMBERED_DEFINITIONS = 256
 _MOST_FIELDS = 500
 _FIELD_BYTES = 16
+_CACHE_SUFFIX = " (cache)"
 
 # Methods that tell nothing of what their object holds.
 _BLIND_METHODS = {
@@ -60,7 +61,7 @@ class Snapshot:
     def __init__(self, root: object, package: str | None, ignored: frozenset[str]) -> None:
         self.guards = _native.Guards()
         self.paths: tuple[bytes, ...] = ()
-        self.caches: list[Any] = []  # the project's functools caches
+        self.caches: dict[Any, bool] = {}  # as _local_caches.Use takes them
         self.problem: str | None = None
         self._package = package  # part of the project, even where it is installed
         # Tables by address hold their objects, so that no address is used twice.
@@ -97,11 +98,14 @@ class Snapshot:
         ))
 
     def difference(self, later: "Snapshot") -> str | None:
-        """The name of something that has changed, if anything has."""
+        """The name of something that has changed, if anything has. A cache may have grown."""
+        unchanged = set(later._parts)
+        changed = [part[1] for part in self._parts if part not in unchanged]
+        if any(name.endswith(_CACHE_SUFFIX) for name in changed):
+            return next((name for name in changed if not name.endswith(_CACHE_SUFFIX)), None)
         if later.digest == self.digest and later.problem is None:
             return None
-        unchanged = set(later._parts)
-        return next((part[1] for part in self._parts if part not in unchanged), "the code")
+        return next(iter(changed), "the code")
 
     # ---- References ----
 
@@ -195,11 +199,14 @@ class Snapshot:
     def _describe_cache(self, cache: Any) -> None:
         label = f"{getattr(cache, '__name__', 'cache')}()"
         self._add(label, cache.__wrapped__)
-        if not self._is_library_named(str(cache.__module__)):
-            self.caches.append(cache)
+        if not self._is_library_named(str(cache.__module__)) and not _local_caches.is_pure(cache):
+            self.caches[cache] = False
             state = _local_caches.state(cache)
             self.guards.require(lambda: _local_caches.state(cache) == state)
-            self._add(f"{label} (cache)", _local_caches.unexplained_contents(cache))
+            try:
+                self._add(label + _CACHE_SUFFIX, _local_caches.unexplained_contents(cache))
+            except TypeError:
+                self.caches[cache] = True
 
     def _describe_memoized(self, memoized: "_native.Memoized[Any, Any]") -> None:
         """Its caller's result depends on all that its own does."""

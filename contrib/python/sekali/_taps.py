@@ -148,7 +148,7 @@ def _import_by_name(original: _Function, /, *args: Any, **kwargs: Any) -> Any:
     loaded = set(sys.modules)
     module = original(*args, **kwargs)
     name = getattr(module, "__name__", "")
-    if name in loaded and not _native.Tap(_libraries.is_library)(name, vars(module)):
+    if name in loaded and not _native.Tap(_libraries.is_library)(name):
         _native.Tap(_note_project_modules)(_native.watches())
     return module
 
@@ -166,6 +166,7 @@ _pending: dict[str, list[tuple[str, str, _Function | None]]] = {
     "ctypes": [("CDLL", "__init__", _load_library)],
     "logging": [("Logger", "callHandlers", None), ("FileHandler", "_open", None)],
     "threading": [("Thread", "start", _start_thread)],
+    "asyncio.queues": [("Queue", "put_nowait", _hand_over)],
     "queue": [("Queue", "put", _hand_over)],
     "concurrent.futures.thread": [("ThreadPoolExecutor", "submit", _submit)],
     "concurrent.futures.process": [("ProcessPoolExecutor", "submit", _use_pool)],
