@@ -43,6 +43,15 @@ def test_a_frame_is_never_copied_in_the_process(cache):
     assert cache.get("n", {}).equals(frame)
 
 
+def test_a_function_that_gives_bytes_and_arrays_in_turn(cache):
+    make = cache.memoize(lambda is_raw: b"x" * 100_000 if is_raw else np.ones(100_000))
+    for _ in range(5):
+        assert make(True) == make(True) == b"x" * 100_000
+        array = make(False)
+        assert array.all()
+        array[0] = 0
+
+
 def test_a_damaged_frame_of_parts_raises_and_never_reads_past_its_end():
     dice = random.Random(1)
     whole = b"".join(sekali._values._frame([[b""], [pickle.dumps(1)], [bytes(100)]]))

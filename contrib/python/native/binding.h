@@ -103,6 +103,7 @@ typedef struct {
     PyObject *memoized, *plan, *bound;
     PyObject *parameters; /* borrowed from the plan */
     PyObject *files;      /* that files= gives, as (field, path) */
+    bool *gave_bytes;     /* whether its last hit did, and so the next one likely will */
     Py_ssize_t positional;
     Encoder encoder; /* holds the arguments' encodings, one after another */
 
@@ -142,9 +143,20 @@ PyObject *request_explain(Request *request);
 
 int values_init(void);
 
-/* Each may leave `value` empty, having taken its bytes. */
+typedef struct {
+    sekali_value buffer; /* first, for resize_bytes() */
+    Request *request;
+    PyObject *bytes;         /* that holds the buffer, if it is Python's memory */
+    PyObject *value;         /* decoded; NULL after a hit means that an exception is pending */
+    PyThreadState *released; /* while the GIL is not held */
+} Hit;
+
+/* Makes a hit land in a bytes object, so that a raw value is copied only once. */
+void *resize_bytes(sekali_value *value, size_t capacity);
+
+/* Each may leave the value empty, having taken its bytes. */
 PyObject *take_memory(sekali_value *value);
-PyObject *unpack_value(Request *request, sekali_value *value);
+PyObject *unpack_value(Hit *hit);
 
 /* ---- fields.c ---- */
 

@@ -41,6 +41,7 @@ typedef struct {
     Store *store;
     sekali_policy policy;
     int is_async;
+    bool gave_bytes;
     PyObject *dict;
     PyObject *weak_references;
 } Memoized;
@@ -186,6 +187,7 @@ static Request *prepare(PyObject *self, const Arguments *arguments)
     if (!call)
         return NULL;
     call->memoized = Py_NewRef(self);
+    call->gave_bytes = &((Memoized *)self)->gave_bytes;
     watch_muted++;
     int status = plan_call(call, arguments);
     watch_muted--;

@@ -155,20 +155,13 @@ static int give_warning(Request *request)
 
 /* ---- Hits ---- */
 
-typedef struct {
-    Request *request;
-    sekali_value buffer;
-    PyObject *value;         /* decoded; NULL after a hit means that an exception is pending */
-    PyThreadState *released; /* while the GIL is not held */
-} Hit;
-
 /* What cannot be decoded is a miss. */
 static int decode(void *context, const sekali_value *Py_UNUSED(buffer))
 {
     Hit *hit = context;
     if (hit->released)
         PyEval_RestoreThread(hit->released);
-    hit->value = unpack_value(hit->request, &hit->buffer);
+    hit->value = unpack_value(hit);
     bool is_usable = hit->value || !PyErr_ExceptionMatches(PyExc_Exception);
     if (!is_usable)
         PyErr_Clear();
@@ -200,6 +193,8 @@ static sekali_result look_up(Request *request, Lookup how, PyObject **value)
     policy.waiting = check_signals;
     policy.context = &hit;
     if (how == TRY) {
+        if (request->gave_bytes && *request->gave_bytes)
+            hit.buffer.resize = resize_bytes;
         watch_muted++;
         request->outcome = sekali_try(handle, request->key, &policy, &hit.buffer);
         watch_muted--;
@@ -217,6 +212,7 @@ static sekali_result look_up(Request *request, Lookup how, PyObject **value)
         request->is_verifying = policy.report && policy.report->verifying;
     }
     sekali_value_free(&hit.buffer);
+    Py_XDECREF(hit.bytes);
     *value = hit.value;
     return request->outcome;
 }

@@ -57,27 +57,55 @@ PyObject *take_memory(sekali_value *value)
 }
 
 /* Most of a large copy would otherwise go on faulting in its fresh memory, 4 KiB at a time. */
-static PyObject *copy_bytes(const sekali_value *value)
+static PyObject *new_bytes(size_t size)
 {
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)value->size);
-    if (!bytes || !value->size)
-        return bytes;
-    char *data = PyBytes_AS_STRING(bytes);
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)size);
+    char *data = bytes ? PyBytes_AS_STRING(bytes) : NULL;
     size_t lead = -(uintptr_t)data % HUGE_PAGE_BYTES;
-    if (value->size >= lead + HUGE_PAGE_BYTES)
-        madvise(data + lead, (value->size - lead) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-    memcpy(data, value->data, value->size);
+    if (data && size >= lead + HUGE_PAGE_BYTES)
+        madvise(data + lead, (size - lead) & -HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     return bytes;
 }
 
-PyObject *unpack_value(Request *request, sekali_value *value)
+void *resize_bytes(sekali_value *value, size_t capacity)
 {
+    Hit *hit = (Hit *)value;
+    PyObject *bytes = new_bytes(capacity);
+    if (!bytes) {
+        PyErr_Clear();
+        return NULL;
+    }
+    if (hit->bytes)
+        memcpy(PyBytes_AS_STRING(bytes), value->data, Py_MIN(value->size, capacity));
+    Py_XSETREF(hit->bytes, bytes);
+    return PyBytes_AS_STRING(bytes);
+}
+
+static PyObject *unpack_raw(const Hit *hit)
+{
+    const sekali_value *value = &hit->buffer;
+    if (hit->bytes && (size_t)PyBytes_GET_SIZE(hit->bytes) == value->size)
+        return Py_NewRef(hit->bytes);
+    PyObject *bytes = new_bytes(value->size);
+    if (bytes && value->size)
+        memcpy(PyBytes_AS_STRING(bytes), value->data, value->size);
+    return bytes;
+}
+
+PyObject *unpack_value(Hit *hit)
+{
+    Request *request = hit->request;
+    sekali_value *value = &hit->buffer;
+    if (request->gave_bytes)
+        *request->gave_bytes = value->tag == SEKALI_TAG_RAW;
     if (value->tag == SEKALI_TAG_RAW)
-        return copy_bytes(value);
+        return unpack_raw(hit);
     if (value->tag != SEKALI_TAG_PICKLE || value->size == 0)
         return PyErr_Format(PyExc_ValueError, "the value is in another language's encoding");
     bool is_framed = *(const unsigned char *)value->data != PICKLE_START;
-    PyObject *memory = take_memory(value);
+    PyObject *memory = hit->bytes
+                           ? PyByteArray_FromStringAndSize(value->data, (Py_ssize_t)value->size)
+                           : take_memory(value);
     if (!memory)
         return NULL;
     PyObject *result = is_framed ? call_python("sekali._values", "unpack", request, memory)

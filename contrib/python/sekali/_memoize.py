@@ -216,7 +216,7 @@ class Recipe:
         files = {_file_field(path): path for path in self.options.files + snapshot.paths}
         return Plan(
             snapshot.guards,
-            snapshot.problem or snapshot.fields(),
+            snapshot.problem or snapshot.fields(f"{self._named.__name__}()"),
             self._parameters(_signature(self.function), wrapped),
             tuple(
                 item._replace(field=b"(%s)" % item.name.encode()) if item.name else item

@@ -22,6 +22,7 @@ _IMMUTABLE_TYPE_FLAG = 1 << 8
 _REMEMBERED_DEFINITIONS = 256
 _MOST_FIELDS = 500
 _FIELD_BYTES = 16
+_ROOT = "the function"
 _CACHE_SUFFIX = " (cache)"
 
 # Methods that tell nothing of what their object holds.
@@ -74,7 +75,7 @@ class Snapshot:
         self._reducer = self._reducer_for(ignored)
         self._subject: object = None
         try:
-            self._add("(function)", root)
+            self._add(_ROOT, root)
             while self._pending:
                 self._describe(*self._pending.popleft())
         except Exception as error:
@@ -83,12 +84,13 @@ class Snapshot:
         parts = sorted(_native.encode(part, self._reducer) for part in self._parts)
         self.digest = hashlib.sha256(sys.version.encode() + b"".join(parts)).digest()
 
-    def fields(self) -> tuple[tuple[bytes, bytes], ...]:
-        """The digest in named pieces, so that a miss can say which has changed."""
+    def fields(self, root: str) -> tuple[tuple[bytes, bytes], ...]:
+        """The digest in named pieces, so that a miss can say which has changed. The root
+        joins the piece of that name."""
         groups: dict[str, list[bytes]] = {"(python)": [sys.version.encode()]}
         for part in sorted(self._parts, key=lambda part: part[1]):
             label = part[1] if part[1] in groups or len(groups) < _MOST_FIELDS else "(other code)"
-            groups.setdefault(label, []).append(_native.encode(part, self._reducer))
+            groups.setdefault(root if label == _ROOT else label, []).append(_native.encode(part, self._reducer))
         return tuple(sorted(
             (
                 label.encode(errors="backslashreplace").replace(b"\0", b""),
