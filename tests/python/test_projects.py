@@ -185,6 +185,16 @@ def test_a_module_that_is_imported_by_name(project):
         assert project.run("-Wignore::RuntimeWarning", "main.py") == [number, number + "0"]
 
 
+def test_two_projects_import_their_own_plugins(project):
+    for name in "ab":
+        project.write(f"{name}/plugin.py", f"NAME = {name!r}")
+        project.script("""
+            from importlib import import_module
+            print(cache.memoize(lambda name: import_module(name).NAME)("plugin"))
+        """, f"{name}/job.py")
+        assert project.run(f"{name}/job.py") == [name]
+
+
 def test_a_deep_argument_on_a_small_stack(project):
     project.script("""
         import threading, warnings

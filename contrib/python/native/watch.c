@@ -82,7 +82,8 @@ static void deliver(Report *report, const void *event)
     int error = errno;
     watch_muted++;
     pthread_rwlock_rdlock(&registry);
-    const PyThreadState *thread = PyGILState_GetThisThreadState();
+    /* At exit, Python frees the states of threads that are still running. */
+    const PyThreadState *thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
     Watch *marked = watch_of_context(thread), *own = nearest_open(marked);
     if (own)
         report(own, event);

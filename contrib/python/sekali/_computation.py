@@ -6,6 +6,7 @@ The key of fetch() is its caller's business, so it is watched only for a computa
 import contextlib
 import datetime
 import glob
+import itertools
 import os
 from collections.abc import Iterator
 from types import CodeType
@@ -13,12 +14,14 @@ from typing import Any
 
 from . import _bytecode, _libraries, _local_caches, _native, _taps, _values
 
+_MOST_OUTPUT_ARGUMENTS = 1000
 _CLOCK_FUNCTIONS = {"now", "utcnow", "today"}
 
 
-def _paths_in(value: object, depth: int = 2) -> Iterator[bytes]:
+def _paths_in(value: object, depth: int = 3) -> Iterator[bytes]:
     if isinstance(value, (str, os.PathLike)):
-        yield os.fsencode(value)
+        with contextlib.suppress(UnicodeError):
+            yield os.fsencode(value)
     elif depth and isinstance(value, (list, tuple, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _paths_in(item, depth - 1)
@@ -57,6 +60,15 @@ def _unmatched(files: tuple[tuple[bytes, bytes], ...]) -> list[str]:
     ]
 
 
+@contextlib.contextmanager
+def _rejecting(watch: _native.Watch) -> Iterator[None]:
+    """Trouble in watching keeps the result out of the store, and never from the caller."""
+    try:
+        yield
+    except Exception as error:
+        watch.reject(f"it could not be watched: {error!a}".encode())
+
+
 class Computation:
     """start() and stop() belong where the function runs, and store() where the flight began."""
 
@@ -74,7 +86,8 @@ class Computation:
             watch.is_stored = bool(request.plan and request.is_owner)
             watch.covers_world = request.is_owner and request.has_ttl
             watch.open()
-            _native.Tap(self._prepare)(watch)
+            with _rejecting(watch):
+                _native.Tap(self._prepare)(watch)
             self._token = _native.current_watch.set(watch)
 
     def _prepare(self, watch: _native.Watch) -> None:
@@ -98,6 +111,10 @@ class Computation:
             return
         watch.close()
         _native.current_watch.reset(token)
+        with _rejecting(watch):
+            self._complete(watch)
+
+    def _complete(self, watch: _native.Watch) -> None:
         _taps.note_unhooked([watch])
         for code, offset in watch.clock_sites:
             _note_clock(watch, code, offset, self._began)
@@ -114,11 +131,12 @@ class Computation:
             return
         conditions = b""
         if request.plan and watch:
-            request.warning = self._change()
-            self._input_changed = request.warning is not None
-            outputs = [path for path, _, is_output in watch.paths() if is_output]
-            self._renews_key = not watch.saw_outside and self._arguments_name(outputs)
-            conditions = _values.conditions_of(request, watch.lists_environment, bool(outputs))
+            with _rejecting(watch):
+                request.warning = self._change()
+                self._input_changed = request.warning is not None
+                outputs = [path for path, _, is_output in watch.paths() if is_output]
+                self._renews_key = not watch.saw_outside and self._arguments_name(outputs)
+                conditions = _values.conditions_of(request, watch.lists_environment, bool(outputs))
         if not self._input_changed:
             self._packed = self._stored_equal(value) or _values.pack(request, value, conditions)
 
@@ -142,7 +160,8 @@ class Computation:
             return False
         ignored = self._request.plan.ignored
         values = [item for name, item in self._request.arguments().items() if name not in ignored]
-        named = {os.path.realpath(path) for path in _paths_in(values, 3) if b"\0" not in path}
+        paths = itertools.islice(_paths_in(values), _MOST_OUTPUT_ARGUMENTS)
+        named = {os.path.realpath(path) for path in paths if path and b"\0" not in path}
         return any(
             path in named or any(path.startswith(folder + b"/") for folder in named)
             for path in outputs

@@ -17,6 +17,8 @@ _EXPRESSION_METHODS = frozenset({"query", "eval"})
 _TABLE_PACKAGES = {"pandas", "polars", "pyarrow", "numpy", "duckdb", "_duckdb"}
 _PLAIN_DATA = (int, float, str, list, tuple, set, frozenset, dict, datetime.date)
 _WORD = re.compile(r"(@?)([^\W\d]\w*)")
+# These lead to files beside the project's modules, which differ from checkout to checkout.
+_MODULE_FINDERS = {"__import__", "get_data", "import_module", "importlib", "inspect", "resources"}
 _DIRECTORY_FUNCTIONS = {"getcwd", "getcwdb", "cwd", "abspath", "realpath", "resolve", "absolute"}
 
 
@@ -62,8 +64,9 @@ def process_state(code: CodeType) -> Iterator[tuple[str, Callable[[], object]]]:
         yield "(working directory)", os.getcwd
     if names & {"argv", "parse_args", "parse_known_args"}:
         yield "sys.argv", lambda: tuple(sys.argv)
-    if any((read.name, *read.attributes[:1]) == ("sys", "path") for read in _bytecode.reads(code)):
-        yield "sys.path", lambda: tuple(sys.path)
+    chains = {(read.name, *read.attributes[:1]) for read in _bytecode.reads(code)}
+    if ("sys", "path") in chains or names & _MODULE_FINDERS or ("files",) in chains:
+        yield "sys.path", lambda: tuple(map(os.path.abspath, sys.path))
 
 
 def annotations(definition: Any) -> dict[str, Any]:
