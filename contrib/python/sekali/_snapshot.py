@@ -89,8 +89,10 @@ class Snapshot:
         joins the piece of that name."""
         groups: dict[str, list[bytes]] = {"(python)": [sys.version.encode()]}
         for part in sorted(self._parts, key=lambda part: part[1]):
-            label = part[1] if part[1] in groups or len(groups) < _MOST_FIELDS else "(other code)"
-            groups.setdefault(root if label == _ROOT else label, []).append(_native.encode(part, self._reducer))
+            label = root if part[1] == _ROOT else part[1]
+            if label not in groups and len(groups) >= _MOST_FIELDS:
+                label = "(other code)"
+            groups.setdefault(label, []).append(_native.encode(part, self._reducer))
         return tuple(sorted(
             (
                 label.encode(errors="backslashreplace").replace(b"\0", b""),
