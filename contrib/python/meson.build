@@ -31,11 +31,13 @@ endif
 
 python_native_sources = files(
   'native/arguments.c',
+  'native/counters.c',
   'native/encoder.c',
   'native/fields.c',
   'native/guards.c',
   'native/hooks.c',
   'native/interpose.c',
+  'native/kept.c',
   'native/memoized.c',
   'native/module.c',
   'native/request.c',

@@ -19,6 +19,8 @@ python_tests = [
   'async',
   'cache',
   'code',
+  'counters',
+  'django',
   'files',
   'flight',
   'found',

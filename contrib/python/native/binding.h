@@ -139,15 +139,46 @@ PyObject *request_delete(Request *request, PyObject *unused);
 /* (hit, reason, age in seconds, compute time in seconds) */
 PyObject *request_explain(Request *request);
 
+/* Each warns once for a namespace. */
+int give_warning(Request *request);
+int warn_of_failure(Request *request, sekali_result trouble);
+
+/* ---- counters.c ---- */
+
+PyObject *request_add(Request *request, PyObject *value_and_evictable);
+PyObject *request_increment(Request *request, PyObject *by_and_create);
+PyObject *request_touch(Request *request, PyObject *unused);
+PyObject *request_remove(Request *request, PyObject *only_if);
+PyObject *request_ttl(Request *request, PyObject *unused);
+
+/* ---- kept.c ---- */
+
+/* Only for lookups that hold the GIL. */
+extern sekali_keeper value_keeper;
+
 /* ---- values.c ---- */
 
 int values_init(void);
+
+typedef struct {
+    Py_buffer *views;
+    sekali_buffer *buffers;
+    size_t count;
+    sekali_tag tag;
+} Parts;
+
+/* `packed` is from sekali._values.pack(): bytes, an integer, or a list of a pickle's parts. */
+int view_parts(PyObject *packed, Parts *parts);
+/* 1, or 0 with a warning in the request if the value cannot be stored. */
+int pack_parts(Request *request, PyObject *value, Parts *parts);
+void release_parts(Parts *parts);
 
 typedef struct {
     sekali_value buffer; /* first, for resize_bytes() */
     Request *request;
     PyObject *bytes;         /* that holds the buffer, if it is Python's memory */
     PyObject *value;         /* decoded; NULL after a hit means that an exception is pending */
+    bool is_framed; /* so it may suit only this call */
     PyThreadState *released; /* while the GIL is not held */
 } Hit;
 
@@ -163,8 +194,11 @@ PyObject *unpack_value(Hit *hit);
 /* A str as a C string that lives as long as it does. `role` names it in the error. */
 const char *name_text(PyObject *name, const char *role);
 
-/* Adds a dict of fields in the types that every language shares. */
+/* Adds a dict of fields in the types that every language shares, or a str as the field "key". */
 int add_fields(Request *request, PyObject *fields, PyObject *reducer);
+
+/* `tags` is from sekali._policy.tag_names(). */
+void add_tags(sekali_key *key, PyObject *tags);
 
 /* ---- memoized.c ---- */
 

@@ -173,8 +173,17 @@ static int add_field(Request *request, PyObject *name, PyObject *value, PyObject
 
 int add_fields(Request *request, PyObject *fields, PyObject *reducer)
 {
+    static PyObject *plain_name;
+    if (PyUnicode_Check(fields)) {
+        plain_name = plain_name ? plain_name : PyUnicode_InternFromString("key");
+        PyObject *text = plain_name ? PyUnicode_FromObject(fields) : NULL;
+        int status = text ? add_field(request, plain_name, text, reducer) : -1;
+        Py_XDECREF(text);
+        return status;
+    }
     if (!PyDict_Check(fields)) {
-        PyErr_Format(PyExc_TypeError, "fields must be a dict, not %s", Py_TYPE(fields)->tp_name);
+        PyErr_Format(PyExc_TypeError, "fields must be a dict or a str, not %s",
+                     Py_TYPE(fields)->tp_name);
         return -1;
     }
     PyObject *name, *value;
@@ -188,4 +197,12 @@ int add_fields(Request *request, PyObject *fields, PyObject *reducer)
         Py_DECREF(value);
     }
     return status;
+}
+
+void add_tags(sekali_key *key, PyObject *tags)
+{
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(tags); index++) {
+        PyObject *tag = PyTuple_GET_ITEM(tags, index);
+        sekali_key_tag(key, PyBytes_AS_STRING(tag), (size_t)PyBytes_GET_SIZE(tag));
+    }
 }

@@ -306,6 +306,12 @@ static PyObject *memoized_forget(PyObject *self, PyObject *const *args, Py_ssize
     return result;
 }
 
+static PyObject *memoized_clear_results(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const Memoized *memoized = (Memoized *)self;
+    return PyObject_CallMethod((PyObject *)memoized->store, "clear", "O", memoized->name_space);
+}
+
 static PyObject *memoized_explain(PyObject *self, PyObject *const *args, Py_ssize_t count,
                                   PyObject *names)
 {
@@ -406,6 +412,8 @@ static PyMethodDef memoized_methods[] = {
      "Compute the result for these arguments afresh, store it and return it."},
     {"forget", AS_METHOD(memoized_forget), METH_FASTCALL | METH_KEYWORDS,
      "Delete the result for these arguments. False if it may still be there."},
+    {"clear", memoized_clear_results, METH_NOARGS,
+     "End the results for all arguments. False if some may still be served."},
     {"explain", AS_METHOD(memoized_explain), METH_FASTCALL | METH_KEYWORDS,
      "Say whether a call with these arguments would hit, and if not, why."},
     {"_prepare", AS_METHOD(memoized_prepare), METH_FASTCALL | METH_KEYWORDS, NULL},

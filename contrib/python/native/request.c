@@ -141,8 +141,20 @@ static int warn_of_trouble(Request *request, const char *topic, sekali_result tr
     return warn(request, topic, bypass_reason(request, trouble));
 }
 
+int warn_of_failure(Request *request, sekali_result trouble)
+{
+    if (request->rejected)
+        return 0;
+    PyObject *reason = bypass_reason(request, trouble);
+    PyObject *message =
+        reason ? PyUnicode_FromFormat("a call on %s failed: %U", request->name_space, reason)
+               : NULL;
+    Py_XDECREF(reason);
+    return warn_once(request, sekali_describe(trouble), message);
+}
+
 /* Gives the warning that Python code has left for the end of the call, when no flight is held. */
-static int give_warning(Request *request)
+int give_warning(Request *request)
 {
     if (request->notice && warn_once(request, "(notice)", Py_NewRef(request->notice)) < 0)
         return -1;
@@ -195,9 +207,12 @@ static sekali_result look_up(Request *request, Lookup how, PyObject **value)
     if (how == TRY) {
         if (request->gave_bytes && *request->gave_bytes)
             hit.buffer.resize = resize_bytes;
+        policy.keeper = &value_keeper;
         watch_muted++;
         request->outcome = sekali_try(handle, request->key, &policy, &hit.buffer);
         watch_muted--;
+        if (request->outcome == SEKALI_HIT && value_keeper.found)
+            hit.value = Py_NewRef(value_keeper.found);
     } else {
         if (how == BEGIN && policy.verify > 0) {
             request->report = (sekali_report)SEKALI_REPORT_INIT;
@@ -293,44 +308,6 @@ PyObject *request_fetch(Request *request, PyObject *function, const Arguments *a
 
 /* ---- Storing ---- */
 
-typedef struct {
-    Py_buffer *views;
-    sekali_buffer *buffers;
-    size_t count;
-    sekali_tag tag;
-} Parts;
-
-static void release_parts(Parts *parts)
-{
-    while (parts->count > 0)
-        PyBuffer_Release(&parts->views[--parts->count]);
-    PyMem_Free(parts->views);
-    PyMem_Free(parts->buffers);
-}
-
-/* `packed` is from sekali._values.pack(): raw bytes, or a list of a pickle's parts. */
-static int view_parts(PyObject *packed, Parts *parts)
-{
-    bool is_pickle = PyList_CheckExact(packed);
-    size_t count = is_pickle ? (size_t)PyList_GET_SIZE(packed) : 1;
-    *parts =
-        (Parts){PyMem_Calloc(count, sizeof(Py_buffer)), PyMem_Calloc(count, sizeof(sekali_buffer)),
-                0, is_pickle ? SEKALI_TAG_PICKLE : SEKALI_TAG_RAW};
-    if (!parts->views || !parts->buffers)
-        PyErr_NoMemory();
-    for (; parts->views && parts->buffers && parts->count < count; parts->count++) {
-        Py_buffer *view = &parts->views[parts->count];
-        PyObject *part = is_pickle ? PyList_GET_ITEM(packed, parts->count) : packed;
-        if (PyObject_GetBuffer(part, view, PyBUF_ANY_CONTIGUOUS) < 0)
-            break;
-        parts->buffers[parts->count] = (sekali_buffer){view->buf, (size_t)view->len};
-    }
-    if (!PyErr_Occurred())
-        return 0;
-    release_parts(parts);
-    return -1;
-}
-
 static PyObject *method_commit(PyObject *self, PyObject *args)
 {
     Request *request = (Request *)self;
@@ -394,19 +371,12 @@ PyObject *request_delete(Request *request, PyObject *Py_UNUSED(operand))
 
 PyObject *request_put(Request *request, PyObject *value)
 {
-    PyObject *packed = PyBytes_CheckExact(value)
-                           ? Py_NewRef(value)
-                           : call_python("sekali._values", "pack", request, value);
-    if (packed == Py_None) {
-        Py_DECREF(packed);
-        delete_value(request);
-        return give_warning(request) < 0 ? NULL : Py_NewRef(Py_False);
-    }
     Parts parts;
-    int status = packed ? view_parts(packed, &parts) : -1;
-    Py_XDECREF(packed);
-    if (status < 0)
-        return NULL;
+    int status = pack_parts(request, value, &parts);
+    if (status == 0)
+        delete_value(request);
+    if (status <= 0)
+        return status < 0 || give_warning(request) < 0 ? NULL : Py_NewRef(Py_False);
     request->policy.tag = parts.tag;
     PyThreadState *thread = enter_library();
     sekali_result result = sekali_put_buffers(request->store->handle, request->key, parts.buffers,
@@ -487,6 +457,18 @@ static PyObject *method_identity(PyObject *self, PyObject *Py_UNUSED(args))
     return Py_BuildValue("Oy#", request->store, digest, (Py_ssize_t)sizeof digest);
 }
 
+static PyObject *method_tag(PyObject *self, PyObject *args)
+{
+    PyObject *watch;
+    const char *tag;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "O!y#", &watch_type, &watch, &tag, &size))
+        return NULL;
+    sekali_inputs_tag(watch_inputs((Watch *)watch), ((Request *)self)->store->handle, tag,
+                      (size_t)size);
+    Py_RETURN_NONE;
+}
+
 static PyObject *method_abandon(PyObject *self, PyObject *Py_UNUSED(args))
 {
     abandon((Request *)self);
@@ -549,6 +531,7 @@ static PyMethodDef request_methods[] = {
     {"decline", method_decline, METH_O, NULL},
     {"abandon", method_abandon, METH_NOARGS, NULL},
     {"fall_back", method_fall_back, METH_NOARGS, "Abandon; (value,) if there is a stale one."},
+    {"tag", method_tag, METH_VARARGS, "Gives a tag to the result of a watch."},
     {"stored", method_stored, METH_NOARGS, "The bytes of the key's pickle, or None."},
     {"identity", method_identity, METH_NOARGS, "Equal for equal keys; None if that takes I/O."},
     {"warn", method_warn, METH_NOARGS, NULL},

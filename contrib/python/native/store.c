@@ -7,7 +7,7 @@
 #define MICROSECONDS_PER_SECOND 1e6
 #define CALLER_OF_CACHE_METHOD 2
 
-/* The arguments of fetch, get, put and delete. */
+/* The arguments of the operations on one key. Tags may follow. */
 enum { NAMESPACE, FIELDS, REDUCER, POLICY, OPERAND, ARGUMENT_COUNT };
 
 typedef PyObject *Operation(Request *request, PyObject *operand);
@@ -33,7 +33,8 @@ int parse_policy(PyObject *numbers, sekali_policy *policy)
 static PyObject *operate(PyObject *self, PyObject *const *args, Py_ssize_t count,
                          Operation *operation)
 {
-    if (count != ARGUMENT_COUNT)
+    if (count != ARGUMENT_COUNT &&
+        (count != ARGUMENT_COUNT + 1 || !PyTuple_Check(args[ARGUMENT_COUNT])))
         return PyErr_Format(PyExc_TypeError, "expected %d arguments", ARGUMENT_COUNT);
     sekali_policy policy;
     const char *name_space = name_text(args[NAMESPACE], "a namespace");
@@ -46,6 +47,8 @@ static PyObject *operate(PyObject *self, PyObject *const *args, Py_ssize_t count
     watch_muted++;
     int status = add_fields(request, args[FIELDS], args[REDUCER]);
     watch_muted--;
+    if (count > ARGUMENT_COUNT)
+        add_tags(request->key, args[ARGUMENT_COUNT]);
     PyObject *result = status < 0 ? NULL : operation(request, args[OPERAND]);
     Py_DECREF(request);
     return result;
@@ -87,6 +90,54 @@ static PyObject *store_put(PyObject *self, PyObject *const *args, Py_ssize_t cou
 static PyObject *store_delete(PyObject *self, PyObject *const *args, Py_ssize_t count)
 {
     return operate(self, args, count, request_delete);
+}
+
+static PyObject *store_add(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, request_add);
+}
+
+static PyObject *store_increment(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, request_increment);
+}
+
+static PyObject *store_touch(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, request_touch);
+}
+
+static PyObject *store_remove(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, request_remove);
+}
+
+static PyObject *store_ttl(PyObject *self, PyObject *const *args, Py_ssize_t count)
+{
+    return operate(self, args, count, request_ttl);
+}
+
+static PyObject *store_clear(PyObject *self, PyObject *name)
+{
+    const char *name_space = name == Py_None ? NULL : name_text(name, "a namespace");
+    if (PyErr_Occurred())
+        return NULL;
+    PyThreadState *thread = enter_library();
+    sekali_result result = sekali_clear(((Store *)self)->handle, name_space);
+    leave_library(thread);
+    return PyBool_FromLong(result == SEKALI_OK);
+}
+
+static PyObject *store_invalidate(PyObject *self, PyObject *args)
+{
+    const char *tag;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &tag, &size))
+        return NULL;
+    PyThreadState *thread = enter_library();
+    sekali_result result = sekali_invalidate(((Store *)self)->handle, tag, (size_t)size);
+    leave_library(thread);
+    return PyBool_FromLong(result == SEKALI_OK);
 }
 
 static PyObject *store_path(PyObject *self, PyObject *Py_UNUSED(args))
@@ -194,6 +245,13 @@ static PyMethodDef store_methods[] = {
     {"get", AS_METHOD(store_get), METH_FASTCALL, NULL},
     {"put", AS_METHOD(store_put), METH_FASTCALL, NULL},
     {"delete", AS_METHOD(store_delete), METH_FASTCALL, NULL},
+    {"add", AS_METHOD(store_add), METH_FASTCALL, NULL},
+    {"increment", AS_METHOD(store_increment), METH_FASTCALL, NULL},
+    {"touch", AS_METHOD(store_touch), METH_FASTCALL, NULL},
+    {"remove", AS_METHOD(store_remove), METH_FASTCALL, NULL},
+    {"ttl", AS_METHOD(store_ttl), METH_FASTCALL, NULL},
+    {"clear", store_clear, METH_O, NULL},
+    {"invalidate", store_invalidate, METH_VARARGS, NULL},
     {"path", store_path, METH_NOARGS, NULL},
     {"status", store_status, METH_NOARGS, NULL},
     {"stats", store_stats, METH_VARARGS, NULL},

@@ -1,5 +1,6 @@
-/* Stored bytes as Python values: `bytes` as they are, and all else as a pickle. sekali._values
- * packs them, and unpacks the pickles that come framed with buffers or conditions.
+/* Stored bytes as Python values: `bytes` as they are, an integer as its digits, and all else as a
+ * pickle. sekali._values packs them, and unpacks the pickles that come framed with buffers or
+ * conditions.
  */
 #include "binding.h"
 
@@ -92,6 +93,14 @@ static PyObject *unpack_raw(const Hit *hit)
     return bytes;
 }
 
+static PyObject *parse_integer(const sekali_value *value)
+{
+    PyObject *digits = PyBytes_FromStringAndSize(value->data, (Py_ssize_t)value->size);
+    PyObject *number = digits ? PyNumber_Long(digits) : NULL;
+    Py_XDECREF(digits);
+    return number;
+}
+
 PyObject *unpack_value(Hit *hit)
 {
     Request *request = hit->request;
@@ -100,16 +109,72 @@ PyObject *unpack_value(Hit *hit)
         *request->gave_bytes = value->tag == SEKALI_TAG_RAW;
     if (value->tag == SEKALI_TAG_RAW)
         return unpack_raw(hit);
+    if (value->tag == SEKALI_TAG_INTEGER)
+        return parse_integer(value);
     if (value->tag != SEKALI_TAG_PICKLE || value->size == 0)
         return PyErr_Format(PyExc_ValueError, "the value is in another language's encoding");
-    bool is_framed = *(const unsigned char *)value->data != PICKLE_START;
+    hit->is_framed = *(const unsigned char *)value->data != PICKLE_START;
     PyObject *memory = hit->bytes
                            ? PyByteArray_FromStringAndSize(value->data, (Py_ssize_t)value->size)
                            : take_memory(value);
     if (!memory)
         return NULL;
-    PyObject *result = is_framed ? call_python("sekali._values", "unpack", request, memory)
+    PyObject *result = hit->is_framed ? call_python("sekali._values", "unpack", request, memory)
                                  : PyObject_CallOneArg(pickle_loads, memory);
     Py_DECREF(memory);
     return result;
+}
+
+void release_parts(Parts *parts)
+{
+    while (parts->count > 0)
+        PyBuffer_Release(&parts->views[--parts->count]);
+    PyMem_Free(parts->views);
+    PyMem_Free(parts->buffers);
+}
+
+static int view_buffers(PyObject *packed, Parts *parts)
+{
+    bool is_pickle = PyList_CheckExact(packed);
+    size_t count = is_pickle ? (size_t)PyList_GET_SIZE(packed) : 1;
+    *parts =
+        (Parts){PyMem_Calloc(count, sizeof(Py_buffer)), PyMem_Calloc(count, sizeof(sekali_buffer)),
+                0, is_pickle ? SEKALI_TAG_PICKLE : SEKALI_TAG_RAW};
+    if (!parts->views || !parts->buffers)
+        PyErr_NoMemory();
+    for (; parts->views && parts->buffers && parts->count < count; parts->count++) {
+        Py_buffer *view = &parts->views[parts->count];
+        PyObject *part = is_pickle ? PyList_GET_ITEM(packed, parts->count) : packed;
+        if (PyObject_GetBuffer(part, view, PyBUF_ANY_CONTIGUOUS) < 0)
+            break;
+        parts->buffers[parts->count] = (sekali_buffer){view->buf, (size_t)view->len};
+    }
+    if (!PyErr_Occurred())
+        return 0;
+    release_parts(parts);
+    return -1;
+}
+
+int view_parts(PyObject *packed, Parts *parts)
+{
+    if (!PyLong_CheckExact(packed))
+        return view_buffers(packed, parts);
+    char text[sizeof "-9223372036854775808"];
+    long long number = PyLong_AsLongLong(packed);
+    PyObject *digits =
+        PyErr_Occurred() ? NULL : PyBytes_FromStringAndSize(text, sprintf(text, "%lld", number));
+    int status = digits ? view_buffers(digits, parts) : -1;
+    Py_XDECREF(digits);
+    parts->tag = SEKALI_TAG_INTEGER;
+    return status;
+}
+
+int pack_parts(Request *request, PyObject *value, Parts *parts)
+{
+    PyObject *packed = PyBytes_CheckExact(value)
+                           ? Py_NewRef(value)
+                           : call_python("sekali._values", "pack", request, value);
+    int status = !packed ? -1 : packed == Py_None ? 0 : view_parts(packed, parts) < 0 ? -1 : 1;
+    Py_XDECREF(packed);
+    return status;
 }

@@ -5,13 +5,13 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
 from . import _computation, _native, _values  # noqa: F401 (the extension calls them)
 from ._memoize import Options, memoized
-from ._policy import DEFAULT_WAIT_SECONDS, Duration, policy, size_limit
+from ._policy import DEFAULT_WAIT_SECONDS, Duration, Tags, policy, size_limit, tag_names
 from ._snapshot import argument_reducer
 
 _P = ParamSpec("_P")
@@ -19,6 +19,7 @@ _R = TypeVar("_R")
 _Path = str | os.PathLike[str]
 _Paths = _Path | Iterable[_Path]
 _Names = str | Iterable[str]
+Fields = dict[str, Any] | str
 
 _DEFAULT_POLICY = policy()
 
@@ -38,8 +39,8 @@ def _keep_fault_guard() -> None:
 
 
 @functools.lru_cache(maxsize=16)
-def _reopened(path: str, max_size: int | str | None) -> "Cache":
-    """A pool's worker gets the cache anew with each task."""
+def shared_cache(path: str | None, max_size: int | str | None) -> "Cache":
+    """One handle for those who would open the store again and again, as a pool's tasks do."""
     return Cache(path, max_size=max_size)
 
 
@@ -90,23 +91,25 @@ class Cache:
         ignore: _Names = (),
         mutates: _Names = (),
         version: object = None,
+        tags: Tags | Callable[..., Tags] = (),
     ) -> Callable[[Callable[_P, _R]], _native.Memoized[_P, _R]]: ...
 
     def memoize(  # type: ignore[misc]
         self, function: Any = None, /, *, ttl: Any = None, stale: Any = 0,
         wait: Any = DEFAULT_WAIT_SECONDS, verify: float = 0, files: Any = (),
         ignore_files: Any = (), env: Any = (), ignore: Any = (), mutates: Any = (),
-        version: object = None,
+        version: object = None, tags: Any = (),
     ) -> Any:
         """A decorator that computes a function once for each distinct input.
 
         A result is reused while the arguments, the code, the variables that it uses and all that it
         read are the same. `files` and `env` add what another process reads for it; `ignore` and
         `ignore_files` leave things out; `mutates` names arguments that it changes; a new `version`
-        starts afresh.
+        starts afresh. `tags` are for invalidate(), and like `files` may be a function of the
+        arguments.
         """
         numbers = policy(ttl, stale, wait, verify)
-        options = Options.parse(files, ignore_files, env, ignore, mutates, version)
+        options = Options.parse(files, ignore_files, env, ignore, mutates, version, tags)
         if function is None:
             return lambda function: memoized(function, self, numbers, options)
         if not callable(function) and not hasattr(function, "__get__"):
@@ -130,44 +133,47 @@ class Cache:
     def fetch(
         self,
         namespace: str,
-        fields: dict[str, Any],
+        fields: Fields,
         compute: Callable[[], _R],
         *,
         ttl: Duration | None = None,
         stale: Duration = 0,
         wait: Duration = DEFAULT_WAIT_SECONDS,
         verify: float = 0,
+        tags: Tags = (),
     ) -> _R:
         """The stored value, or else compute()'s, which one caller computes for all.
 
         The key is the namespace and the fields alone, so put the code's release in them.
         """
         numbers = policy(ttl, stale, wait, verify)
-        return self._store.fetch(namespace, fields, self._reducer, numbers, compute)
+        names = tag_names(tags) if tags != () else ()
+        return self._store.fetch(namespace, fields, self._reducer, numbers, compute, names)
 
     async def afetch(
         self,
         namespace: str,
-        fields: dict[str, Any],
+        fields: Fields,
         compute: Callable[[], Awaitable[_R]],
         *,
         ttl: Duration | None = None,
         stale: Duration = 0,
         wait: Duration = DEFAULT_WAIT_SECONDS,
         verify: float = 0,
+        tags: Tags = (),
     ) -> _R:
         """As fetch(), for a coroutine function. Waiting never blocks the event loop."""
         from . import _async  # asyncio takes long to import
 
         numbers = policy(ttl, stale, wait, verify)
-        request = self._store.prepare(namespace, fields, self._reducer, numbers, None)
+        request = self._store.prepare(namespace, fields, self._reducer, numbers, None, tag_names(tags))
         value: _R = await _async.fetch(request, compute)
         return value
 
     def get(
         self,
         namespace: str,
-        fields: dict[str, Any],
+        fields: Fields,
         default: Any = None,
         *,
         ttl: Duration | None = None,
@@ -176,21 +182,95 @@ class Cache:
         numbers = _DEFAULT_POLICY if ttl is None else policy(ttl)
         return self._store.get(namespace, fields, self._reducer, numbers, default)
 
+    def get_many(
+        self,
+        namespace: str,
+        keys: Iterable[Fields] | Mapping[Any, Fields],
+        *,
+        ttl: Duration | None = None,
+    ) -> dict[Any, Any]:
+        """The hits, under their positions in a list or their keys in a mapping."""
+        if isinstance(keys, str):
+            raise TypeError("get_many takes a list of keys, not one str")
+        get, numbers, missing = self._store.get, policy(ttl), object()
+        return {
+            label: value
+            for label, fields in (keys.items() if isinstance(keys, Mapping) else enumerate(keys))
+            if (value := get(namespace, fields, self._reducer, numbers, missing)) is not missing
+        }
+
     def put(
         self,
         namespace: str,
-        fields: dict[str, Any],
+        fields: Fields,
         value: object,
         *,
         ttl: Duration | None = None,
         stale: Duration = 0,
+        tags: Tags = (),
     ) -> bool:
         """Stores a value. False if that did not take effect."""
-        return self._store.put(namespace, fields, self._reducer, policy(ttl, stale), value)
+        names = tag_names(tags) if tags != () else ()
+        return self._store.put(namespace, fields, self._reducer, policy(ttl, stale), value, names)
 
-    def delete(self, namespace: str, fields: dict[str, Any]) -> bool:
+    def add(
+        self,
+        namespace: str,
+        fields: Fields,
+        value: object,
+        *,
+        ttl: Duration | None = None,
+        tags: Tags = (),
+        evictable: bool = False,
+    ) -> bool:
+        """Stores a value if the key has none. True for the one caller that stored it."""
+        return self._store.add(
+            namespace, fields, self._reducer, policy(ttl), (value, evictable), tag_names(tags)
+        )
+
+    def increment(
+        self,
+        namespace: str,
+        fields: Fields,
+        by: int = 1,
+        *,
+        ttl: Duration | None = None,
+        tags: Tags = (),
+        create: bool = True,
+    ) -> int | None:
+        """The new number, or None if nothing was counted. `ttl` and `tags` are a new counter's."""
+        names = tag_names(tags) if tags != () else ()
+        return self._store.increment(
+            namespace, fields, self._reducer, policy(ttl), (by, create), names
+        )
+
+    def touch(
+        self, namespace: str, fields: Fields, *, ttl: Duration | None = None, stale: Duration = 0
+    ) -> bool:
+        """Gives a value a new TTL, from now. False if there is none."""
+        return self._store.touch(namespace, fields, self._reducer, policy(ttl, stale), None)
+
+    def ttl(self, namespace: str, fields: Fields) -> float | None:
+        """The seconds that a value has left, which may be FOREVER. None if there is no value."""
+        return self._store.ttl(namespace, fields, self._reducer, _DEFAULT_POLICY, None)
+
+    def remove(self, namespace: str, fields: Fields, only_if: bytes | int | None = None) -> bool:
+        """As delete(), but True only if it removed a value. `only_if` releases a lock safely."""
+        if only_if is not None and type(only_if) not in (bytes, int):
+            raise TypeError(f"only_if must be bytes or an int, not {only_if!r}")
+        return self._store.remove(namespace, fields, self._reducer, _DEFAULT_POLICY, only_if)
+
+    def delete(self, namespace: str, fields: Fields) -> bool:
         """True if the key now has no value, whether or not it had one."""
         return self._store.delete(namespace, fields, self._reducer, _DEFAULT_POLICY, None)
+
+    def invalidate(self, *tags: str) -> bool:
+        """Ends all that has one of these tags. True once nothing older can be served."""
+        return all([self._store.invalidate(name) for name in tag_names(tags)])
+
+    def clear(self, namespace: str | None = None) -> bool:
+        """Ends one namespace, or all. True once nothing older can be served."""
+        return self._store.clear(namespace)
 
     def stats(self, namespace: str | None = None) -> dict[str, float]:
         """The counters of one namespace or of the whole store; empty if the store is unusable."""
@@ -209,4 +289,4 @@ class Cache:
         return f"sekali.Cache({self.path!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.path, self._max_size)
+        return shared_cache, (self.path, self._max_size)

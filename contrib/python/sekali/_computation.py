@@ -100,6 +100,8 @@ class Computation:
             return
         for pattern in plan.ignored_files:
             watch.ignore(pattern)
+        for tag in request.memoized._recipe.tags_of_call(request):
+            request.tag(watch, tag)
         unmatched = _unmatched(request.files)
         watch.covers_programs = request.is_owner and bool(request.files) and not unmatched
         if unmatched:

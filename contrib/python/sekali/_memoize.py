@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from . import _bytecode, _libraries, _native, _travel
 from ._objects import Reducer, is_plumbing
-from ._policy import Policy
+from ._policy import Policy, tag_names
 from ._snapshot import Snapshot, argument_reducer, take_snapshot
 
 _P = ParamSpec("_P")
@@ -65,11 +65,13 @@ class Options(NamedTuple):
     ignore: tuple[str, ...]
     mutates: tuple[str, ...]
     version: object
+    tags: tuple[bytes, ...] | Callable[..., Any]
     follows_package: bool = True  # the function's own, even where that is installed
 
     @staticmethod
     def parse(
-        files: Any, ignore_files: object, env: Any, ignore: Any, mutates: Any, version: object
+        files: Any, ignore_files: object, env: Any, ignore: Any, mutates: Any, version: object,
+        tags: Any = (),
     ) -> "Options":
         return Options(
             () if callable(files) else _files(files),
@@ -79,6 +81,7 @@ class Options(NamedTuple):
             _names("ignore", ignore),
             _names("mutates", mutates),
             version,
+            tags if callable(tags) else tuple(sorted(tag_names(tags))),
         )
 
 
@@ -208,7 +211,9 @@ class Recipe:
 
     def plan(self) -> Plan:
         function = self.function if inspect.isfunction(self.function) else None
-        root = (function, self._named, self.options.version, self.options.ignore_files)
+        # With the tags, so that no result that was stored without them is served.
+        options = self.options
+        root = (function, self._named, options.version, options.ignore_files, options.tags)
         snapshot = take_snapshot(root, self._package, self.ignored)
         wrapped = not function or any(
             hasattr(function, name) for name in ("__wrapped__", "__signature__")
@@ -234,9 +239,8 @@ class Recipe:
             self.options.ignore_files,
         )
 
-    def _files_of_call(self, declared: dict[bytes, bytes], request: _native.Request) -> object:
-        """files= takes the arguments that it names, or else all of them."""
-        find: Any = self.options.find_files
+    def _ask(self, find: Any, request: _native.Request) -> Any:
+        """A function in files= or tags= takes the arguments that it names, or else all of them."""
         signature, wanted = _signature(self.function), _signature(find).parameters
         given = request.arguments()
         call = inspect.BoundArguments(signature, given)  # type: ignore[arg-type]
@@ -244,7 +248,14 @@ class Recipe:
         if wanted.keys() <= call.arguments.keys():
             named = {name: call.arguments[name] for name in wanted}
             call = inspect.BoundArguments(_signature(find), named)  # type: ignore[arg-type]
-        found = _files(find(*call.args, **call.kwargs) or ())
+        return find(*call.args, **call.kwargs) or ()
+
+    def tags_of_call(self, request: _native.Request) -> tuple[bytes, ...]:
+        tags = self.options.tags
+        return tag_names(self._ask(tags, request)) if callable(tags) else tags
+
+    def _files_of_call(self, declared: dict[bytes, bytes], request: _native.Request) -> object:
+        found = _files(self._ask(self.options.find_files, request))
         return tuple({**declared, **{_file_field(path): path for path in found}}.items())
 
     def awaitable(self, wrapper: "_native.Memoized[Any, Any]", forces: int) -> Callable[..., Any]:

@@ -3,10 +3,12 @@
 import functools
 import math
 import numbers
+from collections.abc import Iterable
 from datetime import timedelta
 
 from . import _native
 
+Tags = str | Iterable[str]
 Duration = float | str | timedelta
 Policy = tuple[int, int, int, float, bool]  # ttl, stale and wait in ms, verify, and has a ttl
 
@@ -44,6 +46,14 @@ def policy(
         float(verify),
         ttl is not None,
     )
+
+
+def tag_names(tags: Tags) -> tuple[bytes, ...]:
+    names = list(tags) if isinstance(tags, Iterable) and not isinstance(tags, str) else [tags]
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"tags are a str or a list of them, not {tags!r}")
+    return tuple(str.encode(name, errors="surrogatepass") for name in names)
 
 
 def size_limit(max_size: int | str | None) -> int:

@@ -21,7 +21,7 @@ _ALIGNMENT = 64
 _SMALLEST_SHARED_BUFFER = 4096
 _PROTOCOL = 5
 
-Packed = bytes | list[Any]
+Packed = bytes | int | list[Any]
 
 
 def _retyped(array: Any, dtype: Any) -> Any:
@@ -68,6 +68,8 @@ def _frame(groups: list[list[Any]]) -> list[Any]:
 def _pack(request: _native.Request, value: object, conditions: bytes = b"") -> Packed | None:
     """None, with a warning in the request, if the value cannot be stored."""
     if type(value) is bytes and not conditions:
+        return value
+    if type(value) is int and -2**63 <= value < 2**63 and not conditions:
         return value
     try:
         chunks, buffers = _dump(value)

@@ -16,6 +16,7 @@ python_sources = files(
   '_taps.py',
   '_travel.py',
   '_values.py',
+  'django.py',
   'py.typed',
 )
 

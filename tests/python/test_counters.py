@@ -1,0 +1,134 @@
+"""Locks, counters, tags, clear, and objects that are kept between hits."""
+
+import threading
+
+import pytest
+import sekali
+
+
+def test_a_string_is_the_field_called_key(cache):
+    cache.put("n", "caf\u00e9", 1)
+    assert cache.get("n", {"key": "caf\u00e9"}) == 1
+
+
+def test_sixteen_workers_lose_no_increment(project, cache):
+    project.script("""
+        while (won := cache.add("n", "lock", os.getpid())) is False and not cache.ttl("n", "lock"):
+            pass
+        print(won)
+        for _ in range(2000):
+            while cache.increment("n", "count") is None:
+                pass
+    """)
+    workers = [project.start("-Wignore", "main.py") for _ in range(16)]
+    winners = [worker.pid for worker in workers if project.finish(worker) == ["True"]]
+    assert cache.get_many("n", ["count", "none", "lock"]) == {0: 32000, 2: winners[0]}
+    assert len(winners) == 1
+
+
+def test_a_counter_keeps_its_first_ttl(cache):
+    assert cache.increment("n", "c", create=False) is None and cache.ttl("n", "c") is None
+    assert cache.increment("n", "c", ttl=100) == 1
+    assert cache.increment("n", "c", -5, ttl="1h") == -4
+    assert 50 < cache.ttl("n", "c") <= 100
+    assert cache.touch("n", "c") and cache.ttl("n", "c") == sekali.FOREVER
+    assert cache.touch("n", "c", ttl=0) and not cache.touch("n", "c")
+
+
+@pytest.mark.parametrize("value", ["7", 1.5, True, 2**63 - 1, 2**63])
+def test_what_cannot_be_counted_is_left_alone(cache, value):
+    cache.put("n", "c", value)
+    with pytest.warns(sekali.CacheWarning, match="integer"):
+        assert cache.increment("n", "c") is None
+    assert repr(cache.get("n", "c")) == repr(value)
+
+
+def test_only_its_owner_releases_a_lock(cache):
+    assert cache.add("n", "lock", b"mine") and not cache.add("n", "lock", ["theirs"])
+    assert not cache.remove("n", "lock", b"theirs") and cache.remove("n", "lock", b"mine")
+    assert cache.add("n", "lock", ["theirs"]) and cache.get("n", "lock") == ["theirs"]
+    assert cache.remove("n", "lock") and not cache.remove("n", "lock")
+
+
+def test_locks_past_their_share_are_refused(cache):
+    with pytest.warns(sekali.CacheWarning):
+        added = [cache.add("n", str(number), bytes(60000)) for number in range(100)]
+    assert added[0] and not added[-1]
+    assert cache.add("n", "spare", bytes(60000), evictable=True)
+
+
+def test_tags_are_inherited(cache):
+    prices = {1: 10, 2: 20}
+
+    @cache.memoize(tags=lambda product: f"product:{product}", ignore="prices")
+    def price(product, currency="EUR"):
+        return prices[product]
+
+    def page():
+        return cache.fetch("page", "all", lambda: [price(1), price(2)], tags=["shop"])
+
+    assert price(1) == 10 and page() == [10, 20]
+    for product, expected in (1, [11, 20]), (2, [11, 21]):
+        prices[product] += 1
+        assert page() != expected
+        assert cache.invalidate("other", f"product:{product}")
+        assert page() == expected
+    cache.invalidate("shop")
+    assert cache.get("page", "all") is None and price.explain(1)
+
+
+def test_new_tags_do_not_find_untagged_results(cache):
+    def function():
+        return 1
+
+    cache.memoize(function)()
+    assert not cache.memoize(tags="new")(function).explain()
+
+
+def test_an_invalidation_stops_a_computation_under_way(cache):
+    def compute():
+        thread = threading.Thread(target=cache.invalidate, args=("t",))
+        thread.start()
+        thread.join()
+        return "old"
+
+    assert cache.fetch("n", "k", compute, tags="t") == "old"
+    assert cache.get("n", "k") is None
+
+
+@pytest.mark.parametrize("tags", [7, [7], b"t", None])
+def test_a_tag_is_text(cache, tags):
+    with pytest.raises(TypeError):
+        cache.put("n", "k", 1, tags=tags)
+
+
+def test_clear(cache):
+    @cache.memoize()
+    def double(number):
+        return 2 * number
+
+    double(1)
+    cache.put("n", "k", 1)
+    assert double.clear() and not double.explain(1) and cache.get("n", "k") == 1
+    assert cache.clear() and cache.get("n", "k") is None
+
+
+def test_a_function_that_counts_is_not_cached_for_ever(cache):
+    @cache.memoize()
+    def ticket():
+        return cache.increment("n", "tickets")
+
+    with pytest.warns(sekali.CacheWarning, match="counter"):
+        assert [ticket(), ticket()] == [1, 2]
+
+
+@pytest.mark.parametrize("value, is_kept", [
+    ("text" * 100, True), (b"x" * 5000, True), ((1000, ("a", None, 1.5)), True),
+    ((1, []), False), ({"a": 1}, False), (bytearray(b"x"), False),
+])
+def test_only_what_cannot_change_is_shared_between_hits(cache, value, is_kept):
+    cache.put("n", "k", value)
+    hits = [cache.get("n", "k") for _ in range(6)]
+    assert hits == [value] * 6 and (hits[-1] is hits[-2]) == is_kept
+    cache.put("n", "k", "new")
+    assert cache.get("n", "k") == "new"

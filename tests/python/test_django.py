@@ -1,0 +1,125 @@
+"""The back end under Django itself, held against its own local-memory back end."""
+
+import asyncio
+import random
+import threading
+import time
+
+import django
+import pytest
+from django.conf import settings
+from django.core.cache import caches
+from django.http import HttpResponse
+from django.test import Client, override_settings
+from django.urls import path
+
+BACKEND = "sekali.django.SekaliCache"
+settings.configure(
+    ROOT_URLCONF=__name__,
+    SECRET_KEY="test",
+    ALLOWED_HOSTS=["testserver"],
+    SESSION_ENGINE="django.contrib.sessions.backends.cache",
+    MIDDLEWARE=["django.middleware.cache.UpdateCacheMiddleware",
+                "django.contrib.sessions.middleware.SessionMiddleware",
+                "django.middleware.cache.FetchFromCacheMiddleware"],
+)
+django.setup()
+views = []
+
+
+def page(request):
+    views.append(request.path)
+    return HttpResponse(f"view {len(views)}")
+
+
+def basket(request):
+    request.session["items"] = request.session.get("items", 0) + 1
+    return HttpResponse(str(request.session["items"]))
+
+
+urlpatterns = [path("page", page), path("basket", basket)]
+
+
+@pytest.fixture
+def backend(store):
+    with override_settings(CACHES={
+        "default": {"BACKEND": BACKEND, "LOCATION": str(store), "OPTIONS": {"max_size": "16M"}},
+        "other": {"BACKEND": BACKEND, "LOCATION": str(store), "KEY_PREFIX": "other"},
+        "model": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache",
+                  "LOCATION": str(store)},
+    }):
+        yield caches["default"]
+
+
+def outcome(cache, method, arguments):
+    try:
+        result = getattr(cache, method)(*arguments)
+    except ValueError:
+        return ValueError
+    return None if method in ("set", "clear") else repr(result)
+
+
+@pytest.mark.filterwarnings("ignore::django.core.cache.CacheKeyWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_it_answers_as_the_local_memory_back_end_does(backend, seed):
+    dice, model = random.Random(seed), caches["model"]
+    for step in range(3000):
+        counter, thing = dice.choice(["a", "b", 7]), dice.choice(["caf\u00e9 au lait", "x" * 300])
+        key, value = dice.choice([
+            (counter, dice.randrange(-5, 5)),
+            (thing, dice.choice([None, "", b"12", 1.5, True, 2**70, {"a": [1]}])),
+        ])
+        timeout, version = dice.choice([None, 0, -1, 3600, 3600.5]), dice.choice([None, 2])
+        method, *arguments = dice.choice([
+            ("set", key, value, timeout, version), ("set", key, value),
+            ("add", key, value, timeout, version), ("get", key, "default", version),
+            ("get_or_set", key, value, timeout, version), ("touch", key, timeout, version),
+            ("has_key", key, version), ("incr", counter, 3, version), ("decr", counter),
+            ("get_many", [counter, thing], version), ("set_many", {key: value}, timeout),
+            ("delete_many", [key]), ("incr_version", key), ("delete", key, version),
+        ] + [("clear",)] * (step % 50 == 0))
+        model.get(key, version=version)  # or its delete() would find what has expired
+        assert outcome(backend, method, arguments) == outcome(model, method, arguments), (
+            step, method, arguments)
+
+
+def test_clear_spares_another_prefix(backend):
+    for cache in backend, caches["other"]:
+        cache.set("k", 1)
+    backend.clear()
+    assert (backend.get("k"), caches["other"].get("k")) == (None, 1)
+
+
+def test_get_or_set_computes_once(backend):
+    computed = []
+
+    def compute():
+        computed.append(None)
+        time.sleep(0.2)
+        return "value"
+
+    threads = [threading.Thread(target=lambda: caches["default"].get_or_set("k", compute))
+               for _ in range(8)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(computed) == 1 and backend.get("k") == "value"
+
+
+def test_an_increment_from_a_coroutine(backend):
+    backend.set("n", 1)
+    assert asyncio.run(backend.aincr("n", 2)) == 3
+
+
+def test_the_middleware_serves_a_page_until_it_is_cleared(backend):
+    first = Client().get("/page").content
+    assert Client().get("/page").content == first
+    backend.clear()
+    assert Client().get("/page").content != first
+
+
+def test_sessions(backend):
+    visitor = Client()
+    assert [visitor.post("/basket").content for _ in range(2)] == [b"1", b"2"]
+    assert Client().post("/basket").content == b"1"
