@@ -152,7 +152,7 @@ def test_a_function_outlives_its_cache_object(store):
     (lambda cache: cache.memoize(env="A=1"), ValueError, "env takes names"),
     (lambda cache: cache.get("n", {1: 1}), TypeError, "name must be a str"),
     (lambda cache: cache.get("n\0", {}), ValueError, "NUL"),
-    (lambda cache: cache.get("n", "key"), TypeError, "fields must be a dict"),
+    (lambda cache: cache.get("n", 7), TypeError, "fields must be a dict"),
     (lambda cache: cache.fetch("n", {}, 5), TypeError, "compute must be callable"),
 ])
 def test_wrong_usage_names_the_cause(cache, call, error, words):

@@ -92,6 +92,7 @@ typedef struct {
     sekali_key *key;
     sekali_policy policy;
     Watch *user; /* held; the computation that makes this call, or NULL */
+    Watch *heir; /* held; whose list inherits from the result */
     sekali_result outcome;
     sekali_flight *flight;
     PyObject *warning, *notice;
@@ -178,7 +179,7 @@ typedef struct {
     Request *request;
     PyObject *bytes;         /* that holds the buffer, if it is Python's memory */
     PyObject *value;         /* decoded; NULL after a hit means that an exception is pending */
-    bool is_framed; /* so it may suit only this call */
+    bool is_framed;          /* so it may suit only this call */
     PyThreadState *released; /* while the GIL is not held */
 } Hit;
 

@@ -1,12 +1,11 @@
 /* The operations on one key that serve locks, counters and lifetimes. */
 #include "binding.h"
 
-/* Their answers cannot be checked later, so a computation that uses one needs a TTL. */
-static PyThreadState *enter_for(const Request *request)
+/* Their answers cannot be checked later, so a function that uses one needs a TTL. */
+static PyThreadState *enter_for_counters(void)
 {
-    PyThreadState *thread = enter_library();
-    sekali_inputs_outside(request->policy.used_by, "used a lock, a counter or a TTL of the cache");
-    return thread;
+    watch_outside(OUTSIDE_WORLD, "used a lock, a counter or a TTL of the cache", NULL);
+    return enter_library();
 }
 
 /* `answer` is consumed. */
@@ -30,7 +29,7 @@ PyObject *request_add(Request *request, PyObject *operand)
     sekali_value whole = SEKALI_VALUE_INIT;
     request->policy.tag = parts.tag;
     request->policy.flags |= is_evictable ? SEKALI_EVICTABLE : 0;
-    PyThreadState *thread = enter_for(request);
+    PyThreadState *thread = enter_for_counters();
     for (size_t index = 0; index < parts.count; index++)
         sekali_value_append(&whole, parts.buffers[index].data, parts.buffers[index].size);
     sekali_result result = whole.incomplete ? SEKALI_NO_MEMORY
@@ -50,7 +49,7 @@ PyObject *request_increment(Request *request, PyObject *operand)
     if (!PyArg_ParseTuple(operand, "Lp", &by, &creates))
         return NULL;
     request->policy.flags |= creates ? 0 : SEKALI_EXISTING;
-    PyThreadState *thread = enter_for(request);
+    PyThreadState *thread = enter_for_counters();
     sekali_result result =
         sekali_increment(request->store->handle, request->key, by, &request->policy, &sum);
     leave_library(thread);
@@ -60,7 +59,7 @@ PyObject *request_increment(Request *request, PyObject *operand)
 
 PyObject *request_touch(Request *request, PyObject *Py_UNUSED(operand))
 {
-    PyThreadState *thread = enter_for(request);
+    PyThreadState *thread = enter_for_counters();
     sekali_result result = sekali_touch(request->store->handle, request->key, &request->policy);
     leave_library(thread);
     return conclude(request, result, PyBool_FromLong(result == SEKALI_HIT));
@@ -71,7 +70,7 @@ PyObject *request_remove(Request *request, PyObject *only_if)
     Parts parts = {0};
     if (only_if != Py_None && view_parts(only_if, &parts) < 0)
         return NULL;
-    PyThreadState *thread = enter_for(request);
+    PyThreadState *thread = enter_for_counters();
     sekali_result result = sekali_remove(request->store->handle, request->key, parts.buffers);
     leave_library(thread);
     release_parts(&parts);
@@ -81,7 +80,7 @@ PyObject *request_remove(Request *request, PyObject *only_if)
 PyObject *request_ttl(Request *request, PyObject *Py_UNUSED(operand))
 {
     int64_t left_ms;
-    PyThreadState *thread = enter_for(request);
+    PyThreadState *thread = enter_for_counters();
     sekali_result result = sekali_ttl(request->store->handle, request->key, &left_ms);
     leave_library(thread);
     if (result != SEKALI_HIT)

@@ -64,9 +64,10 @@ Request *request_new(Store *store, PyObject *name, const char *text, const sekal
     request->name_space = text;
     request->key = take_key(text);
     request->user = watch_hold_current();
+    request->heir = watch_hold_heir();
     request->policy = *policy;
     request->policy.flags |= SEKALI_MAP;
-    request->policy.used_by = watch_inputs(request->user);
+    request->policy.used_by = watch_inputs(request->heir);
     request->caller_level = 1;
     encoder_init(&request->encoder, NULL);
     return request;
@@ -513,6 +514,7 @@ static void request_dealloc(PyObject *self)
     give_back_key(request->key);
     encoder_clear(&request->encoder);
     watch_release(request->user);
+    watch_release(request->heir);
     Py_XDECREF(request->warning);
     Py_XDECREF(request->notice);
     Py_XDECREF(request->memoized);
@@ -548,6 +550,7 @@ static PyMemberDef request_members[] = {
     {"memoized", T_OBJECT, offsetof(Request, memoized), READONLY, NULL},
     {"plan", T_OBJECT, offsetof(Request, plan), READONLY, NULL},
     {"files", T_OBJECT, offsetof(Request, files), READONLY, NULL},
+    {"heir", T_OBJECT, offsetof(Request, heir), READONLY, NULL},
     {"user", T_OBJECT, offsetof(Request, user), READONLY, NULL},
     {"is_verifying", T_BOOL, offsetof(Request, is_verifying), READONLY, NULL},
     {NULL, 0, 0, 0, NULL},

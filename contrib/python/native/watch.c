@@ -18,12 +18,15 @@ enum { KNOWN_FILES = 256, FIRST_OWN_DESCRIPTOR = 3 };
 struct Watch {
     PyObject ob_base;
     sekali_inputs *inputs;
-    Watch *enclosing; /* held */
+    Watch *enclosing; /* held; never passive */
+    Watch *heir;      /* held; its list encloses this one's */
     Watch *next_open;
     int holds;
     bool is_open, is_freed;
     uint64_t newest_thread; /* the id of the last Python thread state at the start */
-    bool is_stored;         /* with the result, and not only for the enclosing computation */
+    /* A passive watch is never open. It sees no access, and inherits what the cache is asked. */
+    bool is_passive, is_listening;
+    bool is_stored; /* with the result, and not only for the enclosing computation */
     bool covers_world, covers_programs, counts_all_threads;
     bool saw_outside, asked_directory, lists_environment;
     PyObject *clock_sites;                     /* set of (code, instruction offset) */
@@ -38,6 +41,7 @@ _Thread_local int watch_muted;
 
 static pthread_rwlock_t registry = PTHREAD_RWLOCK_INITIALIZER;
 static Watch *first_open;
+static int listening_watches;
 
 /* ---- Whose access it is ---- */
 
@@ -55,12 +59,18 @@ static int find_watch(PyObject *object, void *found)
     return Py_TYPE(object)->tp_traverse(object, find_watch, found);
 }
 
-static Watch *watch_of_context(const PyThreadState *thread)
+static Watch *any_watch_of_context(const PyThreadState *thread)
 {
     Watch *watch = NULL;
     if (thread && thread->context)
         Py_TYPE(thread->context)->tp_traverse(thread->context, find_watch, &watch);
     return watch;
+}
+
+static Watch *watch_of_context(const PyThreadState *thread)
+{
+    Watch *watch = any_watch_of_context(thread);
+    return watch && watch->is_passive ? watch->enclosing : watch;
 }
 
 static Watch *nearest_open(Watch *watch)
@@ -262,9 +272,8 @@ static void forget_after_fork(void)
 
 /* ---- Lifetime ---- */
 
-Watch *watch_hold_current(void)
+static Watch *hold(Watch *watch)
 {
-    Watch *watch = watch_is_on() ? nearest_open(watch_of_context(PyThreadState_Get())) : NULL;
     if (watch) {
         watch->holds++;
         Py_INCREF(watch);
@@ -272,11 +281,26 @@ Watch *watch_hold_current(void)
     return watch;
 }
 
+Watch *watch_hold_current(void)
+{
+    return hold(watch_is_on() ? nearest_open(watch_of_context(PyThreadState_Get())) : NULL);
+}
+
+Watch *watch_hold_heir(void)
+{
+    bool may_have_one = watch_is_on() || (listening_watches > 0 && !watch_muted);
+    Watch *watch = may_have_one ? any_watch_of_context(PyThreadState_Get()) : NULL;
+    while (watch && !watch->is_open && !watch->is_listening)
+        watch = watch->heir;
+    return hold(watch);
+}
+
 static void drop_hold(Watch *watch)
 {
-    for (; watch && --watch->holds == 0; watch = watch->enclosing) {
+    for (; watch && --watch->holds == 0; watch = watch->heir) {
         sekali_inputs_free(watch->inputs);
         watch->inputs = NULL;
+        drop_hold(watch->enclosing);
     }
 }
 
@@ -306,9 +330,15 @@ static PyObject *watch_open(PyObject *self, PyObject *Py_UNUSED(args))
     if (watch->newest_thread)
         return PyErr_Format(PyExc_RuntimeError, "a watch opens once");
     watch->enclosing = watch_hold_current();
-    watch->inputs = sekali_inputs_new(watch_inputs(watch->enclosing));
+    watch->heir = watch_hold_heir();
+    watch->inputs = sekali_inputs_new(watch_inputs(watch->heir));
     watch->holds = 1;
     watch->newest_thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get())->id;
+    if (watch->is_passive) {
+        watch->is_listening = true;
+        listening_watches++;
+        Py_RETURN_NONE;
+    }
     pthread_rwlock_wrlock(&registry);
     watch->is_open = true;
     watch->next_open = first_open;
@@ -320,6 +350,8 @@ static PyObject *watch_open(PyObject *self, PyObject *Py_UNUSED(args))
 
 static void close_watch(Watch *watch)
 {
+    listening_watches -= watch->is_listening;
+    watch->is_listening = false;
     if (!watch->is_open)
         return;
     pthread_rwlock_wrlock(&registry);
@@ -353,6 +385,7 @@ static void watch_dealloc(PyObject *self)
     Watch *watch = (Watch *)self;
     Py_DECREF(watch_free_list(self, NULL));
     Py_XDECREF(watch->enclosing);
+    Py_XDECREF(watch->heir);
     Py_XDECREF(watch->clock_sites);
     Py_XDECREF(watch->variables);
     Py_TYPE(self)->tp_free(self);
@@ -479,6 +512,7 @@ static PyMemberDef watch_members[] = {
     {"saw_outside", T_BOOL, offsetof(Watch, saw_outside), READONLY, NULL},
     {"asked_directory", T_BOOL, offsetof(Watch, asked_directory), READONLY, NULL},
     {"is_stored", T_BOOL, offsetof(Watch, is_stored), 0, NULL},
+    {"is_passive", T_BOOL, offsetof(Watch, is_passive), 0, NULL},
     {"covers_world", T_BOOL, offsetof(Watch, covers_world), 0, NULL},
     {"covers_programs", T_BOOL, offsetof(Watch, covers_programs), 0, NULL},
     {"counts_all_threads", T_BOOL, offsetof(Watch, counts_all_threads), 0, NULL},

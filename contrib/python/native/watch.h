@@ -37,6 +37,7 @@ void watch_clock(void); /* needs the GIL */
 int watch_init(PyObject *module);
 PyObject *watches_function(PyObject *module, PyObject *args);
 Watch *watch_hold_current(void);
+Watch *watch_hold_heir(void); /* the innermost one, which may be passive */
 void watch_release(Watch *watch);
 sekali_inputs *watch_inputs(const Watch *watch);
 

@@ -94,7 +94,7 @@ async def fetch(
     hit = None if forces else request.try_now()
     if hit:
         return hit[0]
-    identity = None if forces or request.user else request.identity()
+    identity = None if forces or request.heir else request.identity()
     slot = asyncio.get_running_loop(), identity
     if leader := _leaders.get(slot):
         await asyncio.wait([leader], timeout=request.wait_ms / 1000)

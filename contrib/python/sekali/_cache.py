@@ -62,8 +62,8 @@ class Cache:
     """A handle on a store. Threads can share it, and it survives fork and pickling.
 
     `store` is a name or a path; the default is $SEKALI_STORE, else "default". `max_size`, such as
-    "2G", applies if this creates the store. If the store is unusable, values are computed as they
-    would be without it, with one CacheWarning.
+    "2G", is the limit of a new store, and a smaller store grows to it. If the store is unusable,
+    values are computed as they would be without it, with one CacheWarning.
     """
 
     def __init__(self, store: _Path | None = None, *, max_size: int | str | None = None) -> None:
@@ -166,7 +166,8 @@ class Cache:
         from . import _async  # asyncio takes long to import
 
         numbers = policy(ttl, stale, wait, verify)
-        request = self._store.prepare(namespace, fields, self._reducer, numbers, None, tag_names(tags))
+        names = tag_names(tags)
+        request = self._store.prepare(namespace, fields, self._reducer, numbers, None, names)
         value: _R = await _async.fetch(request, compute)
         return value
 
@@ -193,9 +194,10 @@ class Cache:
         if isinstance(keys, str):
             raise TypeError("get_many takes a list of keys, not one str")
         get, numbers, missing = self._store.get, policy(ttl), object()
+        labelled: Any = keys.items() if isinstance(keys, Mapping) else enumerate(keys)
         return {
             label: value
-            for label, fields in (keys.items() if isinstance(keys, Mapping) else enumerate(keys))
+            for label, fields in labelled
             if (value := get(namespace, fields, self._reducer, numbers, missing)) is not missing
         }
 

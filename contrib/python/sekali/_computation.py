@@ -1,6 +1,7 @@
 """What happens around a function after a miss: watching it, judging its result, and storing that.
 
 The key of fetch() is its caller's business, so it is watched only for a computation around it.
+Its own result inherits only from the entries that it uses, through a passive watch.
 """
 
 import contextlib
@@ -75,7 +76,9 @@ class Computation:
     def __init__(self, request: _native.Request) -> None:
         self._request = request
         self._watch: _native.Watch | None = None
+        self._passive: _native.Watch | None = None
         self._token: Any = None
+        self._passive_token: Any = None
         self._packed: _values.Packed | None = None
         self._input_changed = self._renews_key = False
 
@@ -89,6 +92,11 @@ class Computation:
             with _rejecting(watch):
                 _native.Tap(self._prepare)(watch)
             self._token = _native.current_watch.set(watch)
+        if request.is_owner and not request.plan:
+            self._passive = passive = _native.Watch()
+            passive.is_passive = True
+            passive.open()
+            self._passive_token = _native.current_watch.set(passive)
 
     def _prepare(self, watch: _native.Watch) -> None:
         request, plan = self._request, self._request.plan
@@ -108,6 +116,10 @@ class Computation:
             request.notice = f"nothing matches {unmatched[0]!r} in the files= of {plan.name}"
 
     def stop(self) -> None:
+        if self._passive and self._passive_token:
+            self._passive.close()
+            _native.current_watch.reset(self._passive_token)
+            self._passive_token = None
         watch, token, self._token = self._watch, self._token, None
         if not watch or not token:
             return
@@ -192,10 +204,14 @@ class Computation:
                 request.decline(True)
                 request.renew_key()
                 request.begin(True)
-            self._commit(self._packed, watch if request.plan else None)
+            self._commit(self._packed, watch if request.plan else self._passive)
         self._packed = None
-        if watch:
-            watch.free()
+        self._free()
+
+    def _free(self) -> None:
+        for watch in self._passive, self._watch:
+            if watch:
+                watch.free()
 
     def _commit(self, packed: _values.Packed, watch: _native.Watch | None) -> None:
         request = self._request
@@ -223,7 +239,7 @@ class Computation:
         if watch := self._watch:
             if watch.saw_outside and watch.enclosing and not stale:
                 watch.enclosing.outside(f"used the outside world, and got {type(error)!a}", False)
-            watch.free()
+        self._free()
         return stale
 
 

@@ -70,6 +70,7 @@ class Request:
     plan: Any  # a Plan, or None outside a memoized function
     files: tuple[tuple[bytes, bytes], ...]
     user: Watch | None
+    heir: Watch | None
     is_verifying: bool
     is_owner: bool
     has_ttl: bool
@@ -97,6 +98,7 @@ class Watch:
     saw_outside: bool
     asked_directory: bool
     is_stored: bool
+    is_passive: bool
     covers_world: bool
     covers_programs: bool
     counts_all_threads: bool
