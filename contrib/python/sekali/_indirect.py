@@ -66,7 +66,7 @@ def process_state(code: CodeType) -> Iterator[tuple[str, Callable[[], object]]]:
         yield "sys.argv", lambda: tuple(sys.argv)
     chains = {(read.name, *read.attributes[:1]) for read in _bytecode.reads(code)}
     if ("sys", "path") in chains or names & _MODULE_FINDERS or ("files",) in chains:
-        yield "sys.path", lambda: tuple(map(os.path.abspath, sys.path))
+        yield "sys.path", lambda: tuple(os.path.abspath(path) for path in sys.path)
 
 
 def annotations(definition: Any) -> dict[str, Any]:
