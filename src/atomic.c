@@ -4,6 +4,7 @@
 #include "entries/update.h"
 #include "lookup.h"
 #include "put.h"
+#include "upstream/upstream.h"
 #include "versions.h"
 
 #include <inttypes.h>
@@ -18,7 +19,8 @@ static sekali_result add(sekali *cache, sekali_key *key, const struct key_id *id
     offer.head.is_pinned = !(policy->flags & SEKALI_EVICTABLE);
     offer.only_if_absent = true;
     offer_set_tags(&offer, key_tags(key));
-    return put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
+    return handle_upstream(cache) ? upstream_add(cache, key, &offer)
+                                  : put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
 }
 
 /* What these give differs from call to call, so a result that was computed from it needs a TTL. */
@@ -58,8 +60,11 @@ sekali_result sekali_increment(sekali *cache, sekali_key *key, int64_t by,
                             .by = by,
                             .pins = !(policy->flags & SEKALI_EVICTABLE)};
     sekali_result result = digest_for_lookup(cache, key, &id);
+    if (result == SEKALI_OK)
+        result =
+            handle_upstream(cache) ? upstream_increment(cache, key, policy, &update) : SEKALI_HIT;
     /* Another caller may make the counter between the two steps. */
-    for (result = result == SEKALI_OK ? SEKALI_HIT : result; result == SEKALI_HIT;) {
+    while (result == SEKALI_HIT) {
         result = handle_run_writer(cache, increment, &update);
         if (result != SEKALI_MISS || policy->flags & SEKALI_EXISTING)
             break;
@@ -86,6 +91,8 @@ sekali_result sekali_touch(sekali *cache, sekali_key *key, const sekali_policy *
     sekali_result result = digest_for_lookup(cache, key, &id);
     if (result == SEKALI_OK)
         result = handle_run_writer(cache, touch, &update);
+    if (result >= 0 && handle_upstream(cache))
+        result = upstream_touch(cache, key, &update, result);
     return result == SEKALI_OK ? SEKALI_HIT : result;
 }
 
@@ -107,6 +114,8 @@ static sekali_result peek(struct lookup *lookup, sekali *cache, sekali_key *key,
         result = handle_run(cache, lookup_read, lookup);
     if (result == SEKALI_OK && query_has_manifest(&lookup->query))
         versions_choose(lookup);
+    if (result == SEKALI_OK && !lookup_has_value(lookup) && handle_upstream(cache))
+        upstream_get(lookup);
     return result != SEKALI_OK ? result : lookup_has_value(lookup) ? SEKALI_HIT : SEKALI_MISS;
 }
 
@@ -129,11 +138,15 @@ sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer 
     struct key_id id;
     bool was_there = false;
     if (only_if)
-        return remove_if_equal(cache, key, only_if);
+        return handle_upstream(cache) ? upstream_remove_if_equal(cache, key, only_if)
+                                      : remove_if_equal(cache, key, only_if);
     sekali_result result = digest_for_lookup(cache, key, &id);
+    if (result != SEKALI_OK)
+        return result;
+    result = versions_delete(cache, &id, &was_there);
     if (result == SEKALI_OK)
-        result = versions_delete(cache, &id, &was_there);
-    return result != SEKALI_OK ? result : was_there ? SEKALI_HIT : SEKALI_MISS;
+        result = was_there ? SEKALI_HIT : SEKALI_MISS;
+    return handle_upstream(cache) ? upstream_remove(cache, key, event_of_key(&id), result) : result;
 }
 
 sekali_result sekali_ttl(sekali *cache, sekali_key *key, int64_t *left_ms)

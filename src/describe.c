@@ -61,6 +61,8 @@ const char *sekali_describe(sekali_result result)
         return "the computation's inputs could not be found";
     case SEKALI_APPENDS:
         return "the computation appended to a file";
+    case SEKALI_UNREACHABLE:
+        return "the upstream server did not take it, so other hosts have not heard of it";
     case SEKALI_DISABLED:
         return "SEKALI_DISABLE is set";
     }
@@ -124,6 +126,13 @@ static const sekali_counter_info counters[SEKALI_COUNTER_COUNT] = {
         PART("verify_mismatches", VERIFIED, "Those with no TTL that gave other bytes"),
     [SEKALI_BYPASSED_CROWDED] =
         PART("bypassed_crowded", BYPASSED, "Those that found too many computations in flight"),
+    [SEKALI_UPSTREAM_HITS] = TOTAL("upstream_hits", COUNT, "Values that the upstream server gave"),
+    [SEKALI_UPSTREAM_MISSES] = TOTAL("upstream_misses", COUNT, "Lookups for which it had no value"),
+    [SEKALI_UPSTREAM_TROUBLE] =
+        TOTAL("upstream_trouble", COUNT,
+              "Requests that failed or were skipped, and entries not authentic"),
+    [SEKALI_UPSTREAM_TOO_LARGE] =
+        TOTAL("upstream_too_large", COUNT, "Values over 4 MiB, which stay on this host"),
 };
 
 const sekali_counter_info *sekali_counter_describe(sekali_counter counter)

@@ -27,6 +27,8 @@ enum role { ROLE_UNDECIDED, ROLE_SERVED, ROLE_OWNER, ROLE_WAITER };
 struct fetch {
     struct lookup lookup;
     struct ticket ticket;
+    struct upstream_claim claim; /* set once it has owned a marker */
+    bool has_owned;
     enum role role;
     bool verifies;
     bool goes_ahead; /* computes even if another does */
@@ -76,6 +78,15 @@ static sekali_result look(struct store *store, void *argument, unsigned stripe)
     return result;
 }
 
+static sekali_result note_miss(struct store *store, void *argument, unsigned stripe)
+{
+    struct fetch *fetch = argument;
+    lookup_note_miss(store, &fetch->lookup, stripe);
+    if (fetch->timed_out)
+        count(store, fetch->lookup.space, SEKALI_WAIT_TIMEOUTS);
+    return SEKALI_OK;
+}
+
 static sekali_result become_owner(struct store *store, struct fetch *fetch, unsigned stripe)
 {
     struct lookup *lookup = &fetch->lookup;
@@ -91,14 +102,14 @@ static sekali_result become_owner(struct store *store, struct fetch *fetch, unsi
     }
     fetch->role = ROLE_OWNER;
     fetch->version = version_next(store);
+    if (!fetch->has_owned)
+        fetch->claim = (struct upstream_claim){.since = store->control->upstream.position};
+    fetch->has_owned = true;
     if (fetch->verifies) {
         lookup_note_hit(store, lookup, stripe, 0);
         return SEKALI_OK;
     }
-    lookup_note_miss(store, lookup, stripe);
-    if (fetch->timed_out)
-        count(store, lookup->space, SEKALI_WAIT_TIMEOUTS);
-    return SEKALI_OK;
+    return handle_upstream(lookup->cache) ? SEKALI_OK : note_miss(store, fetch, stripe);
 }
 
 static sekali_result add_markers(struct store *store)
@@ -217,6 +228,24 @@ static sekali_result wait_for_owner(struct fetch *fetch)
     return result;
 }
 
+/* The owner of the marker asks the other hosts before it computes. */
+static sekali_result ask_upstream(struct fetch *fetch)
+{
+    struct lookup *lookup = &fetch->lookup;
+    enum upstream_outcome outcome =
+        upstream_begin(lookup, &fetch->ticket, fetch->version, fetch->goes_ahead, &fetch->claim);
+    if (outcome == UPSTREAM_COMPUTE || outcome == UPSTREAM_TIMED_OUT) {
+        fetch->timed_out |= outcome == UPSTREAM_TIMED_OUT;
+        handle_run(lookup->cache, note_miss, fetch);
+        return SEKALI_OK;
+    }
+    fetch->role = outcome == UPSTREAM_STALE ? ROLE_SERVED : ROLE_UNDECIDED;
+    /* A stale value from the server was not computed during the call. */
+    if (outcome == UPSTREAM_FOUND && lookup->query.found == FOUND_STALE)
+        fetch->first_version = lookup->query.entry.head.version;
+    return outcome == UPSTREAM_INTERRUPTED ? SEKALI_INTERRUPTED : SEKALI_OK;
+}
+
 static bool is_sampled(double share)
 {
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -244,6 +273,8 @@ static sekali_result decide(struct fetch *fetch)
         }
         if (result == SEKALI_OK && fetch->role == ROLE_WAITER)
             result = wait_for_owner(fetch);
+        else if (fetch->role == ROLE_OWNER && !fetch->verifies && handle_upstream(lookup->cache))
+            result = ask_upstream(fetch);
         if (result != SEKALI_OK)
             return result;
         if (fetch->role == ROLE_OWNER)
@@ -265,8 +296,9 @@ static sekali_result take_off(struct fetch *fetch, sekali_flight **flight)
 {
     struct lookup *lookup = &fetch->lookup;
     sekali_report *report = lookup->policy->report;
-    *flight = flight_new(lookup, &fetch->ticket, fetch->version, fetch->verifies);
+    *flight = flight_new(lookup, &fetch->ticket, fetch->version, fetch->verifies, &fetch->claim);
     if (!*flight) {
+        upstream_release(lookup->cache, &lookup->id, &fetch->claim, true);
         handle_run(lookup->cache, give_up_marker, &fetch->ticket);
         return SEKALI_NO_MEMORY;
     }
@@ -290,7 +322,7 @@ sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *
     lookup->counts_up_to = FOUND_FRESH;
     lookup->cause = forced ? SEKALI_CAUSE_OTHER : SEKALI_CAUSE_NONE;
     fetch.goes_ahead = forced || lookup->policy->wait_ms <= 0;
-    fetch.has_looked = fetch.timed_out = false;
+    fetch.has_looked = fetch.timed_out = fetch.has_owned = false;
     fetch.first_generation = 0;
     fetch.failures = 0;
     fetch.landing = LANDING_NOT_YET;

@@ -16,6 +16,7 @@ struct sekali_flight {
     sekali_key *key; /* a copy, since a computation may reuse the caller's */
     struct key_id id;
     struct ticket ticket;
+    struct upstream_claim claim;
     uint64_t version;
     int32_t pid;
     int64_t ttl_ms;
@@ -40,7 +41,7 @@ struct sekali_flight {
 };
 
 sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket,
-                          uint64_t version, bool verifies)
+                          uint64_t version, bool verifies, const struct upstream_claim *claim)
 {
     sekali_flight *flight = malloc(sizeof *flight);
     sekali_key *key = flight ? key_clone(lookup->key) : NULL;
@@ -52,6 +53,7 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
         .cache = lookup->cache,
         .key = key,
         .ticket = *ticket,
+        .claim = *claim,
         .version = version,
         .pid = host_this_thread()->pid,
         .ttl_ms = lookup->policy->ttl_ms,
@@ -107,8 +109,10 @@ static void end(sekali_flight *flight, enum landing landing, sekali_result troub
 {
     flight->landing = landing;
     flight->declined = trouble;
-    if (!is_inherited(flight))
+    if (!is_inherited(flight)) {
+        upstream_release(flight->cache, &flight->id, &flight->claim, landing == LANDING_DECLINED);
         handle_run(flight->cache, land, flight);
+    }
     if (landing != LANDING_FAILED)
         sekali_inputs_expire(flight->used_by, flight->ttl_ms);
     if (flight->report) {
@@ -155,10 +159,15 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
         offer.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
     flight->is_offered = true;
     flight->is_impure = is_impure(flight, &offer);
-    if (list->size == 0)
-        return put_offer(flight->cache, flight->key, &offer, flight->cause);
-    return versions_add(&(struct new_version){flight->cache, flight->key, &offer, list,
-                                              flight->cause, flight->is_forced});
+    sekali_result result =
+        list->size == 0
+            ? put_offer(flight->cache, flight->key, &offer, flight->cause)
+            : versions_add(&(struct new_version){flight->cache, flight->key, &offer, list,
+                                                 flight->cause, flight->is_forced});
+    if (result != SEKALI_SUPERSEDED && handle_upstream(flight->cache))
+        upstream_commit(flight->cache, flight->key, &flight->claim, &offer, list,
+                        flight->is_forced || flight->is_impure);
+    return result;
 }
 
 static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,

@@ -4,9 +4,10 @@
 
 #include "lookup.h"
 #include "store/markers.h"
+#include "upstream/upstream.h"
 
 /* With all it needs of the lookup; NULL if memory runs out. Its clock starts now. */
 sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket,
-                          uint64_t version, bool verifies);
+                          uint64_t version, bool verifies, const struct upstream_claim *claim);
 
 #endif

@@ -12,6 +12,7 @@
 #include "system/clock.h"
 #include "system/host.h"
 #include "upgrade/format1.h"
+#include "upstream/upstream.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -38,6 +39,8 @@ struct sekali {
     _Atomic bool has_import; /* pending, as of the last check */
     _Atomic uint64_t generation;
     _Atomic uint64_t told_generation; /* of the store whose limit and import have been told of */
+    _Atomic int64_t next_refresh_ms;
+    struct upstream *upstream;
     sekali *next;
     sekali_options options;
     char why[SEKALI_TEXT_SIZE];
@@ -140,14 +143,14 @@ static void refresh(sekali *cache, const struct store *failed, bool replaced)
     pthread_mutex_lock(&registry_mutex);
     const struct store *store = cache->current;
     int64_t now_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
-    bool due = now_ms >= cache->next_check_ms;
+    bool due = now_ms >= cache->next_refresh_ms;
     bool attaches = failed ? store == failed : due && (!store || !store_is_in_place(store));
     sekali_result result = attaches ? reattach(cache, &replaced, why) : SEKALI_OK;
     bool is_news = attaches && atomic_exchange(&cache->status, result) != result;
     if (attaches)
         snprintf(cache->why, sizeof cache->why, "%s", why);
     if (attaches || (due && !failed))
-        cache->next_check_ms = now_ms + CHECK_INTERVAL_MS;
+        cache->next_refresh_ms = now_ms + CHECK_INTERVAL_MS;
     if (cache->current)
         guarded(cache->current, note_state, cache, 0);
     free_detached(cache);
@@ -230,6 +233,10 @@ static void check(sekali *cache)
         }
         cache->is_checking = false;
     }
+    /* Last, so that no other thread serves from a store that has yet to catch up. */
+    int64_t next_ms = cache->next_refresh_ms;
+    if (!cache->upstream || upstream_keep_up(cache))
+        cache->next_check_ms = next_ms;
 }
 
 /* Returns whether it retired the store. A reader that a punch has overtaken can fault on a full
@@ -295,6 +302,11 @@ const sekali_options *handle_options(const sekali *cache)
     return cache ? &cache->options : &out_of_memory.options;
 }
 
+struct upstream *handle_upstream(const sekali *cache)
+{
+    return cache ? cache->upstream : NULL;
+}
+
 static sekali_result abandon_markers(struct store *store, void *argument, unsigned stripe)
 {
     (void)argument;
@@ -306,6 +318,7 @@ static sekali_result abandon_markers(struct store *store, void *argument, unsign
 static void on_thread_exit(void *unused)
 {
     (void)unused;
+    upstream_abandon_thread();
     pthread_mutex_lock(&registry_mutex);
     for (sekali *cache = registry; cache; cache = cache->next) {
         if (cache->current)
@@ -366,7 +379,12 @@ sekali *sekali_open(const char *store, const sekali_options *options)
     sekali *cache = aligned_alloc(alignof(sekali), sizeof *cache);
     if (!cache)
         return &out_of_memory;
-    *cache = (sekali){.options = options ? *options : (sekali_options)SEKALI_OPTIONS_INIT};
+    *cache = (sekali){.options = SEKALI_OPTIONS_INIT};
+    /* A program that was built with an older header gives shorter options. */
+    if (options)
+        memcpy(&cache->options, options,
+               options->struct_size < sizeof *options ? offsetof(sekali_options, upstream)
+                                                      : sizeof *options);
     pthread_once(&once, hook_into_process);
     if (!(cache->options.flags & SEKALI_OPEN_NO_FAULT_GUARD))
         guard_install();
@@ -379,6 +397,8 @@ sekali *sekali_open(const char *store, const sekali_options *options)
         result = SEKALI_DISABLED;
         snprintf(why, sizeof why, "%s", sekali_describe(result));
     }
+    if (result == SEKALI_OK)
+        result = upstream_open(&cache->options, &cache->upstream, why);
     cache->has_location = result == SEKALI_OK;
     pthread_mutex_lock(&registry_mutex);
     cache->next = registry;
@@ -408,6 +428,7 @@ void sekali_close(sekali *cache)
         free_attachment(cache->current);
     pthread_mutex_unlock(&registry_mutex);
     pthread_setcancelstate(cancel_state, NULL);
+    upstream_close(cache->upstream);
     table_free_own();
     free(cache);
 }

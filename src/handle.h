@@ -22,6 +22,9 @@ void handle_note_health(sekali *cache);
 
 const sekali_options *handle_options(const sekali *cache);
 
+/* NULL if it has none. */
+struct upstream *handle_upstream(const sekali *cache);
+
 /* Sees to it that this thread's markers are abandoned when it exits. */
 void handle_watch_thread(void);
 

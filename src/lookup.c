@@ -7,6 +7,7 @@
 #include "local/copies.h"
 #include "store/counters.h"
 #include "tags.h"
+#include "upstream/upstream.h"
 #include "value.h"
 #include "versions.h"
 #include "wide_keys.h"
@@ -376,6 +377,8 @@ sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_polic
     if (query_has_manifest(&lookup.query))
         versions_choose(&lookup);
     if (lookup_has_value(&lookup) && lookup_accept(&lookup))
+        return SEKALI_HIT;
+    if (handle_upstream(cache) && upstream_get(&lookup) && lookup_accept(&lookup))
         return SEKALI_HIT;
     handle_run(cache, lookup_note_miss, &lookup);
     lookup_explain_further(&lookup);

@@ -1,9 +1,10 @@
 lmdb = dependency('lmdb', version: '>=0.9.24')
 libcrypto = dependency('libcrypto')
 xxhash = dependency('libxxhash', version: '>=0.8.0')
+hiredis = dependency('hiredis', version: '>=0.14')
 threads = dependency('threads')
 libm = cc.find_library('m')
-library_deps = [lmdb, libcrypto, xxhash, threads, libm]
+library_deps = [lmdb, libcrypto, xxhash, hiredis, threads, libm]
 
 library_include = include_directories('.')
 library_sources = files(
@@ -55,6 +56,7 @@ library_sources = files(
 subdir('key')
 subdir('inputs')
 subdir('diagnosis')
+subdir('upstream')
 
 wide_checksum = []
 if host_machine.cpu_family() == 'x86_64'

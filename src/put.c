@@ -4,6 +4,7 @@
 #include "lookup.h"
 #include "store/counters.h"
 #include "system/copy_piece.h"
+#include "upstream/upstream.h"
 
 #include <stdlib.h>
 
@@ -116,7 +117,8 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
         offer.head.tag = policy->tag;
         offer_set_tags(&offer, key_tags(key));
         head_set_lifetime(&offer.head, policy->ttl_ms, policy->stale_ms);
-        result = put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
+        result = handle_upstream(cache) ? upstream_put(cache, key, &offer)
+                                        : put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
     } else {
         handle_run(cache, count_refusal, &(struct put){.key = key, .refusal = result});
     }

@@ -62,7 +62,8 @@ typedef enum sekali_result {
     SEKALI_DISABLED = -20,         /* $SEKALI_DISABLE is set */
     SEKALI_NOT_A_COUNTER = -21,    /* the value is no integer, or the sum would overflow */
     SEKALI_PINNED_FULL = -22,      /* pinned entries take their whole share of the store */
-    SEKALI_APPENDS = -23           /* the computation appended to a file that it did not read */
+    SEKALI_APPENDS = -23,          /* the computation appended to a file that it did not read */
+    SEKALI_UNREACHABLE = -24       /* the upstream did not take it, so other hosts have not heard */
 } sekali_result;
 
 /* A static phrase for a result. */
@@ -104,15 +105,21 @@ typedef struct sekali_options {
     uint64_t max_size;
     unsigned flags; /* SEKALI_OPEN_* */
     /* Called once each time the status turns to another trouble, and with SEKALI_INVALID when
-     * `max_size` is not applied. */
+     * `max_size` is not applied, and with SEKALI_UNREACHABLE when the upstream begins to fail. */
     void (*log)(void *context, sekali_result trouble, const char *message);
     /* Called about ten times a second, on the caller's thread, while long hashing goes on. */
     void (*hashing)(void *context, const char *path, uint64_t bytes_done, uint64_t bytes_total);
     void *context; /* for both; kept until sekali_close() */
+    /* A Valkey or Redis server through which hosts share values and removals, and the secret that
+     * authenticates those values. NULL means $SEKALI_UPSTREAM and $SEKALI_UPSTREAM_SECRET, and an
+     * empty address means none. While the server fails, puts and removals take effect in this store
+     * and give SEKALI_UNREACHABLE; so do locks and counters, which then take no effect here. */
+    const char *upstream;
+    const char *upstream_secret;
 } sekali_options;
 #define SEKALI_OPTIONS_INIT                                                                        \
     {                                                                                              \
-        sizeof(sekali_options), 0, 0, NULL, NULL, NULL                                             \
+        sizeof(sekali_options), 0, 0, NULL, NULL, NULL, NULL, NULL                                 \
     }
 
 /* Opens the store of that name, or at that path if it has a "/". NULL means $SEKALI_STORE, else
@@ -125,6 +132,9 @@ int sekali_is_disabled(void);
 /* Installs the fault handlers again, where the application has since restored the default action,
  * as it does by removing a handler of its own that was older than they. */
 void sekali_restore_fault_guard(void);
+
+/* Whether $SEKALI_UPSTREAM is set to anything but spaces. */
+int sekali_has_upstream(void);
 
 /* End the handle's calls and flights first. NULL is allowed. */
 void sekali_close(sekali *cache);
@@ -570,6 +580,10 @@ typedef enum sekali_counter {
     SEKALI_VERIFIED,
     SEKALI_VERIFY_MISMATCHES,
     SEKALI_BYPASSED_CROWDED,
+    SEKALI_UPSTREAM_HITS,
+    SEKALI_UPSTREAM_MISSES,
+    SEKALI_UPSTREAM_TROUBLE,
+    SEKALI_UPSTREAM_TOO_LARGE,
     SEKALI_COUNTER_COUNT
 } sekali_counter;
 

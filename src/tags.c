@@ -4,6 +4,7 @@
 #include "entries/write.h"
 #include "inputs/found.h"
 #include "store/counters.h"
+#include "upstream/upstream.h"
 
 #include <stdlib.h>
 
@@ -21,7 +22,9 @@ sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size)
     if (!tag && size > 0)
         return SEKALI_INVALID;
     uint64_t hash = key_tag_hash(tag, size);
-    return handle_run_writer(cache, invalidate, &hash);
+    sekali_result result = handle_run_writer(cache, invalidate, &hash);
+    return handle_upstream(cache) ? upstream_remove(cache, NULL, event_of_tag(hash), result)
+                                  : result;
 }
 
 static sekali_result clear(struct store *store, void *name, unsigned stripe)
@@ -32,7 +35,10 @@ static sekali_result clear(struct store *store, void *name, unsigned stripe)
 
 sekali_result sekali_clear(sekali *cache, const char *name_space)
 {
-    return handle_run_writer(cache, clear, (void *)name_space);
+    sekali_result result = handle_run_writer(cache, clear, (void *)name_space);
+    return handle_upstream(cache)
+               ? upstream_remove(cache, NULL, event_of_namespace(name_space), result)
+               : result;
 }
 
 uint64_t tags_store_of(const sekali *cache)

@@ -7,6 +7,7 @@
 #include "put.h"
 #include "system/clock.h"
 #include "tags.h"
+#include "upstream/upstream.h"
 #include "value.h"
 
 #include <stdio.h>
@@ -84,6 +85,8 @@ static bool result_holds(void *cache, const unsigned char *data, size_t size)
     struct query query = {.id = &then.id, .ttl_ms = SEKALI_FOREVER};
     if (handle_run(cache, read_entry, &query) != SEKALI_OK)
         return false;
+    if (query.found > FOUND_STALE && handle_upstream(cache))
+        upstream_describe(cache, &query);
     struct used_value now = used_value_of(&query);
     return memcmp(&now, &then, sizeof now) == 0;
 }
@@ -207,6 +210,15 @@ void versions_choose(struct lookup *lookup)
     if (lookup_has_value(lookup))
         use_list(lookup, &check, manifest.lists[at]);
     sekali_value_free(&bytes);
+}
+
+bool versions_list_holds(const struct lookup *lookup, sekali_buffer list)
+{
+    struct input_services services = services_for(lookup->cache, &lookup->id);
+    struct items items = {list.data, (const unsigned char *)list.data + list.size};
+    struct check check = {&services, &items, 1, policy_covers_outside(lookup->policy),
+                          .waited = lookup->waited_seconds > 0};
+    return check_items(&check, items);
 }
 
 sekali_result sekali_list_inputs(sekali *cache, sekali_key *key, const sekali_policy *policy,

@@ -11,6 +11,9 @@
  * cause of the miss. It asks the filesystem, so it is no step. */
 void versions_choose(struct lookup *lookup);
 
+/* Whether a list that is not stored yet would hold for the lookup. */
+bool versions_list_holds(const struct lookup *lookup, sekali_buffer list);
+
 /* Tells an enclosing computation of the plain entry that a lookup found, or did not find. */
 void versions_note_use(struct lookup *lookup, sekali_inputs *used_by);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "outcome.h"
+#include "owner.h"
 #include "subcommands.h"
 
 static int64_t parse_integer(const subcommand *command, const char *field, const char *digits)
@@ -62,5 +63,6 @@ sekali *open_store(const arguments *given, unsigned flags)
     sekali_options options = SEKALI_OPTIONS_INIT;
     options.max_size = given->max_size;
     options.flags = flags;
+    allow_for_upstream(&options);
     return sekali_open(given->store, &options);
 }

@@ -9,7 +9,7 @@ if link_statically
   # The library's objects, because its archive would bring its shared dependencies along.
   command_objects = libsekali.get_static_lib().extract_all_objects(recursive: true)
   command_deps = [threads, declare_dependency(link_args: ['-static', '-lm'])]
-  foreach name : ['lmdb', 'libcrypto', 'libxxhash', 'jansson', 'libseccomp']
+  foreach name : ['lmdb', 'libcrypto', 'libxxhash', 'hiredis', 'jansson', 'libseccomp']
     command_deps += dependency(name, static: true)
   endforeach
 else

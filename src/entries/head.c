@@ -4,8 +4,13 @@
 
 void head_set_created(struct head *head)
 {
-    head->created_ms = (uint64_t)clock_ms(CLOCK_REALTIME);
-    head->uptime_ms = (uint64_t)clock_ms(CLOCK_MONOTONIC) & UPTIME_MASK;
+    head_set_age(head, 0);
+}
+
+void head_set_age(struct head *head, int64_t age_ms)
+{
+    head->created_ms = minus_or_zero((uint64_t)clock_ms(CLOCK_REALTIME), (uint64_t)age_ms);
+    head->uptime_ms = (uint64_t)(clock_ms(CLOCK_MONOTONIC) - age_ms) & UPTIME_MASK;
 }
 
 void head_set_lifetime(struct head *head, int64_t ttl_ms, int64_t stale_ms)

@@ -74,6 +74,7 @@ static inline bool head_is_cleared(const struct store *store, const struct head 
 }
 
 void head_set_created(struct head *head);
+void head_set_age(struct head *head, int64_t age_ms);
 void head_set_lifetime(struct head *head, int64_t ttl_ms, int64_t stale_ms);
 
 /* By whichever of the wall clock and the uptime says more, so setting the clock back never makes

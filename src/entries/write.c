@@ -125,7 +125,7 @@ static sekali_result append_entry(struct writer *writer, struct offer *offer, ui
     struct head *head = &offer->head;
     struct append append;
     if (!offer->is_imported)
-        head_set_created(head);
+        head_set_age(head, offer->age_ms);
     log_begin(&append, writer, head_log_bytes(head), room_left(writer->store));
     *position = append.position;
     head->check = head_check(writer->store, head, *position);

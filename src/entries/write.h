@@ -15,6 +15,7 @@ struct offer {
     uint64_t namespace_tag; /* or 0 */
     bool only_if_absent;    /* else SEKALI_HIT, and a failure leaves the older value */
     bool is_imported;       /* it has its version and age, and yields to any other write */
+    int64_t age_ms;         /* of a value from the upstream */
     int64_t patience_ns;
     unsigned tries;
     unsigned yields;

@@ -25,7 +25,7 @@ enum {
     SPACE_INTERNAL, /* remembered file digests; no listing shows it */
     SPACES,
     SPACE_NAME_SIZE = 92,
-    COUNTER_SLOTS = 32,
+    COUNTER_SLOTS = 40,
 
     /* A key's markers are in one group. The extra ones take memory only once they are needed. */
     MARKER_GROUPS = 64,
@@ -37,6 +37,9 @@ enum {
     WORTH_LEVELS = 256,
     MOST_TAG_CELLS = 1 << 18,
     WRITTEN_FILTER_WORDS = 16384,
+
+    UNSENT_EVENTS = 256,
+    EVENT_WORDS = 7,
 
     BUCKET_SLOTS = 8,
     STEP_BUCKETS = 512, /* the index starts with this many, and changes by as many at a time */
@@ -163,6 +166,25 @@ struct extra_marker_group {
     struct marker markers[GROUP_EXTRA_MARKERS];
 };
 
+/* A removal that has yet to reach the upstream. */
+struct unsent_event {
+    _Atomic uint64_t ticket;
+    _Atomic uint64_t words[EVENT_WORDS];
+};
+
+/* Times are on CLOCK_BOOTTIME. */
+struct upstream_state {
+    _Atomic uint64_t position;  /* the server's last event that has been applied, or 0 */
+    _Atomic uint64_t begun;     /* the same, with the one that is being applied */
+    _Atomic uint64_t turn_ms;   /* when the turn of whoever applies events runs out */
+    _Atomic uint64_t heard_ms;  /* the store has every event from before this */
+    _Atomic uint64_t failed_ms; /* 0 while the server answers */
+    _Atomic uint64_t noted;     /* counts unsent events */
+    _Atomic uint64_t sent;
+    _Atomic uint64_t overflow; /* nonzero if one found no row */
+    struct unsent_event unsent[UNSENT_EVENTS];
+};
+
 struct bucket {
     alignas(CACHE_LINE) _Atomic uint64_t slots[BUCKET_SLOTS];
 };
@@ -180,6 +202,7 @@ struct control {
     _Atomic uint64_t counters[SPACES][COUNTER_SLOTS];
     struct hit_counters hit_counters[STRIPES][SPACES]; /* by processor, so hits share no line */
     struct marker_group marker_groups[MARKER_GROUPS];
+    struct upstream_state upstream;
     alignas(4096) unsigned char diagnosis[DIAGNOSIS_BYTES];
 
     /* These three are holes until the identity says otherwise. */

@@ -7,7 +7,7 @@
 
 enum { SUFFIX_LENGTH = sizeof "~12345678" - 1 };
 
-static uint64_t hash_of(const char *name, size_t size)
+uint64_t namespace_hash(const char *name, size_t size)
 {
     return XXH3_64bits(name, size) | 1;
 }
@@ -31,7 +31,7 @@ static void write_name(struct space_name *row, const char *name, size_t size, ui
 
 unsigned namespace_claim(const struct store *store, const char *name, size_t size)
 {
-    return namespace_claim_hashed(store, name, size, hash_of(name, size));
+    return namespace_claim_hashed(store, name, size, namespace_hash(name, size));
 }
 
 unsigned namespace_claim_hashed(const struct store *store, const char *name, size_t size,
@@ -69,7 +69,7 @@ bool namespace_name(const struct store *store, unsigned space, char name[SPACE_N
 
 unsigned namespace_find(const struct store *store, const char *name)
 {
-    uint64_t hash = hash_of(name, strlen(name));
+    uint64_t hash = namespace_hash(name, strlen(name));
     char shown[SPACE_NAME_SIZE];
     for (unsigned space = 0; space < SPACES; space++) {
         if (namespace_name(store, space, shown) &&

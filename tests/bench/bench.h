@@ -17,7 +17,7 @@
 /* driver.c describes each. */
 extern struct settings {
     const char *peers, *workers, *access, *store, *tree, *call;
-    uint64_t keys, size, largest, limit, rounds, threads, full, fields, expired, cpu;
+    uint64_t keys, size, largest, limit, rounds, threads, full, fields, expired, cpu, hosts;
 } settings;
 
 /* ---- Peers ---- */
@@ -41,10 +41,16 @@ struct peer {
 
 extern const struct peer sekali_peer, lmdb_peer, file_peer, memcpy_peer, redis_peer, memcached_peer;
 
+/* sekali with Redis as its upstream, which must be among the peers. */
+extern const struct peer shared_peer;
+sekali *open_shared(const char *store);
+
+#define REDIS_SOCKET "./redis.socket"
+
 /* What memcached holds for items. It takes a page for each class of sizes, even past its limit. */
 uint64_t memcached_bytes_taken(void);
 
-enum { MAX_PEERS = 6, KEY_TEXT_SIZE = 64 };
+enum { MAX_PEERS = 7, KEY_TEXT_SIZE = 64 };
 
 /* Starts those that the settings name, and returns how many. */
 size_t start_peers(const struct peer *chosen[MAX_PEERS]);
@@ -98,6 +104,7 @@ double quantile(struct samples *samples, double share);
 void time_hits(void);
 void time_puts(void);
 void time_misses(void);
+void time_upstream_hits(void);
 void time_waking(void);
 void watch_large_put(void);
 void watch_prune(void);

@@ -21,6 +21,7 @@ static const struct {
     {"hit", time_hits, "time hits"},
     {"put", time_puts, "time puts of new keys"},
     {"miss", time_misses, "time whole misses: look up, claim, store, release"},
+    {"upstream", time_upstream_hits, "time hits that come from the upstream, beside a bare GET"},
     {"wake", time_waking, "time a waiter's waking, beside flock"},
     {"large", watch_large_put, "time small calls while one value is stored"},
     {"prune", watch_prune, "time a prune, and small calls meanwhile"},
@@ -37,7 +38,7 @@ static const struct {
     uint64_t *number;
     const char *preset, *help;
 } SETTINGS[] = {
-    {"peers", &settings.peers, NULL, "sekali", "of sekali,lmdb,file,memcpy,redis,memcached"},
+    {"peers", &settings.peers, NULL, "sekali", "of sekali,lmdb,file,memcpy,redis,memcached,shared"},
     {"workers", &settings.workers, NULL, "1", "of 1,2"},
     {"access", &settings.access, NULL, "uniform", "of uniform,skewed,hot"},
     {"keys", NULL, &settings.keys, "100000", "how many are stored first"},
@@ -52,6 +53,7 @@ static const struct {
     {"fields", NULL, &settings.fields, "0", "more fields in sekali's key"},
     {"tree", &settings.tree, NULL, NULL, "absolute path of a file field in sekali's key"},
     {"store", &settings.store, NULL, "./store", "absolute path of a store that is to stay"},
+    {"hosts", NULL, &settings.hosts, "0", "once: this many stores share an upstream instead"},
     {"cpu", NULL, &settings.cpu, "0", "the first worker's CPU, among those allowed"},
 };
 
@@ -61,7 +63,8 @@ static volatile pid_t measuring;
 size_t start_peers(const struct peer *chosen[MAX_PEERS])
 {
     static const struct peer *const all[MAX_PEERS] = {&sekali_peer, &lmdb_peer,  &file_peer,
-                                                      &memcpy_peer, &redis_peer, &memcached_peer};
+                                                      &memcpy_peer, &redis_peer, &memcached_peer,
+                                                      &shared_peer};
     size_t count = 0;
     for (size_t i = 0; i < MAX_PEERS; i++) {
         if (!listed(settings.peers, all[i]->name))

@@ -12,6 +12,7 @@ if hiredis.found() and libmemcached.found()
     'space.c',
     'support.c',
     'timing.c',
+    'upstream.c',
     dependencies: [sekali_dep, hiredis, libmemcached, lmdb, libcrypto, threads, libm],
   )
 endif

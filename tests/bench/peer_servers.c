@@ -11,7 +11,6 @@
 
 #include "bench.h"
 
-#define REDIS_SOCKET "./redis.socket"
 #define MEMCACHED_SOCKET "./memcached.socket"
 
 enum { START_UP_MS = 10000, ARGUMENT_SIZE = 32 };

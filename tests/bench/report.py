@@ -31,6 +31,7 @@ SECTIONS: dict[str, tuple[str, Row, Callable[[Bench], Iterator[Row]]]] = {
     "puts": ("Puts", comparison(LOOP), calls.puts),
     "misses": ("Whole misses", comparison(LOOP), calls.misses),
     "wake": ("Waking a waiter", comparison(PAIR), calls.wake),
+    "upstream": ("With an upstream", comparison("[mean /] p50 / p99"), calls.upstream),
     "python": ("Python", comparison(PAIR), calls.python),
     "frames": (
         "Private memory of a frame in Python", ["Work", "Frame", "Taken", "Target"],
@@ -51,7 +52,7 @@ SECTIONS: dict[str, tuple[str, Row, Callable[[Bench], Iterator[Row]]]] = {
         room.traces,
     ),
     "once": (
-        "Four processes fetch one trace",
+        "Several callers fetch one trace",
         ["Trace", "Requests each", "Keys", "Computed exactly once", "Waits", "Target"],
         room.once,
     ),

@@ -51,10 +51,11 @@ def traces(bench: Bench) -> Iterator[Row]:
 
 def once(bench: Bench) -> Iterator[Row]:
     for label, path, count in unpacked_traces(bench):
-        command = bench.driver("once", keys=count, limit=8 * GIB)
-        result, = parse(run_together([command], path)[0])
-        figures = [f"{result[name]:,}" for name in ("requests", "keys", "once", "coalesced")]
-        yield label, *figures, bench.judge("all", result["once"] == result["keys"])
+        for hosts, who in (0, "four processes"), (3, "three stores with an upstream"):
+            command = bench.driver("once", keys=count, limit=8 * GIB, hosts=hosts)
+            result, = parse(run_together([command], path)[0])
+            figures = [f"{result[name]:,}" for name in ("requests", "keys", "once", "coalesced")]
+            yield f"{label}, {who}", *figures, bench.judge("all", result["once"] == result["keys"])
 
 
 def density(bench: Bench) -> Iterator[Row]:

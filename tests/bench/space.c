@@ -12,6 +12,7 @@ enum { REPLAYERS = 4, SHARE_SAMPLES = 100 };
 static uint32_t *requests, *sorted_requests;
 static size_t request_count;
 static atomic_uint *computations;
+static _Atomic uint64_t *waits;
 
 /* Traces carry no sizes, so each key stands for one. */
 static size_t size_of(uint32_t id)
@@ -75,14 +76,18 @@ static int compute_and_count(void *id, sekali_value *out)
 
 static void fetch_every_request(unsigned worker)
 {
-    (void)worker;
     sekali_value out = SEKALI_VALUE_INIT;
+    if (settings.hosts)
+        cache = open_shared((char[]){'.', '/', (char)('a' + worker), '\0'});
     sekali_peer.connect();
     meet();
     for (uint32_t *id = requests; id < requests + request_count; id++) {
         require(sekali_fetch(cache, key_of(*id), NULL, compute_and_count, id, &out) > 0, "a fetch");
         require_value((struct span){out.data, out.size}, *id, size_of(*id));
     }
+    meet();
+    if (settings.hosts || worker == 0)
+        *waits += counter_now(SEKALI_COALESCED);
 }
 
 void replay_together(void)
@@ -92,14 +97,15 @@ void replay_together(void)
     sorted_requests = memcpy(shared_memory(bytes), requests, bytes);
     qsort(sorted_requests, request_count, sizeof *requests, by_id);
     computations = shared_memory(request_count * sizeof *computations);
-    sekali_peer.start();
-    run_workers(REPLAYERS, fetch_every_request);
+    waits = shared_memory(sizeof *waits);
+    (settings.hosts ? redis_peer : sekali_peer).start();
+    run_workers(settings.hosts ? settings.hosts : REPLAYERS, fetch_every_request);
     for (size_t i = 0; i < request_count; i++) {
         keys += i == 0 || sorted_requests[i] != sorted_requests[i - 1];
         once += computations[i] == 1;
     }
     printf("{\"requests\": %zu, \"keys\": %zu, \"once\": %zu, \"coalesced\": %ju}\n", request_count,
-           keys, once, (uintmax_t)counter_now(SEKALI_COALESCED));
+           keys, once, (uintmax_t)*waits);
 }
 
 /* A round writes the limit's worth of new values. The first only fills the store. */

@@ -40,6 +40,7 @@ sekali *open_as_owner(const char *store)
 {
     sekali_options options = SEKALI_OPTIONS_INIT;
     options.flags = SEKALI_OPEN_EXISTING;
+    options.upstream = ""; /* looking at a store must not make it follow a server */
     sekali *cache = sekali_open(store, &options);
     struct stat directory;
     if (geteuid() != 0 || !names_a_path(store) || stat(sekali_path(cache), &directory) != 0 ||
@@ -47,5 +48,31 @@ sekali *open_as_owner(const char *store)
         return cache;
     sekali_close(cache);
     become_owner(&directory);
+    return sekali_open(store, &options);
+}
+
+static void tell_of_upstream(void *context, sekali_result trouble, const char *message)
+{
+    (void)context;
+    if (trouble == SEKALI_UNREACHABLE)
+        say("%s", message);
+}
+
+void allow_for_upstream(sekali_options *options)
+{
+    if (!sekali_has_upstream())
+        return;
+    options->flags &= ~(unsigned)SEKALI_OPEN_EXISTING;
+    options->log = options->log ? options->log : tell_of_upstream;
+}
+
+sekali *open_to_remove(const char *store)
+{
+    sekali *cache = open_as_owner(store);
+    sekali_options options = SEKALI_OPTIONS_INIT;
+    if (!sekali_has_upstream())
+        return cache;
+    sekali_close(cache);
+    allow_for_upstream(&options);
     return sekali_open(store, &options);
 }

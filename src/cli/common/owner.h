@@ -8,4 +8,10 @@
  * becomes that user for good. Says why and exits if it must not, or cannot. */
 sekali *open_as_owner(const char *store);
 
+/* The same with the upstream, if there is one, so that a removal reaches the other hosts. */
+sekali *open_to_remove(const char *store);
+
+/* With an upstream, a host that has no store yet needs one, and the server's trouble is told. */
+void allow_for_upstream(sekali_options *options);
+
 #endif

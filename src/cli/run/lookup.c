@@ -6,7 +6,9 @@
 
 #include "io.h"
 #include "job.h"
+#include "message.h"
 #include "outputs.h"
+#include "owner.h"
 #include "pipeline.h"
 #include "stdin_watch.h"
 #include "watch/nested.h"
@@ -44,6 +46,8 @@ static void tell_of_damage(void *context, sekali_result trouble, const char *mes
     job *self = context;
     if (trouble == SEKALI_DAMAGED)
         because(&self->damage, "%s", message);
+    else if (trouble == SEKALI_UNREACHABLE)
+        say("%s", message);
 }
 
 void job_open(job *self)
@@ -55,6 +59,7 @@ void job_open(job *self)
     options.log = tell_of_damage;
     options.context = self;
     options.flags = settings->explain ? SEKALI_OPEN_EXISTING : 0;
+    allow_for_upstream(&options);
     self->outer = nested_join(settings->has_ttl ? settings->ttl_ms : -1);
     self->inherited = self->outer >= 0 ? sekali_inputs_new(NULL) : NULL;
     self->cache = sekali_open(self->settings->common.store, &options);

@@ -1,0 +1,19 @@
+/* The text of SEKALI_UPSTREAM. */
+#ifndef SEKALI_UPSTREAM_ADDRESS_H
+#define SEKALI_UPSTREAM_ADDRESS_H
+
+#include <stdbool.h>
+
+struct address {
+    bool is_unix;
+    char host[256]; /* or the socket's path */
+    unsigned port;
+    unsigned database;
+    char user[256];
+    char password[512];
+};
+
+/* NULL, or what is wrong. That never quotes the text, which may hold a password. */
+const char *address_parse(const char *text, struct address *address);
+
+#endif

@@ -1,0 +1,43 @@
+/* An entry of the server: reading it from a reply, and copying it into the store. */
+#ifndef SEKALI_UPSTREAM_ENTRY_H
+#define SEKALI_UPSTREAM_ENTRY_H
+
+#include "upstream/server.h"
+
+/* It points into the request's reply. */
+struct shared_entry {
+    struct record record;
+    int64_t stamp; /* changes with its value */
+    int64_t age_ms, ttl_ms, stale_ms;
+    sekali_buffer tags; /* the first is its namespace's */
+};
+
+/* What a read accepts. A negative TTL accepts nothing. */
+struct wish {
+    int64_t ttl_ms, stale_ms;
+    int64_t refused, waits_since;
+};
+
+void shared_start_read(struct request *request, sekali *cache, const sekali_key *key,
+                       const struct key_id *id, struct wish wish);
+
+/* After ANSWER_PRESENT. False, with only the stamp set, if the entry is not authentic. */
+bool shared_parse(const struct request *request, const struct key_id *id,
+                  struct shared_entry *entry);
+
+/* The right to store a key's value: a marker, which any removal of the key lands. */
+struct hold {
+    const sekali_key *key;
+    const struct key_id *id;
+    struct ticket ticket; /* zeroes until it has one */
+    uint64_t version;
+    uint64_t last; /* the latest event that the value reflects */
+};
+
+/* Stores the offer, with its list if it has one, and releases the hold. A hold with no marker takes
+ * one, unless the store knows of a later removal: that gives SEKALI_SUPERSEDED. */
+sekali_result hold_store(sekali *cache, struct hold *hold, struct offer *offer, sekali_buffer list);
+
+void hold_release(sekali *cache, struct hold *hold);
+
+#endif

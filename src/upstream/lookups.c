@@ -1,0 +1,277 @@
+/* Asking the server after a local miss, and single flight across hosts. */
+#include "system/clock.h"
+#include "upstream/entry.h"
+#include "value.h"
+#include "versions.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    WAIT_SLICE_US = 10000,
+    /* A waiter asks again after a tenth of the time that it has waited, within these bounds. */
+    FIRST_PAUSE_US = 1000,
+    LONGEST_PAUSE_US = 200000,
+    MOST_RESTARTS = 8,
+};
+
+static sekali_result copy_entry(struct lookup *lookup, struct hold *hold,
+                                const struct shared_entry *entry, struct offer *offer)
+{
+    const struct record *record = &entry->record;
+    size_t count = entry->tags.size / sizeof(uint64_t) - 1;
+    uint64_t *tags = count ? malloc(count * sizeof *tags) : NULL;
+    if (tags)
+        memcpy(tags, (const char *)entry->tags.data + sizeof *tags, count * sizeof *tags);
+    head_set_lifetime(&offer->head, entry->ttl_ms, entry->stale_ms);
+    offer->head.tag = record->tag;
+    offer->head.is_computed = record->is_computed;
+    offer->head.compute_seconds = record->compute_seconds;
+    offer->age_ms = entry->age_ms;
+    offer_set_tags(offer, (struct tags){tags, count});
+    sekali_result result =
+        tags || !count ? hold_store(lookup->cache, hold, offer, record->list) : SEKALI_NO_MEMORY;
+    free(tags);
+    return result;
+}
+
+static sekali_result find_space(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct lookup *lookup = argument;
+    lookup->query.entry.head.space = key_space(store, lookup->key);
+    return SEKALI_OK;
+}
+
+/* For a value that the store did not take, or has lost already. */
+static void serve_directly(struct lookup *lookup, const struct shared_entry *entry,
+                           const struct offer *offer)
+{
+    struct query *query = &lookup->query;
+    const sekali_buffer *value = &entry->record.value;
+    lookup->kept = NULL;
+    lookup->offers = false;
+    query->found = FOUND_NOTHING;
+    query->entry.head = offer->head;
+    head_set_age(&query->entry.head, entry->age_ms);
+    if (query->out) {
+        value_clear(query->out);
+        if (!value_reserve(query->out, value->size))
+            return;
+        sekali_value_append(query->out, value->data, value->size);
+        query->out->tag = entry->record.tag;
+    }
+    if (handle_run(lookup->cache, find_space, lookup) == SEKALI_OK)
+        query->found = head_judge(&query->entry.head, query->ttl_ms, query->stale_ms);
+}
+
+static void count_lookup(const struct lookup *lookup, sekali_counter counter)
+{
+    if (!(lookup->policy->flags & SEKALI_UNCOUNTED))
+        server_count(lookup->cache, lookup->key, counter);
+}
+
+/* Gives the lookup the entry of a reply. UPSTREAM_COMPUTE if that does not suit it. */
+static enum upstream_outcome take_entry(struct lookup *lookup, struct hold *hold,
+                                        const struct request *request, struct upstream_claim *claim)
+{
+    struct query *query = &lookup->query;
+    struct shared_entry entry;
+    bool is_authentic = shared_parse(request, &lookup->id, &entry);
+    const struct record *record = &entry.record;
+    claim->refused = entry.stamp;
+    if (!is_authentic || (record->list.size && !versions_list_holds(lookup, record->list)))
+        return UPSTREAM_COMPUTE;
+    struct offer offer = offer_of(&lookup->id, &record->value, 1);
+    hold->last = request->last;
+    sekali_result result = copy_entry(lookup, hold, &entry, &offer);
+    if (result == SEKALI_SUPERSEDED && record->list.size)
+        claim->refused = 0;
+
+    /* A result that was computed during the call will do, however short its TTL. */
+    bool is_awaited = claim->waits_since && entry.stamp > claim->waits_since && record->is_computed;
+    query->stale_ms = is_awaited ? SEKALI_FOREVER : lookup->policy->stale_ms;
+    if (result != SEKALI_OK || handle_run(lookup->cache, lookup_read, lookup) != SEKALI_OK)
+        query->found = FOUND_NOTHING;
+    if (!lookup_has_value(lookup) && !record->list.size)
+        serve_directly(lookup, &entry, &offer);
+    query->stale_ms = lookup->policy->stale_ms;
+    if (is_awaited && query->found == FOUND_STALE)
+        query->found = FOUND_FRESH;
+    if (!lookup_has_value(lookup))
+        return UPSTREAM_AGAIN;
+    if (lookup->policy->report)
+        lookup->policy->report->why[0] = '\0';
+    count_lookup(lookup, SEKALI_UPSTREAM_HITS);
+    return UPSTREAM_FOUND;
+}
+
+static struct wish wish_of(const struct lookup *lookup, const struct upstream_claim *claim)
+{
+    const sekali_policy *policy = lookup->policy;
+    int64_t ttl_ms = policy->ttl_ms > 0 ? policy->ttl_ms : 0;
+    return (struct wish){policy->flags & SEKALI_FORCE ? -1 : ttl_ms,
+                         lookup_has_value(lookup) ? 0 : policy->stale_ms, claim->refused,
+                         claim->waits_since};
+}
+
+bool upstream_get(struct lookup *lookup)
+{
+    struct upstream_claim claim = {0};
+    enum upstream_outcome outcome = UPSTREAM_AGAIN;
+    enum answer answer = ANSWER_NONE;
+    while (outcome == UPSTREAM_AGAIN && claim.restarts++ < MOST_RESTARTS) {
+        struct hold hold = {.key = lookup->key, .id = &lookup->id};
+        struct request request;
+        shared_start_read(&request, lookup->cache, lookup->key, &lookup->id,
+                          wish_of(lookup, &claim));
+        answer = request_send(&request);
+        outcome = answer == ANSWER_PRESENT ? take_entry(lookup, &hold, &request, &claim)
+                                           : UPSTREAM_COMPUTE;
+        request_end(&request);
+    }
+    if (outcome != UPSTREAM_FOUND && answer != ANSWER_NONE)
+        count_lookup(lookup, SEKALI_UPSTREAM_MISSES);
+    if (query_has_manifest(&lookup->query))
+        versions_choose(lookup);
+    return lookup_has_value(lookup);
+}
+
+void upstream_describe(sekali *cache, struct query *query)
+{
+    struct request request;
+    struct shared_entry entry;
+    shared_start_read(&request, cache, NULL, query->id, (struct wish){.ttl_ms = SEKALI_FOREVER});
+    if (request_send(&request) == ANSWER_PRESENT && shared_parse(&request, query->id, &entry)) {
+        query->entry.head = offer_of(query->id, &entry.record.value, 1).head;
+        query->found = FOUND_FRESH;
+    }
+    request_end(&request);
+}
+
+struct contest {
+    struct lookup *lookup;
+    struct hold hold;
+    struct upstream_claim *claim;
+    struct link *presence;
+    int64_t began_ns; /* of the lookup's waiting */
+};
+
+static sekali_result read_position(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct contest *contest = argument;
+    contest->claim->since = store->control->upstream.position;
+    return marker_is_mine(store, &contest->hold.ticket) ? SEKALI_OK : SEKALI_SUPERSEDED;
+}
+
+/* False if the application asks to stop. */
+static bool pause_for_owner(struct contest *contest)
+{
+    struct lookup *lookup = contest->lookup;
+    const sekali_policy *policy = lookup->policy;
+    char name[SPACE_NAME_SIZE] = "";
+    size_t size;
+    const char *name_space = key_namespace(lookup->key, &size);
+    memcpy(name, name_space, min_u64(size, sizeof name - 1));
+    uint64_t left_us =
+        min_u64(FIRST_PAUSE_US + (uint64_t)(lookup->waited_seconds * 1e5), LONGEST_PAUSE_US);
+    while (left_us > 0 && lookup->waited_seconds * 1000 < (double)policy->wait_ms) {
+        uint64_t slice_us = min_u64(left_us, WAIT_SLICE_US);
+        usleep((useconds_t)slice_us);
+        left_us -= slice_us;
+        lookup->waited_seconds =
+            (double)(clock_ns(CLOCK_MONOTONIC) - contest->began_ns) / NS_PER_SECOND;
+        sekali_flight_info owner = {name, .age_seconds = lookup->waited_seconds, .waiters = 1};
+        if (policy->waiting && policy->waiting(policy->context, &owner, lookup->waited_seconds))
+            return false;
+    }
+    contest->claim->spent_ns = 0;
+    return true;
+}
+
+/* One request. `*outcome` is that of taking the entry, if the server has one. */
+static enum answer read_or_claim(struct contest *contest, enum upstream_outcome *outcome)
+{
+    struct lookup *lookup = contest->lookup;
+    struct upstream_claim *claim = contest->claim;
+    struct request request;
+    shared_start_read(&request, lookup->cache, lookup->key, &lookup->id, wish_of(lookup, claim));
+    command_add_text(&request.command, contest->presence ? contest->presence->channel : "");
+    request.spent_ns = claim->spent_ns;
+    enum answer answer = request_send(&request);
+    claim->spent_ns = request.spent_ns;
+    if (answer == ANSWER_PRESENT)
+        *outcome = take_entry(lookup, &contest->hold, &request, claim);
+    if (answer == ANSWER_TAKEN && !claim->waits_since)
+        claim->waits_since = request_number(&request, 0);
+    request_end(&request);
+    /* A claim whose reply was lost ends with its presence. */
+    if (answer == ANSWER_NONE || answer == ANSWER_UNSUBSCRIBED) {
+        link_close(contest->presence);
+        contest->presence = NULL;
+    } else if (answer == ANSWER_CLAIMED) {
+        claim->presence = contest->presence;
+        contest->presence = NULL;
+    }
+    return answer;
+}
+
+static enum upstream_outcome contend(struct contest *contest, bool goes_ahead)
+{
+    struct lookup *lookup = contest->lookup;
+    struct upstream_claim *claim = contest->claim;
+    for (unsigned tries = 0; tries < MOST_RESTARTS;) {
+        enum upstream_outcome outcome = UPSTREAM_COMPUTE;
+        enum answer answer = read_or_claim(contest, &outcome);
+        if (outcome != UPSTREAM_COMPUTE)
+            return outcome;
+        if (handle_run(lookup->cache, read_position, contest) == SEKALI_SUPERSEDED)
+            return UPSTREAM_AGAIN;
+        if (answer == ANSWER_UNSUBSCRIBED)
+            contest->presence = server_subscribe(lookup->cache, lookup->key, &claim->spent_ns);
+        if (answer == ANSWER_PRESENT || (answer == ANSWER_UNSUBSCRIBED && contest->presence)) {
+            tries++;
+            continue;
+        }
+        if (answer == ANSWER_NONE)
+            return UPSTREAM_COMPUTE;
+        if (answer == ANSWER_TAKEN && lookup_has_value(lookup))
+            return UPSTREAM_STALE;
+        if (answer != ANSWER_TAKEN || goes_ahead)
+            break;
+        if (lookup->waited_seconds * 1000 >= (double)lookup->policy->wait_ms)
+            return UPSTREAM_TIMED_OUT;
+        if (!pause_for_owner(contest))
+            return UPSTREAM_INTERRUPTED;
+    }
+    count_lookup(lookup, SEKALI_UPSTREAM_MISSES);
+    return UPSTREAM_COMPUTE;
+}
+
+enum upstream_outcome upstream_begin(struct lookup *lookup, const struct ticket *ticket,
+                                     uint64_t version, bool goes_ahead,
+                                     struct upstream_claim *claim)
+{
+    sekali *cache = lookup->cache;
+    /* With `since` at zero, the server takes no result. */
+    claim->since = 0;
+    if (claim->restarts++ >= MOST_RESTARTS)
+        return UPSTREAM_COMPUTE;
+    struct contest contest = {
+        lookup,
+        {.key = lookup->key, .id = &lookup->id, .ticket = *ticket, .version = version},
+        claim,
+        link_take_idle(&handle_upstream(cache)->address, LINK_PRESENCE),
+        clock_ns(CLOCK_MONOTONIC) - (int64_t)(lookup->waited_seconds * NS_PER_SECOND)};
+    handle_watch_thread();
+    enum upstream_outcome outcome = contend(&contest, goes_ahead);
+    link_give_back(contest.presence);
+    if (outcome == UPSTREAM_TIMED_OUT)
+        count_lookup(lookup, SEKALI_UPSTREAM_MISSES);
+    if (outcome != UPSTREAM_COMPUTE && outcome != UPSTREAM_TIMED_OUT) {
+        upstream_release(cache, &lookup->id, claim, false);
+        hold_release(cache, &contest.hold);
+    }
+    return outcome;
+}

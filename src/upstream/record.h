@@ -1,0 +1,37 @@
+/* A value as the server holds it: an HMAC-SHA-256 of the key's digest and of all that follows, a
+ * head, the list of found inputs, and the bytes. */
+#ifndef SEKALI_UPSTREAM_RECORD_H
+#define SEKALI_UPSTREAM_RECORD_H
+
+#include "entries/write.h"
+#include "key/buffer.h"
+#include "key/sha256.h"
+
+enum { LARGEST_SHARED = 4 << 20 }; /* of a value and its list together */
+
+/* The hash after each of HMAC's two padded keys. */
+struct secret {
+    struct sha256 inner, outer;
+};
+
+struct record {
+    sekali_tag tag;
+    bool is_computed;
+    float compute_seconds;
+    sekali_buffer list, value;
+};
+
+void secret_set(struct secret *secret, const char *text, size_t size);
+
+/* Appends the offer's record to an empty buffer. False if memory runs out. */
+bool record_seal(const struct secret *secret, const struct offer *offer, sekali_buffer list,
+                 struct buffer *sealed);
+
+/* Safe on any bytes, into which it points. False unless they were sealed for this key. */
+bool record_open(const struct secret *secret, const struct key_id *id, sekali_buffer sealed,
+                 struct record *record);
+
+/* Whether the bytes are a 64-bit integer in its usual spelling. */
+bool count_parse(sekali_buffer text, int64_t *number);
+
+#endif

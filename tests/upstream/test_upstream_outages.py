@@ -1,0 +1,115 @@
+"""A server that is down, stopped, restarted, flushed, full or refusing."""
+
+import signal
+import time
+
+import pytest
+
+from fleet import HIT, MISS, OK, UNREACHABLE
+
+
+def test_the_store_goes_on_while_the_server_is_down(hosts, server):
+    a, _, _ = hosts
+    a.put(key="kept", value="kept")
+    server.kill()
+    assert a.begin() == MISS and a.commit(value="computed") == OK
+    assert (a.read(), a.read(key="kept")) == ("computed", "kept")
+    assert (a.put(value="put"), a.read()) == (UNREACHABLE, "put")
+    assert (a.remove(), a.read()) == (UNREACHABLE, None)
+    assert a.add(value="lock") == a.increment() == UNREACHABLE and a.read() is None
+    assert a.invalidate(tag="t") == a.clear() == UNREACHABLE
+    assert a.counter("upstream_trouble") > 0
+    assert len(a.finish().splitlines()) == 1
+
+
+def test_a_stopped_server_costs_one_call_its_timeout(host, server):
+    server.process.send_signal(signal.SIGSTOP)
+    a = host("a", SEKALI_UPSTREAM_TIMEOUT="")
+    began = time.monotonic()
+    assert a.get(repeat=200) == a.begin() == MISS
+    assert time.monotonic() - began < 10  # it would be 18 if each call waited
+    assert a.commit(value="alone") == OK and "in time" in a.finish()
+    server.process.send_signal(signal.SIGCONT)
+    again = host("a")
+    again.await_server()
+    assert again.put(value="shared") == OK and host("b").read() == "shared"
+
+
+@pytest.mark.parametrize("others", [0, 300])
+def test_removals_are_delivered_after_an_outage(host, server, others):
+    a, b = host("a"), host("b")
+    cut_off = host("a", SEKALI_UPSTREAM=server.address + "-absent")
+    keys = [{"key": "deleted"}, {"key": "put"}, {"key": "tagged"}, {"space": "cleared"}, {}]
+    a.await_server()
+    for key in keys:
+        assert b.put(value="old", tag=key.get("key", "other"), **key) == OK
+    a.finish()
+    for other in range(others):
+        cut_off.remove(key=other)
+    assert cut_off.remove(key="deleted") == cut_off.put(key="put", value="new") == UNREACHABLE
+    assert cut_off.invalidate(tag="tagged") == cut_off.clear(space="cleared") == UNREACHABLE
+    cut_off.finish()
+    back = host("a")
+    back.await_server()
+    b.catch_up()
+    for each in back, b:
+        assert [each.read(**key) for key in keys] == [None] * 4 + [None if others else "old"]
+
+
+@pytest.mark.parametrize("event", ["restart", "flush", "eviction"])
+def test_a_removal_is_not_lost_with_the_servers_memory(hosts, server, event):
+    a, b, c = hosts
+    a.put(value="old", tag="t")
+    assert b.read() == "old" and server("SAVE") == b"OK"
+    a.invalidate(tag="t")
+    if event == "restart":
+        server.kill()
+        server.start()
+        assert server.entries()
+    else:
+        server(*["FLUSHALL"] if event == "flush" else ["DEL", "sekali:state"])
+        server("SCRIPT", "FLUSH")
+    for each in c, b, a:
+        each.await_server()
+        assert each.read() is None
+    assert a.put(value="new") == OK and b.read() == "new"
+
+
+def test_flights_go_on_after_a_restart(hosts, server):
+    a, b, _ = hosts
+    assert a.begin(key="first") == MISS and a.commit(value="first") == OK
+    assert b.begin() == MISS
+    a.start_waiting()
+    server.kill()
+    assert a.result() == MISS
+    a.abandon()
+    b.abandon()
+    server.start()
+    a.await_server()
+    b.await_server()
+    assert a.begin() == MISS
+    b.start_waiting()
+    a.commit(value="once")
+    assert b.result() == HIT
+
+
+def test_a_full_server_still_takes_removals(hosts, server):
+    a, b, _ = hosts
+    keys = [{"key": "put"}, {"key": "deleted"}, {"key": "tagged"}]
+    for key in keys:
+        a.put(value="old", tag=key["key"], **key)
+        assert b.read(**key) == "old"
+    server("CONFIG", "SET", "maxmemory", 1)
+    assert a.put(key="put", value="new") == a.invalidate(tag="tagged") == OK
+    assert a.remove(key="deleted") == HIT and a.increment() == UNREACHABLE
+    assert a.begin() == MISS and a.commit(value="local") == OK and a.read() == "local"
+    b.catch_up()
+    assert [b.read(**key) for key in keys] == [None] * 3
+    assert a.read(key="put") == "new" and "full" in a.finish()
+
+
+def test_a_server_that_refuses_the_script_fails_no_computation(host, server):
+    server("ACL", "SETUSER", "default", "-evalsha")
+    a = host("a")
+    assert a.begin() == MISS and a.commit(value="local") == OK and a.read() == "local"
+    assert "NOPERM" in a.finish()
