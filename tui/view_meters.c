@@ -110,6 +110,17 @@ static void draw_series(struct pen *pen, const struct model *model, const struct
     }
 }
 
+static void draw_upstream(struct pen *pen, const struct row *row)
+{
+    double hits = row_amount(row, SEKALI_UPSTREAM_HITS);
+    double asked = hits + row_amount(row, SEKALI_UPSTREAM_MISSES);
+    double trouble = row_amount(row, SEKALI_UPSTREAM_TROUBLE);
+    if (asked + trouble > 0)
+        pen_figure(pen, "Upstream", ROLE_STRONG, format(STYLE_SHARE, ratio(hits, asked)).text);
+    if (trouble > 0)
+        pen_figure(pen, "failed", ROLE_ALERT, format(STYLE_COUNT, trouble).text);
+}
+
 static void draw_causes(struct pen *pen, const struct row *row)
 {
     static const struct {
@@ -130,6 +141,7 @@ static void draw_causes(struct pen *pen, const struct row *row)
     double bypassed = row_amount(row, SEKALI_BYPASSED);
     if (bypassed > 0)
         pen_figure(pen, "Bypassed", ROLE_ALERT, format(STYLE_COUNT, bypassed).text);
+    draw_upstream(pen, row);
     pen_newline(pen);
 }
 

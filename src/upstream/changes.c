@@ -72,10 +72,16 @@ static sekali_result spare_store(struct store *store, void *event, unsigned stri
     return SEKALI_OK;
 }
 
-static sekali_result keep_unsent(struct store *store, void *event, unsigned stripe)
+struct removal {
+    const sekali_key *key;
+    struct event event;
+};
+
+static sekali_result keep_unsent(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
-    unsent_add(store, event);
+    const struct removal *removal = argument;
+    unsent_add(store, &removal->event, removal->key);
     return SEKALI_OK;
 }
 
@@ -86,10 +92,10 @@ static sekali_result apply_here(struct store *store, void *event, unsigned strip
 }
 
 /* Once it is sent it ends this store's entry too, since another host may have changed the key. */
-static sekali_result send_later(sekali *cache, struct event event)
+static sekali_result send_later(sekali *cache, const sekali_key *key, struct event event)
 {
     event.spared = 0;
-    handle_run(cache, keep_unsent, &event);
+    handle_run(cache, keep_unsent, &(struct removal){key, event});
     return SEKALI_UNREACHABLE;
 }
 
@@ -101,11 +107,11 @@ sekali_result upstream_remove(sekali *cache, const sekali_key *key, struct event
     command_add(&request.command, &event, sizeof event);
     enum answer answer = request_send(&request);
     request_end(&request);
-    if (answer == ANSWER_NONE)
-        send_later(cache, event);
-    /* Another process may have copied the entry again meanwhile. */
-    if (answer == ANSWER_NONE)
+    if (answer == ANSWER_NONE) {
+        send_later(cache, key, event);
+        /* Another process may have copied the entry again meanwhile. */
         handle_run(cache, apply_here, &event);
+    }
     if (local < 0)
         return local;
     return answer == ANSWER_NONE      ? SEKALI_UNREACHABLE
@@ -163,12 +169,13 @@ void upstream_commit(sekali *cache, const sekali_key *key, struct upstream_claim
         command_add_number(command, (int64_t)claim->since);
         command_add_text(command, claim->presence ? claim->presence->channel : "");
         command_add_number(command, is_forced);
-        upload.request.spent_ns = claim->spent_ns;
+        /* A long computation is worth a whole timeout of its own. */
+        upload.request.spent_ns = offer->head.compute_seconds < 1 ? claim->spent_ns : 0;
         answer = request_send(&upload.request);
     }
     end_claim(claim, answer);
     if (answer == ANSWER_NONE && is_forced)
-        send_later(cache, upload.event);
+        send_later(cache, key, upload.event);
     upload_end(&upload);
 }
 
@@ -193,14 +200,15 @@ sekali_result upstream_put(sekali *cache, const sekali_key *key, struct offer *o
     const struct key_id *id = &offer->head.id;
     if (is_too_large(cache, key, offer, 0)) {
         /* The first removal applies the key's earlier events, which would end the new value. */
-        upstream_remove(cache, NULL, event_of_key(id), SEKALI_OK);
+        upstream_remove(cache, key, event_of_key(id), SEKALI_OK);
         return remove_elsewhere(cache, key, id, put_offer(cache, key, offer, SEKALI_CAUSE_NONE));
     }
     enum answer answer = send_value(cache, key, offer, "put");
     if (answer == ANSWER_DONE)
         return SEKALI_OK;
     /* A full server has removed the older value. */
-    sekali_result shared = answer == ANSWER_FULL ? SEKALI_OK : send_later(cache, event_of_key(id));
+    sekali_result shared =
+        answer == ANSWER_FULL ? SEKALI_OK : send_later(cache, key, event_of_key(id));
     sekali_result local = put_offer(cache, key, offer, SEKALI_CAUSE_NONE);
     return local == SEKALI_OK ? shared : local;
 }

@@ -9,7 +9,7 @@
 
 #include <unistd.h>
 
-enum { TURN_MS = 50, TURN_POLL_US = 50 };
+enum { TURN_MS = 50, TURN_POLL_US = 50, ROWS_FOR_KEYS = 192 };
 
 enum { TICKET_FREE, TICKET_BEING_WRITTEN };
 
@@ -25,14 +25,17 @@ struct event event_of_tag(uint64_t hash)
     return event;
 }
 
+static struct event event_of_name(const char *name, size_t size)
+{
+    struct event event = {.kind = EVENT_NAMESPACE};
+    event.tag = tag_of_namespace(name, size);
+    event.namespace_hash = namespace_hash(name, size);
+    return event;
+}
+
 struct event event_of_namespace(const char *name)
 {
-    struct event event = {.kind = name ? EVENT_NAMESPACE : EVENT_ALL};
-    if (name) {
-        event.tag = tag_of_namespace(name, strlen(name));
-        event.namespace_hash = namespace_hash(name, strlen(name));
-    }
-    return event;
+    return name ? event_of_name(name, strlen(name)) : (struct event){.kind = EVENT_ALL};
 }
 
 /* Remembered digests stay. So do manifests, whose results go. */
@@ -149,16 +152,25 @@ static bool write_row(struct unsent_event *row, const uint64_t *words, uint64_t 
     return true;
 }
 
-void unsent_add(const struct store *store, const struct event *event)
+static bool write_event(struct upstream_state *state, struct event event)
+{
+    uint64_t words[EVENT_WORDS], ticket = host_random() | 2;
+    size_t rows = event.kind == EVENT_KEY ? ROWS_FOR_KEYS : UNSENT_EVENTS;
+    memcpy(words, &event, sizeof words);
+    for (size_t at = 0; at < rows; at++) {
+        if (write_row(&state->unsent[at], words, ticket))
+            return true;
+    }
+    return false;
+}
+
+void unsent_add(const struct store *store, const struct event *event, const sekali_key *key)
 {
     struct upstream_state *state = &store->control->upstream;
-    uint64_t words[EVENT_WORDS], ticket = host_random() | 2;
-    size_t at = 0;
-    memcpy(words, event, sizeof words);
-    while (at < UNSENT_EVENTS && !write_row(&state->unsent[at], words, ticket))
-        at++;
-    if (at == UNSENT_EVENTS)
-        state->overflow = ticket;
+    size_t size;
+    const char *name = key_namespace(key, &size);
+    if (!write_event(state, *event) && !(key && write_event(state, event_of_name(name, size))))
+        state->overflow = host_random();
     state->noted++;
     store_sync(store);
 }

@@ -47,7 +47,9 @@ struct unsent {
     struct event events[UNSENT_EVENTS];
 };
 
-void unsent_add(const struct store *store, const struct event *event);
+/* Where there is no room for a key's event, that of its namespace is kept, and failing that the
+ * event that ends everything. `key` is NULL for other events. */
+void unsent_add(const struct store *store, const struct event *event, const sekali_key *key);
 bool unsent_exist(const struct store *store);
 void unsent_read(const struct store *store, struct unsent *unsent);
 void unsent_forget(const struct store *store, const struct unsent *sent);

@@ -125,7 +125,9 @@ bool upstream_get(struct lookup *lookup)
         struct request request;
         shared_start_read(&request, lookup->cache, lookup->key, &lookup->id,
                           wish_of(lookup, &claim));
+        request.spent_ns = claim.spent_ns;
         answer = request_send(&request);
+        claim.spent_ns = request.spent_ns;
         outcome = answer == ANSWER_PRESENT ? take_entry(lookup, &hold, &request, &claim)
                                            : UPSTREAM_COMPUTE;
         request_end(&request);

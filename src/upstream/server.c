@@ -22,6 +22,11 @@ enum { REPLY_LAST, REPLY_EVENTS, REPLY_ANSWER, REPLY_RESULTS };
 /* The steps of a request must not start another. */
 static _Thread_local bool is_requesting;
 
+/* A request that follows a catching up at once belongs to the same call, and shares its timeout. */
+static _Thread_local struct {
+    int64_t ended_ns, spent_ns;
+} caught_up;
+
 static const char *setting(const char *given, const char *variable)
 {
     const char *text = given ? given : secure_getenv(variable);
@@ -105,14 +110,17 @@ static sekali_result add_one(struct store *store, void *argument, unsigned strip
 {
     (void)stripe;
     const struct tally *tally = argument;
-    count(store, key_space(store, tally->key), tally->counter);
+    static const char keyless[] = "(upstream)";
+    count(store,
+          tally->key ? key_space(store, tally->key)
+                     : namespace_claim(store, keyless, strlen(keyless)),
+          tally->counter);
     return SEKALI_OK;
 }
 
 void server_count(sekali *cache, const sekali_key *key, sekali_counter counter)
 {
-    if (key)
-        handle_run(cache, add_one, &(struct tally){key, counter});
+    handle_run(cache, add_one, &(struct tally){key, counter});
 }
 
 void server_note_trouble(sekali *cache, const sekali_key *key, const char *why)
@@ -298,6 +306,9 @@ static void begin_visit(struct visit *visit, sekali *cache, int64_t spent_ns)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &visit->cancel_state);
     is_requesting = true;
     visit->began_ns = clock_ns(CLOCK_MONOTONIC);
+    if (visit->began_ns - caught_up.ended_ns < NS_PER_MS)
+        visit->began_ns -= caught_up.spent_ns;
+    caught_up.spent_ns = 0;
     visit->attempt.deadline_ns = visit->began_ns + handle_upstream(cache)->patience_ns - spent_ns;
 }
 
@@ -374,6 +385,8 @@ bool upstream_keep_up(sekali *cache)
         request_start(&request, cache, NULL, NULL, "catch up");
         request_send(&request);
         request_end(&request);
+        caught_up.ended_ns = clock_ns(CLOCK_MONOTONIC);
+        caught_up.spent_ns = request.spent_ns;
     }
     return true;
 }

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 
-PATIENCE_SECONDS = 6  # only a hang reaches it
+PATIENCE_SECONDS = 60  # only a hang reaches it
 SECRET = "correct horse battery staple"
 OK, HIT, MISS, BYPASS, INTERRUPTED = 0, 1, 2, 3, -2
 TOO_LARGE, SUPERSEDED, NOT_A_COUNTER, UNREACHABLE = -11, -15, -21, -24

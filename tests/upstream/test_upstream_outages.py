@@ -35,17 +35,19 @@ def test_a_stopped_server_costs_one_call_its_timeout(host, server):
     assert again.put(value="shared") == OK and host("b").read() == "shared"
 
 
-@pytest.mark.parametrize("others", [0, 300])
-def test_removals_are_delivered_after_an_outage(host, server, others):
+@pytest.mark.parametrize("flood, survivors", [
+    (None, ["old", "old"]), ("remove", [None, "old"]), ("invalidate", [None, None])])
+def test_removals_are_delivered_after_an_outage(host, server, flood, survivors):
     a, b = host("a"), host("b")
     cut_off = host("a", SEKALI_UPSTREAM=server.address + "-absent")
-    keys = [{"key": "deleted"}, {"key": "put"}, {"key": "tagged"}, {"space": "cleared"}, {}]
+    keys = [{"key": "deleted"}, {"key": "put"}, {"key": "tagged"}, {"space": "cleared"}, {},
+            {"space": "apart"}]
     a.await_server()
     for key in keys:
         assert b.put(value="old", tag=key.get("key", "other"), **key) == OK
     a.finish()
-    for other in range(others):
-        cut_off.remove(key=other)
+    for other in range(300 if flood else 0):
+        getattr(cut_off, flood)(key=other, tag=other)
     assert cut_off.remove(key="deleted") == cut_off.put(key="put", value="new") == UNREACHABLE
     assert cut_off.invalidate(tag="tagged") == cut_off.clear(space="cleared") == UNREACHABLE
     cut_off.finish()
@@ -53,7 +55,7 @@ def test_removals_are_delivered_after_an_outage(host, server, others):
     back.await_server()
     b.catch_up()
     for each in back, b:
-        assert [each.read(**key) for key in keys] == [None] * 4 + [None if others else "old"]
+        assert [each.read(**key) for key in keys] == [None] * 4 + survivors
 
 
 @pytest.mark.parametrize("event", ["restart", "flush", "eviction"])

@@ -52,7 +52,8 @@ def test_wrong_settings_bypass_and_say_why(host, server):
 
 
 def test_a_user_confined_to_the_prefix_can_do_it_all(host, server):
-    server("ACL", "SETUSER", "web", "on", ">p@ss/word", "~sekali:*", "&sekali:*", "+@all")
+    server("ACL", "SETUSER", "web", "on", ">p@ss/word", "~sekali:*", "&sekali:*", "+@all",
+           "-@dangerous", "+info")
     server("SELECT", 2)
     server("SET", "theirs", "untouched")
     port = server.listen()
