@@ -11,7 +11,7 @@ local call = redis.call
 local DONE, ABSENT, PRESENT, CLAIMED, TAKEN, UNSUBSCRIBED, FULL, NOT_A_COUNTER =
     0, 1, 2, 3, 4, 5, 6, 7
 local EVENT_BYTES, LOG_EVENTS, FOREVER = 56, 16384, 2 ^ 46 - 1
-local LONGEST_MS, GRACE_MS = 30 * 86400000, 2000
+local LONGEST_MS, GRACE_MS = 30 * 86400000, 10000
 
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]

@@ -126,7 +126,7 @@ def misses(bench: Bench) -> Iterator[Row]:
 def upstream(bench: Bench) -> Iterator[Row]:
     alone, _, ours = bench.measure(
         "hit", keys=10_000, peers="sekali,redis,shared", rounds=rounds(bench))
-    yield bench.compare("local hit, 100 B, 10,000 keys", "sekali with no upstream", ours, alone, 0.9)
+    yield bench.compare("local hit, 100 B", "sekali with no upstream", ours, alone, 0.9)
     for value_size in 100, 4 * KIB:
         ours, bare = bench.measure("upstream", keys=2000, size=value_size, rounds=rounds(bench))
         yield bench.compare(f"upstream hit, {size(value_size)}", "a bare `GET`", ours, bare, 0.67)

@@ -5,6 +5,8 @@
 
 #include "bench.h"
 
+enum { PEERS = 2 };
+
 static sekali *shared;
 static sekali_value out = SEKALI_VALUE_INIT;
 
@@ -50,9 +52,9 @@ const struct peer shared_peer = {"shared", true, true, start, connect_worker, ge
 static void read_into_new_stores(unsigned worker)
 {
     (void)worker;
-    const struct peer *peers[] = {&shared_peer, &redis_peer};
-    struct samples *times[COUNT_OF(peers)];
-    for (size_t i = 0; i < COUNT_OF(peers); i++) {
+    const struct peer *peers[PEERS] = {&shared_peer, &redis_peer};
+    struct samples *times[PEERS];
+    for (size_t i = 0; i < PEERS; i++) {
         times[i] = samples_new(settings.rounds * settings.keys);
         peers[i]->connect();
         for (uint32_t id = 0; id < settings.keys; id++)
@@ -62,16 +64,16 @@ static void read_into_new_stores(unsigned worker)
         char store[KEY_TEXT_SIZE];
         snprintf(store, sizeof store, "./reader%u", round);
         cache = shared = open_shared(store);
-        for (uint32_t turn = 0; turn < settings.keys * COUNT_OF(peers); turn++) {
-            uint32_t id = turn / COUNT_OF(peers);
+        for (uint32_t turn = 0; turn < settings.keys * PEERS; turn++) {
+            uint32_t id = turn / PEERS;
             int64_t began = now_ns();
-            struct span got = peers[turn % COUNT_OF(peers)]->get(id);
-            samples_add(times[turn % COUNT_OF(peers)], (double)(now_ns() - began));
+            struct span got = peers[turn % PEERS]->get(id);
+            samples_add(times[turn % PEERS], (double)(now_ns() - began));
             require_value(got, id, settings.size);
         }
         require(counter_now(SEKALI_UPSTREAM_HITS) == settings.keys, "hits from the upstream");
     }
-    for (size_t i = 0; i < COUNT_OF(peers); i++)
+    for (size_t i = 0; i < PEERS; i++)
         printf("{\"peer\": \"%s\", \"p50\": %.0f, \"p99\": %.0f}\n", peers[i]->name,
                quantile(times[i], 0.5), quantile(times[i], 0.99));
 }

@@ -7,6 +7,9 @@ import pytest
 
 from fleet import HIT, INTEGER, MISS, NOT_A_COUNTER, OK, PICKLE, TOO_LARGE
 
+WEIGHTS = {"get": 30, "compute": 30, "put": 8, "add": 4, "remove": 5, "invalidate": 3, "clear": 2,
+           "all": 1}
+
 
 def test_a_value_reaches_another_host_once(hosts, server):
     a, b, _ = hosts
@@ -16,7 +19,8 @@ def test_a_value_reaches_another_host_once(hosts, server):
     assert a.get(repeat=1000) == b.get(repeat=1000) == HIT
     assert server.requests() - before <= 2 * (1 + 2 * (time.monotonic() - began))
     assert b.read(key="other") is None
-    assert [b.counter(name) for name in ("upstream_hits", "upstream_misses", "hits")] == [1, 1, 1001]
+    assert (b.counter("upstream_hits"), b.counter("upstream_misses")) == (1, 1)
+    assert b.counter("hits") == 1001
     assert a.counter("upstream_hits") == 0
 
 
@@ -80,8 +84,7 @@ def test_reads_agree_with_a_model(hosts, host, seed):
     for step in range(1000):
         caller, n, value = dice.choice(callers), dice.randrange(len(keys)), f"v{step}"
         key = keys[n]
-        verb, = dice.choices(["get", "compute", "put", "add", "remove", "invalidate", "clear", "all"],
-                             [30, 30, 8, 4, 5, 3, 2, 1])
+        verb, = dice.choices(list(WEIGHTS), WEIGHTS.values())
         if verb == "get":
             caller.catch_up()
             assert caller.read(**key) == model.get(n), step
