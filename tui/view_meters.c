@@ -115,10 +115,10 @@ static void draw_upstream(struct pen *pen, const struct row *row)
     double hits = row_amount(row, SEKALI_UPSTREAM_HITS);
     double asked = hits + row_amount(row, SEKALI_UPSTREAM_MISSES);
     double trouble = row_amount(row, SEKALI_UPSTREAM_TROUBLE);
-    if (asked + trouble > 0)
-        pen_figure(pen, "Upstream", ROLE_STRONG, format(STYLE_SHARE, ratio(hits, asked)).text);
     if (trouble > 0)
-        pen_figure(pen, "failed", ROLE_ALERT, format(STYLE_COUNT, trouble).text);
+        pen_figure(pen, "Upstream trouble", ROLE_ALERT, format(STYLE_COUNT, trouble).text);
+    if (asked > 0)
+        pen_figure(pen, "Upstream hits", ROLE_STRONG, format(STYLE_SHARE, hits / asked).text);
 }
 
 static void draw_causes(struct pen *pen, const struct row *row)
