@@ -211,11 +211,10 @@ sekali_result room_lock(struct writer *writer)
     if (result != SEKALI_OK)
         return result;
     const struct store *store = writer->store;
-    if (log_end(store) - log_start(store) >
-            LOG_FILES * max_u64(ledger->old_limit, store->max_size) ||
-        log_end(store) % POSITION_ALIGNMENT != 0)
+    uint64_t most_bytes = LOG_FILES * max_u64(ledger->old_limit, store->max_size);
+    if (log_end(store) - log_start(store) > most_bytes || log_end(store) % POSITION_ALIGNMENT != 0)
         return SEKALI_DAMAGED;
-    if (ledger->is_changing_files)
+    if (ledger->is_changing_files || ledger->value_file_bytes > most_bytes)
         room_recount(writer);
     if ((uint64_t)(clock_ms(CLOCK_MONOTONIC_COARSE) - ledger->checked_ms) >= CHECK_INTERVAL_MS)
         look_around(writer);
