@@ -27,6 +27,7 @@ void shared_start_read(struct request *request, sekali *cache, const sekali_key 
     command_add_number(&request->command, wish.stale_ms > 0 ? bounded(wish.stale_ms) : 0);
     command_add_number(&request->command, wish.refused);
     command_add_number(&request->command, wish.waits_since);
+    command_add(&request->command, key_tags(key).hashes, key_tags(key).count * sizeof(uint64_t));
 }
 
 bool shared_parse(const struct request *request, const struct key_id *id,

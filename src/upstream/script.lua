@@ -57,7 +57,8 @@ local function announce(event, keeps_entry)
     if call('RPUSH', log, event) > LOG_EVENTS then call('LPOP', log) end
 end
 
-local function find()
+-- The tags of a lookup count as the entry's own do.
+local function find(tags)
     local row = redis.pcall('HMGET', entry, 'since', 'stamp', 'made', 'ttl', 'stale', 'tags',
                             'record', 'count')
     if row.err then call('DEL', entry) end
@@ -65,13 +66,13 @@ local function find()
         row[at] = tonumber(row[at])
         if not row[at] then return nil end
     end
-    if not row[6] or is_void(row[1], row[6]) then return nil end
+    if not row[6] or is_void(row[1], row[6] .. tags) then return nil end
     return {stamp = row[2], age = math.abs(now - row[3]) / 1000, ttl = row[4], stale = row[5],
             tags = row[6], record = row[7] or '', count = row[8] or ''}
 end
 
 local function find_fresh()
-    local found = find()
+    local found = find('')
     return found and found.age < found.ttl and found
 end
 
@@ -115,8 +116,8 @@ local function perform()
     local event = ARGV[5]
     if operation == 'read' then
         local ttl, stale, refused = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
-        local waits_since, owner = tonumber(ARGV[8]), ARGV[9]
-        local found = ttl >= 0 and find()
+        local waits_since, tags, owner = tonumber(ARGV[8]), ARGV[9], ARGV[10]
+        local found = ttl >= 0 and find(tags)
         if found and found.stamp ~= refused and (found.age < math.min(found.ttl, ttl) + stale or
                                                  waits_since > 0 and found.stamp > waits_since) then
             return PRESENT, found.stamp, found.age, found.ttl, found.stale, found.tags,

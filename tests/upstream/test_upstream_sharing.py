@@ -51,6 +51,14 @@ def test_idle_hosts_see_each_kind_of_removal_after_a_second(hosts):
     assert [c.read(**key) for key in keys[::-1]] == ["old", None, None, None, "new"]
 
 
+def test_the_tags_of_a_lookup_reach_an_entry_that_lacks_them(hosts):
+    a, b, _ = hosts
+    a.put(value="old")
+    a.invalidate(tag="added")
+    assert a.read(tag="added") is b.read(tag="added") is None
+    assert b.read(tag="other") == "old"
+
+
 def test_a_host_that_is_too_far_behind_drops_what_it_holds(hosts, server):
     a, b, _ = hosts
     a.put(value="old")
