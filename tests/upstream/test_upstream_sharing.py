@@ -136,6 +136,21 @@ def test_racing_puts_leave_all_hosts_with_one_value(hosts, host):
         assert value.startswith(f"{turn}-")
 
 
+def test_a_writer_that_is_killed_leaves_all_hosts_with_one_value(hosts, host):
+    dice = random.Random(1)
+    for turn in range(25):
+        victim = host(dice.choice("abc"))
+        assert victim.put(value=f"{turn}-first") == OK
+        assert [each.catch_up() or each.read() for each in hosts] == [f"{turn}-first"] * 3
+        victim.send("put", value=f"{turn}-second", repeat=10**9)
+        time.sleep(dice.random() / 200)
+        victim.process.kill()
+        victim.process.wait()
+        hosts[0].catch_up()  # the server runs the victim's last request no later than this one
+        value, = {each.catch_up() or each.read() for each in hosts}
+        assert value.startswith(f"{turn}-")
+
+
 def test_counters_and_locks_are_atomic(hosts, server):
     for each in hosts:
         each.send("increment", repeat=300)
