@@ -178,7 +178,7 @@ static inline sekali_result read_copy_or_entry(const struct store *store, struct
     bool uses_table = query->out && !(lookup->policy->verify > 0);
     struct sekali_table *table = uses_table ? table_of(keeper) : NULL;
     struct copy *copy = find_copy(store, lookup, table);
-    if (copy && copy_read(store, table, copy, query)) {
+    if (uses_table && copy && copy_read(store, table, copy, query)) {
         lookup->kept = copy->kept;
         lookup->offers = keeper && !copy->was_offered;
         return SEKALI_OK;

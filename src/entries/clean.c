@@ -117,7 +117,9 @@ static bool judge_large(const struct store *store, struct cleaning *cleaning, st
         return stays || ++cleaning->spared_times < MOST_SPARED_TIMES;
     if (cleaning->spared_version)
         return stays && level > cleaning->spared_level + LIKE_WORTH_LEVELS;
-    if (stays || head->was_spared ||
+    if (!cleaning->oldest_version)
+        cleaning->oldest_version = head->version;
+    if (stays || head->was_spared || cleaning->oldest_version != head->version ||
         store->control->ledger.value_file_bytes < head->size + head->size / 2)
         return stays;
     head->was_spared = true;

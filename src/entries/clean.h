@@ -19,6 +19,7 @@ struct cleaning {
     bool has_searched; /* for expired entries, as far as that paid */
     uint64_t evicted_entries;
     uint64_t evicted_bytes;
+    uint64_t oldest_version; /* of the large values that have had no hit */
     uint64_t spared_version;
     unsigned spared_level;
     unsigned spared_times;

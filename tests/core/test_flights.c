@@ -113,6 +113,7 @@ static int fetch_every_key(int unused)
 
 Test(flights, racing_processes_compute_each_key_once)
 {
+    freeze_time();
     run_children(4, fetch_every_key);
     cr_assert_eq(shared->computations, RACED_KEYS);
     cr_assert_eq(counter(SEKALI_MISSES_UNIQUE), RACED_KEYS);
@@ -135,6 +136,7 @@ static int fetch_own_key(int number)
 
 Test(flights, different_keys_are_computed_at_the_same_time)
 {
+    freeze_time(); /* or a writer that loses the processor would make the others give up */
     all_together = 64;
     run_children(all_together, fetch_own_key);
     cr_assert_eq(counter(SEKALI_ENTRIES), 64);

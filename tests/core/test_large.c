@@ -145,6 +145,7 @@ static int give_two_fifths(void *id, sekali_value *out)
 
 Test(large, three_in_turn_that_do_not_fit_together_still_hit)
 {
+    freeze_time(); /* so that their costs are equal */
     for (int64_t first = 0; first < 6; first += 3, cost_seconds += 10) {
         int hit_count = 0;
         clear_it();

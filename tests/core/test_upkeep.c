@@ -275,7 +275,7 @@ Test(upkeep, a_small_step_down_evicts_only_what_it_must)
     cr_assert_eq(sekali_resize(cache, 60 * MIB), SEKALI_OK);
     cr_assert_leq(store_du(), 60 * MIB);
     cr_assert_geq(counter(SEKALI_ENTRIES), before * 59 / 64);
-    cr_assert_eq(hits_among(0, 70000), counter(SEKALI_ENTRIES));
+    cr_assert_eq((uint64_t)hits_among(0, 70000), counter(SEKALI_ENTRIES));
 }
 
 enum { MODEL_KEYS = 3000 };

@@ -120,7 +120,7 @@ PyObject *unpack_value(Hit *hit)
     if (!memory)
         return NULL;
     PyObject *result = hit->is_framed ? call_python("sekali._values", "unpack", request, memory)
-                                 : PyObject_CallOneArg(pickle_loads, memory);
+                                      : PyObject_CallOneArg(pickle_loads, memory);
     Py_DECREF(memory);
     return result;
 }
