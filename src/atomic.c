@@ -4,6 +4,7 @@
 #include "entries/update.h"
 #include "lookup.h"
 #include "put.h"
+#include "stores.h"
 #include "upstream/upstream.h"
 #include "versions.h"
 
@@ -133,20 +134,33 @@ static sekali_result remove_if_equal(sekali *cache, sekali_key *key, const sekal
     return result == SEKALI_OK ? SEKALI_HIT : result;
 }
 
+/* `key` may be NULL. */
+static sekali_result remove_id(sekali *cache, sekali_key *key, const struct key_id *id)
+{
+    bool was_there = false;
+    sekali_result result = versions_delete(cache, id, &was_there);
+    if (result == SEKALI_OK)
+        result = was_there ? SEKALI_HIT : SEKALI_MISS;
+    if (handle_upstream(cache))
+        return upstream_remove(cache, key, event_of_key(id), result);
+    return result == SEKALI_HIT ? result : stores_check_removal(cache, result);
+}
+
 sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer *only_if)
 {
     struct key_id id;
-    bool was_there = false;
     if (only_if)
         return handle_upstream(cache) ? upstream_remove_if_equal(cache, key, only_if)
                                       : remove_if_equal(cache, key, only_if);
     sekali_result result = digest_for_lookup(cache, key, &id);
-    if (result != SEKALI_OK)
-        return result;
-    result = versions_delete(cache, &id, &was_there);
-    if (result == SEKALI_OK)
-        result = was_there ? SEKALI_HIT : SEKALI_MISS;
-    return handle_upstream(cache) ? upstream_remove(cache, key, event_of_key(&id), result) : result;
+    return result == SEKALI_OK ? remove_id(cache, key, &id) : result;
+}
+
+sekali_result sekali_remove_listed(sekali *cache, const sekali_entry_info *entry)
+{
+    struct key_id id = {.locator = entry->locator};
+    memcpy(id.digest, entry->digest, sizeof id.digest);
+    return remove_id(cache, NULL, &id);
 }
 
 sekali_result sekali_ttl(sekali *cache, sekali_key *key, int64_t *left_ms)

@@ -38,7 +38,7 @@ const char *sekali_describe(sekali_result result)
     case SEKALI_BUSY:
         return "other writers have held the store's write lock, or its room, for too long";
     case SEKALI_TOO_LARGE:
-        return "the value is over half the store's size limit";
+        return "the value is over half the store's size limit, which 'sekali resize' raises";
     case SEKALI_INPUT_UNREADABLE:
         return "an input file cannot be read";
     case SEKALI_INPUT_TOO_LARGE:
@@ -63,6 +63,8 @@ const char *sekali_describe(sekali_result result)
         return "the computation appended to a file";
     case SEKALI_UNREACHABLE:
         return "the upstream server did not take it, so other hosts have not heard of it";
+    case SEKALI_OTHER_OWNER:
+        return "the store of that name belongs to another user";
     case SEKALI_DISABLED:
         return "SEKALI_DISABLE is set";
     }

@@ -2,6 +2,7 @@
  *
  * Waiting goes in short slices with nothing held, so the application's callback runs between them
  * and a store that is replaced is noticed. */
+#include "diagnosis/reason.h"
 #include "entries/write.h"
 #include "flight.h"
 #include "store/counters.h"
@@ -191,6 +192,20 @@ static sekali_result stop_waiting(struct store *store, void *argument, unsigned 
     return SEKALI_OK;
 }
 
+static const char *describe_ending(const struct fetch *fetch)
+{
+    static const char *const landings[] = {
+        [LANDING_FAILED] = "the computation that it waited for failed",
+        [LANDING_DIED] = "the process that it waited for was killed",
+        [LANDING_DECLINED] = "the result that it waited for could not be stored",
+    };
+    if (fetch->timed_out && fetch->owner_is_stuck)
+        return "the process that it waited for is stopped, or waits for this one";
+    if (fetch->timed_out)
+        return "its wait for another caller ran out; allow a longer wait";
+    return fetch->landing <= LANDING_DECLINED ? landings[fetch->landing] : NULL;
+}
+
 /* Waits until the owner lands, a newer computation of the key stores a value, or time is up. */
 static sekali_result wait_for_owner(struct fetch *fetch)
 {
@@ -222,6 +237,7 @@ static sekali_result wait_for_owner(struct fetch *fetch)
         }
     }
     handle_run(lookup->cache, stop_waiting, fetch);
+    lookup->wait_ending = describe_ending(fetch);
     fetch->failures += fetch->landing == LANDING_FAILED;
     fetch->goes_ahead = fetch->timed_out || fetch->landing == LANDING_DECLINED ||
                         fetch->failures >= FAILURES_IN_A_ROW;
@@ -232,11 +248,16 @@ static sekali_result wait_for_owner(struct fetch *fetch)
 static sekali_result ask_upstream(struct fetch *fetch)
 {
     struct lookup *lookup = &fetch->lookup;
+    if (lookup->waited_seconds == 0)
+        lookup->wait_ending = NULL;
     enum upstream_outcome outcome =
         upstream_begin(lookup, &fetch->ticket, fetch->version, fetch->goes_ahead, &fetch->claim);
     if (outcome == UPSTREAM_COMPUTE || outcome == UPSTREAM_TIMED_OUT) {
         fetch->timed_out |= outcome == UPSTREAM_TIMED_OUT;
-        handle_run(lookup->cache, note_miss, fetch);
+        if (outcome == UPSTREAM_TIMED_OUT)
+            lookup->wait_ending = "its wait for another host ran out; allow a longer wait";
+        if (handle_run(lookup->cache, note_miss, fetch) != SEKALI_OK)
+            reason_set(&lookup->reason, "");
         return SEKALI_OK;
     }
     fetch->role = outcome == UPSTREAM_STALE ? ROLE_SERVED : ROLE_UNDECIDED;
@@ -296,6 +317,8 @@ static sekali_result take_off(struct fetch *fetch, sekali_flight **flight)
 {
     struct lookup *lookup = &fetch->lookup;
     sekali_report *report = lookup->policy->report;
+    if (!fetch->verifies)
+        lookup_explain_further(lookup);
     *flight = flight_new(lookup, &fetch->ticket, fetch->version, fetch->verifies, &fetch->claim);
     if (!*flight) {
         upstream_release(lookup->cache, &lookup->id, &fetch->claim, true);
@@ -303,7 +326,6 @@ static sekali_result take_off(struct fetch *fetch, sekali_flight **flight)
         return SEKALI_NO_MEMORY;
     }
     value_clear(lookup->query.out);
-    lookup_explain_further(lookup);
     if (report && fetch->verifies) {
         report->verifying = true;
         strcpy(report->why, "verifying");

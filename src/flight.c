@@ -1,5 +1,6 @@
 #include "flight.h"
 
+#include "diagnosis/recent.h"
 #include "digest_memory.h"
 #include "inputs/found.h"
 #include "put.h"
@@ -9,6 +10,7 @@
 #include "tags.h"
 #include "versions.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 struct sekali_flight {
@@ -38,6 +40,9 @@ struct sekali_flight {
     sekali_result declined;
     bool is_offered;
     bool is_impure;
+    uint64_t size;                  /* of the result, if it was offered */
+    char outcome[RECENT_TEXT_SIZE]; /* why nothing is stored, if there are better words for it */
+    struct diagnosis_reason reason; /* of the miss */
 };
 
 sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *ticket,
@@ -71,16 +76,48 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
     flight->id = lookup->id;
     if (verifies)
         flight->verified = lookup->query.entry.head;
+    else
+        flight->reason = lookup->reason;
     handle_watch_thread();
     return flight;
+}
+
+void sekali_flight_note(sekali_flight *flight, const char *why_not_stored)
+{
+    if (flight && why_not_stored && !flight->outcome[0])
+        snprintf(flight->outcome, sizeof flight->outcome, "%s", why_not_stored);
+}
+
+/* NULL if the result was stored. */
+static const char *describe_outcome(const struct store *store, sekali_flight *flight)
+{
+    char size[SEKALI_UNIT_TEXT_SIZE], largest[SEKALI_UNIT_TEXT_SIZE];
+    if (flight->is_offered && flight->declined == SEKALI_OK)
+        return NULL;
+    if (flight->declined == SEKALI_TOO_LARGE)
+        snprintf(flight->outcome, sizeof flight->outcome,
+                 "%s is over the %s that a value may take; see 'sekali resize'",
+                 flight->size ? sekali_format_size(flight->size, size) : "the result",
+                 sekali_format_size(entry_largest_value(store), largest));
+    if (flight->outcome[0])
+        return flight->outcome;
+    if (flight->landing == LANDING_FAILED)
+        return sekali_describe(SEKALI_FAILED);
+    return flight->declined ? sekali_describe(flight->declined) : "the caller declined";
 }
 
 static sekali_result land(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
-    const sekali_flight *flight = argument;
+    sekali_flight *flight = argument;
     unsigned space = key_space(store, flight->key);
+    struct diagnosis_subject subject = namespace_subject(store, space);
     marker_land(store, &flight->ticket, flight->landing);
+    if (!flight->verifies && !(flight->flags & SEKALI_UNCOUNTED))
+        recent_add(&subject, flight->reason.text, describe_outcome(store, flight),
+                   (double)flight->compute_ns / NS_PER_SECOND);
+    if (flight->declined == SEKALI_TOO_LARGE)
+        diagnosis_note_too_large(&subject, flight->size, entry_largest_value(store));
     if (flight->landing == LANDING_FAILED) {
         count(store, space, SEKALI_COMPUTE_FAILURES);
         return SEKALI_OK;
@@ -142,6 +179,26 @@ static bool is_impure(const sekali_flight *flight, const struct offer *offer)
            (old->size != offer->head.size || old->value_sum != offer->head.value_sum);
 }
 
+static struct diagnosis_origin origin_of(const sekali_flight *flight, sekali_tag tag,
+                                         const struct buffer *list)
+{
+    struct diagnosis_origin origin = {.reason = &flight->reason,
+                                      .seconds = (double)flight->compute_ns / NS_PER_SECOND,
+                                      .is_command = tag == SEKALI_TAG_COMMAND};
+    if (list->size == 0)
+        return origin;
+    struct items items = {list->data, list->data + list->size};
+    for (struct item item; items_next(&items, &item);) {
+        uint64_t hash =
+            XXH3_64bits_withSeed(item.data, item.size, XXH3_64bits(item.name, strlen(item.name)));
+        if (item.flags & ITEM_OUTPUT)
+            origin.outputs_hash += hash;
+        else if (item.kind == FOUND_CONTENT)
+            origin.inputs_hash += hash;
+    }
+    return origin;
+}
+
 static sekali_result store_result(sekali_flight *flight, const sekali_buffer *buffers, size_t count,
                                   sekali_tag tag, const struct buffer *list)
 {
@@ -153,6 +210,9 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
     offer.head.is_computed = true;
     offer.head.version = flight->version;
     offer.ticket = &flight->ticket;
+    struct diagnosis_origin origin = origin_of(flight, tag, list);
+    offer.origin = flight->verifies ? NULL : &origin;
+    flight->size = offer.head.size;
     offer_set_tags(&offer, key_tags(flight->key));
     /* A costly result is worth a longer wait for the gate. */
     if (flight->compute_ns / PATIENCE_DIVISOR > offer.patience_ns)
@@ -188,6 +248,8 @@ static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,
     if (result == SEKALI_OK)
         result = store_result(flight, buffers, count, tag, &list);
     free(list.data);
+    if (inputs && sekali_inputs_status(inputs) != SEKALI_OK)
+        sekali_flight_note(flight, sekali_inputs_status_text(inputs));
     /* After an invalidation the next result will be stored, so one waiter is enough. */
     end(flight, result == SEKALI_SUPERSEDED ? LANDING_SETTLED : LANDING_DECLINED, result);
     return result;

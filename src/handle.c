@@ -297,6 +297,16 @@ void handle_note_health(sekali *cache)
         set_status(cache, SEKALI_OK, "");
 }
 
+void handle_set_status(sekali *cache, sekali_result status, const char *why)
+{
+    set_status(cache, status, why);
+}
+
+bool handle_is_named(const sekali *cache)
+{
+    return cache && cache->has_location && cache->location.named;
+}
+
 const sekali_options *handle_options(const sekali *cache)
 {
     return cache ? &cache->options : &out_of_memory.options;

@@ -20,6 +20,12 @@ sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument
 /* A value was stored, so earlier trouble with writing is over. */
 void handle_note_health(sekali *cache);
 
+/* It lasts until a value is stored, or the handle attaches anew. */
+void handle_set_status(sekali *cache, sekali_result status, const char *why);
+
+/* Whether its store was chosen by a name, not a path. */
+bool handle_is_named(const sekali *cache);
+
 const sekali_options *handle_options(const sekali *cache);
 
 /* NULL if it has none. */

@@ -1,6 +1,9 @@
 #include "lookup.h"
 
+#include "diagnosis/reason.h"
+#include "diagnosis/recent.h"
 #include "digest_memory.h"
+#include "entries/namespaces.h"
 #include "entries/remove.h"
 #include "inputs/found.h"
 #include "key/sha256.h"
@@ -12,15 +15,13 @@
 #include "versions.h"
 #include "wide_keys.h"
 
-#include <stdio.h>
-
 const sekali_policy default_policy = SEKALI_POLICY_INIT;
 
-unsigned key_space(const struct store *store, const sekali_key *key)
+unsigned key_space(struct store *store, const sekali_key *key)
 {
     size_t size;
     const char *name = key_namespace(key, &size);
-    return namespace_claim(store, name ? name : "", size);
+    return namespace_claim_or_reuse(store, name ? name : "", size);
 }
 
 static bool is_counted(const struct lookup *lookup)
@@ -36,6 +37,12 @@ static sekali_result count_bypass(struct store *store, void *argument, unsigned 
     count(store, space, SEKALI_BYPASSED);
     if (lookup->trouble == SEKALI_CROWDED)
         count(store, space, SEKALI_BYPASSED_CROWDED);
+    /* The key's other errors name a path, which is a field's value. */
+    bool is_invalid = sekali_key_status(lookup->key) == SEKALI_INVALID;
+    struct diagnosis_subject subject = namespace_subject(store, space);
+    recent_add(&subject, NULL,
+               is_invalid ? sekali_key_status_text(lookup->key) : sekali_describe(lookup->trouble),
+               -1);
     return SEKALI_OK;
 }
 
@@ -291,7 +298,7 @@ bool lookup_accept(struct lookup *lookup)
     return true;
 }
 
-static void explain(const struct store *store, const struct lookup *lookup, sekali_report *report)
+static void explain(const struct store *store, struct lookup *lookup)
 {
     static const char *const words[] = {
         [SEKALI_CAUSE_UNIQUE] = "not seen before",
@@ -306,19 +313,15 @@ static void explain(const struct store *store, const struct lookup *lookup, seka
         why = "the stored result does not suit this call";
     else if (lookup->query.found == FOUND_CORRUPT)
         why = "the stored result was corrupt";
-    else if (lookup->waited_seconds > 0)
-        why = "the computation that it waited for gave no result in time";
-
-    report->cause = lookup->cause;
-    report->waited_seconds = lookup->waited_seconds;
-    if (lookup->has_other_inputs)
+    bool waited_in_vain = lookup->waited_seconds > 0 && lookup->wait_ending;
+    if (waited_in_vain)
+        why = lookup->wait_ending;
+    else if (lookup->has_other_inputs)
         return;
-    if (lookup->cause == SEKALI_CAUSE_UNIQUE && lookup->space < SPACES) {
-        struct diagnosis_subject subject = namespace_subject(store, lookup->space);
-        if (diagnosis_explain(&subject, lookup->key, report->why))
-            return;
-    }
-    snprintf(report->why, sizeof report->why, "%s", why);
+    struct diagnosis_subject subject = namespace_subject(store, lookup->space);
+    if (waited_in_vain || lookup->cause != SEKALI_CAUSE_UNIQUE ||
+        !diagnosis_explain(&subject, lookup->key, &lookup->reason))
+        reason_set(&lookup->reason, why);
 }
 
 sekali_result lookup_note_miss(struct store *store, void *argument, unsigned stripe)
@@ -331,8 +334,7 @@ sekali_result lookup_note_miss(struct store *store, void *argument, unsigned str
         lookup->cause = lookup->query.found <= FOUND_EXPIRED
                             ? SEKALI_CAUSE_EXPIRED
                             : index_miss_cause(store, lookup->id.locator, counts);
-    if (lookup->policy->report)
-        explain(store, lookup, lookup->policy->report);
+    explain(store, lookup);
     if (counts) {
         struct diagnosis_subject subject = namespace_subject(store, lookup->space);
         count(store, lookup->space,
@@ -344,11 +346,25 @@ sekali_result lookup_note_miss(struct store *store, void *argument, unsigned str
     return SEKALI_OK;
 }
 
-void lookup_explain_further(const struct lookup *lookup)
+void lookup_explain_further(struct lookup *lookup)
 {
     sekali_report *report = lookup->policy->report;
-    if (report && lookup->cause == SEKALI_CAUSE_UNIQUE && !lookup->has_other_inputs)
-        wide_keys_explain(lookup->cache, lookup->key, is_counted(lookup), report->why);
+    if (!report)
+        return;
+    if (lookup->cause == SEKALI_CAUSE_UNIQUE && !lookup->has_other_inputs)
+        wide_keys_explain(lookup->cache, lookup->key, is_counted(lookup), &lookup->reason);
+    report->cause = lookup->cause;
+    report->waited_seconds = lookup->waited_seconds;
+    memcpy(report->why, lookup->reason.text, strlen(lookup->reason.text) + 1);
+}
+
+static sekali_result list_miss(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    const struct lookup *lookup = argument;
+    struct diagnosis_subject subject = namespace_subject(store, lookup->space);
+    recent_add(&subject, lookup->reason.text, NULL, -1);
+    return SEKALI_OK;
 }
 
 static sekali_policy policy_with(const sekali_policy *given, unsigned flags)
@@ -380,8 +396,11 @@ sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_polic
         return SEKALI_HIT;
     if (handle_upstream(cache) && upstream_get(&lookup) && lookup_accept(&lookup))
         return SEKALI_HIT;
-    handle_run(cache, lookup_note_miss, &lookup);
-    lookup_explain_further(&lookup);
+    if (handle_run(cache, lookup_note_miss, &lookup) == SEKALI_OK) {
+        lookup_explain_further(&lookup);
+        if (is_counted(&lookup))
+            handle_run(cache, list_miss, &lookup);
+    }
     if (policy_used_by(lookup.policy))
         versions_note_use(&lookup, lookup.policy->used_by);
     return SEKALI_MISS;

@@ -19,13 +19,15 @@ struct lookup {
     uint64_t refused_version; /* of a value that the caller could not use */
     enum found counts_up_to;  /* a read that finds this or better counts the hit at once */
     uint64_t checked_version; /* of a manifest whose lists have been checked */
-    bool has_other_inputs;    /* none of those held, and the report says why */
+    bool has_other_inputs;    /* none of those held, and `reason` says why */
     bool counted;
     double waited_seconds;
     sekali_cause cause;
-    sekali_result trouble; /* that made it bypass */
-    unsigned space;        /* known once a miss is noted */
     struct short_key message;
+    sekali_result trouble;          /* that made it bypass */
+    unsigned space;                 /* known once a miss is noted */
+    const char *wait_ending;        /* after a wait: why it gave no value, or NULL */
+    struct diagnosis_reason reason; /* known once a miss is noted */
 };
 
 extern const sekali_policy default_policy;
@@ -86,11 +88,11 @@ void lookup_note_hit(const struct store *store, struct lookup *lookup, unsigned 
 handle_step lookup_note_miss;
 
 /* After that step: improves on its explanation where that takes more than a step may do. */
-void lookup_explain_further(const struct lookup *lookup);
+void lookup_explain_further(struct lookup *lookup);
 
 /* Counts the call as bypassed, if there is a store to count in. Returns SEKALI_BYPASS. */
 sekali_result lookup_bypass(struct lookup *lookup, sekali_result trouble);
 
-unsigned key_space(const struct store *store, const sekali_key *key);
+unsigned key_space(struct store *store, const sekali_key *key);
 
 #endif

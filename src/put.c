@@ -1,6 +1,7 @@
 #include "put.h"
 
 #include "digest_memory.h"
+#include "entries/remove.h"
 #include "lookup.h"
 #include "store/counters.h"
 #include "system/copy_piece.h"
@@ -40,10 +41,17 @@ static sekali_result write_offer(struct store *store, void *argument, unsigned s
         offer_set_namespace_tag(put->offer, tag_of_namespace(name, size));
     }
     sekali_result result = entry_write(store, put->offer);
+    struct diagnosis_subject subject = namespace_subject(store, head->space);
+    /* A writer that stalled may have lost its row, and no clear would find its entry there. */
+    if (result == SEKALI_OK && !subject.pooled && key_space(store, put->key) != head->space) {
+        entry_remove_version(&(struct writer){.store = store}, head, GHOST_OTHER);
+        return SEKALI_BUSY;
+    }
+    if (result == SEKALI_TOO_LARGE)
+        diagnosis_note_too_large(&subject, head->size, entry_largest_value(store));
     if (result == SEKALI_OK) {
-        struct diagnosis_subject subject = namespace_subject(store, head->space);
-        struct diagnosis_result stored = {head->value_sum, head->size, head->ttl_ms != TTL_NONE,
-                                          put->cause};
+        struct diagnosis_result stored = {head->value_sum, head->size, put->cause,
+                                          put->offer->origin};
         count(store, head->space, SEKALI_STORED);
         diagnosis_note_result(&subject, put->key, &stored);
     } else if (result < 0 && result != SEKALI_DAMAGED) {

@@ -63,7 +63,8 @@ typedef enum sekali_result {
     SEKALI_NOT_A_COUNTER = -21,    /* the value is no integer, or the sum would overflow */
     SEKALI_PINNED_FULL = -22,      /* pinned entries take their whole share of the store */
     SEKALI_APPENDS = -23,          /* the computation appended to a file that it did not read */
-    SEKALI_UNREACHABLE = -24       /* the upstream did not take it, so other hosts have not heard */
+    SEKALI_UNREACHABLE = -24,      /* the upstream did not take it, so other hosts have not heard */
+    SEKALI_OTHER_OWNER = -25       /* a removal's store is missing, and another user has its name */
 } sekali_result;
 
 /* A static phrase for a result. */
@@ -150,6 +151,18 @@ const char *sekali_path(const sekali *cache);
 
 /* The largest value that the store takes now; 0 while it bypasses. */
 uint64_t sekali_max_value_size(sekali *cache);
+
+typedef struct sekali_store_info {
+    const char *path;
+    const char *name;
+    const char *owner; /* the name in /etc/passwd, or else the number */
+    uint32_t uid;
+} sekali_store_info;
+
+/* The named stores that this user can see, which for root is everyone's, by user ID and name. It
+ * opens none. Nonzero from `visit` ends the listing with SEKALI_INTERRUPTED. */
+sekali_result sekali_list_stores(int (*visit)(void *context, const sekali_store_info *store),
+                                 void *context);
 
 /* ---- Keys ----
  *
@@ -380,6 +393,10 @@ sekali_result sekali_fall_back(sekali_flight *flight, sekali_value *out);
  * SEKALI_TOO_LARGE, SEKALI_INPUT_CHANGED, or SEKALI_OK for a reason of the caller's. */
 void sekali_decline(sekali_flight *flight, sekali_result why);
 
+/* Before a flight ends: says why its result is not stored, for sekali_list_misses(). The text is
+ * kept in the store, so it must hold no secret. */
+void sekali_flight_note(sekali_flight *flight, const char *why_not_stored);
+
 /* SEKALI_HIT, SEKALI_MISS or SEKALI_BYPASS. Never waits for a computation. */
 sekali_result sekali_get(sekali *cache, sekali_key *key, sekali_value *out);
 sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_policy *policy,
@@ -604,7 +621,8 @@ typedef struct sekali_counter_info {
 /* A row of the one counter table; NULL past its end. */
 const sekali_counter_info *sekali_counter_describe(sekali_counter counter);
 
-/* Past this many, namespaces share the statistics of SEKALI_POOLED_NAMESPACE. */
+/* Past this many, a new namespace takes the place of an idle, empty one. If there is none, it
+ * shares the statistics of SEKALI_POOLED_NAMESPACE. */
 #define SEKALI_MAX_NAMESPACES 254
 #define SEKALI_POOLED_NAMESPACE "(other)"
 
@@ -623,11 +641,16 @@ typedef struct sekali_stats {
     const uint64_t *counters; /* totals over the namespaces below */
     size_t namespace_count;
     const sekali_namespace_stats *namespaces; /* sorted by name */
+    double counted_seconds;                   /* since the oldest of their counters began */
 } sekali_stats;
 
 /* Here and below, a NULL namespace means all of them. Free `*stats` with sekali_stats_free(). */
 sekali_result sekali_stats_read(sekali *cache, const char *name_space, sekali_stats **stats);
 void sekali_stats_free(sekali_stats *stats);
+
+/* The RAM that expired entries still hold. It reads a few thousand entries at most, so in a larger
+ * store it is an estimate. */
+sekali_result sekali_expired_bytes(sekali *cache, const char *name_space, uint64_t *bytes);
 
 /* Zeroes the counters and forgets the diagnosis. Entries stay. */
 sekali_result sekali_stats_reset(sekali *cache, const char *name_space);
@@ -648,18 +671,36 @@ typedef struct sekali_entry_info {
     int64_t ttl_left_ms; /* SEKALI_FOREVER, or 0 once expired */
     double compute_seconds;
     int ever_hit;
+    uint64_t locator; /* for sekali_remove_listed() */
 } sekali_entry_info;
 
 sekali_result sekali_list_entries(sekali *cache, const char *name_space,
                                   int (*visit)(void *context, const sekali_entry_info *entry),
                                   void *context);
 
+/* As sekali_remove(), for a copy of what that listing showed. */
+sekali_result sekali_remove_listed(sekali *cache, const sekali_entry_info *entry);
+
 /* ---- Diagnosis ---- */
+
+typedef struct sekali_miss_info {
+    const char *name_space;
+    const char *why; /* "orders.csv changed; not stored: used the network"; may hold any bytes */
+    double age_seconds;
+    double compute_seconds; /* negative after a get or a bypass, where it is not known */
+    int bypassed;
+} sekali_miss_info;
+
+/* The latest misses and bypasses, the newest first. A computation is listed once it has ended. */
+sekali_result sekali_list_misses(sekali *cache, const char *name_space,
+                                 int (*visit)(void *context, const sekali_miss_info *miss),
+                                 void *context);
 
 typedef struct sekali_finding {
     const char *name_space;
-    const char
-        *kind; /* needless_field, unique_field, impure, too_small, ttl_too_short, bypassing */
+    /* needless_field, unique_field, never_hits, impure, too_small, ttl_too_short, bypassing or
+     * waits_run_out */
+    const char *kind;
     const char *message; /* what is wrong, with the evidence */
     const char *advice;  /* what to do */
     size_t field_count;

@@ -1,8 +1,10 @@
 /* Statistics and listings. Each copies what it needs in a step, and shows it outside. */
+#include "diagnosis/recent.h"
 #include "entries/read.h"
 #include "handle.h"
 #include "store/counters.h"
 #include "store/markers.h"
+#include "system/clock.h"
 
 #include <stdlib.h>
 
@@ -33,6 +35,7 @@ static sekali_result read_stats(struct store *store, void *argument, unsigned st
     (void)stripe;
     struct stats *stats = argument;
     size_t used = 0;
+    int64_t now = time(NULL), since = now;
     select_spaces(store, &stats->selection);
     for (unsigned space = stats->selection.first; space < stats->selection.end; space++) {
         if (!namespace_name(store, space, stats->names[used]))
@@ -41,10 +44,12 @@ static sekali_result read_stats(struct store *store, void *argument, unsigned st
         stats->namespaces[used] =
             (sekali_namespace_stats){stats->names[used], stats->counters[used]};
         used++;
+        uint32_t counted_since = store->control->space_names[space].counted_since;
+        since = counted_since < since ? counted_since : since;
     }
-    stats->public = (sekali_stats){FORMAT_VERSION,    store->generation, store->max_size,
-                                   store_size(store), stats->totals,     used,
-                                   stats->namespaces};
+    stats->public = (sekali_stats){FORMAT_VERSION,    store->generation,    store->max_size,
+                                   store_size(store), stats->totals,        used,
+                                   stats->namespaces, (double)(now - since)};
     return SEKALI_OK;
 }
 
@@ -201,6 +206,7 @@ static sekali_entry_info describe_entry(const struct entry *entry, const char *n
         .ttl_left_ms = head->ttl_ms == TTL_NONE ? SEKALI_FOREVER : left_ms,
         .compute_seconds = head->compute_seconds,
         .ever_hit = entry_was_hit(entry),
+        .locator = head->id.locator,
     };
     memcpy(info.digest, head->id.digest, sizeof info.digest);
     return info;
@@ -224,6 +230,93 @@ sekali_result sekali_list_entries(sekali *cache, const char *name_space,
         }
     }
     free(listing);
+    return result;
+}
+
+struct expiry_sample {
+    struct selection selection;
+    uint64_t bytes;
+    struct listed_entry entries[ENTRY_BATCH];
+};
+
+/* The index is in the order of a hash, so its first entries are a fair sample. */
+static sekali_result sample_expired(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    enum { SAMPLE_ENTRIES = 4096, SAMPLE_BUCKETS = 16384 };
+    struct expiry_sample *sample = argument;
+    uint64_t bucket = 0, seen = 0, buckets = index_shape(store).count;
+    double bytes = 0;
+    select_spaces(store, &sample->selection);
+    while (bucket < min_u64(index_shape(store).count, SAMPLE_BUCKETS) && seen < SAMPLE_ENTRIES) {
+        size_t count;
+        sekali_result result = entries_list(store, &bucket, sample->entries, ENTRY_BATCH, &count);
+        if (result != SEKALI_OK)
+            return result;
+        seen += count;
+        for (size_t i = 0; i < count; i++) {
+            const struct head *head = &sample->entries[i].entry.head;
+            if (!sample->entries[i].is_corrupt && head->space >= sample->selection.first &&
+                head->space < sample->selection.end && head_ttl_left_ms(head) == 0)
+                bytes += (double)head_footprint(head);
+        }
+    }
+    if (bucket < buckets && seen)
+        bytes *= (double)(uint32_t)store->control->ledger.entries / (double)seen;
+    sample->bytes = bytes < (double)store->max_size ? (uint64_t)bytes : store->max_size;
+    return SEKALI_OK;
+}
+
+sekali_result sekali_expired_bytes(sekali *cache, const char *name_space, uint64_t *bytes)
+{
+    struct expiry_sample *sample = calloc(1, sizeof *sample);
+    if (!sample)
+        return SEKALI_NO_MEMORY;
+    sample->selection.name = name_space;
+    sekali_result result = handle_run(cache, sample_expired, sample);
+    *bytes = sample->bytes;
+    free(sample);
+    return result;
+}
+
+struct miss_listing {
+    struct selection selection;
+    size_t count;
+    struct recent_miss misses[RECENT_MOST];
+    char names[RECENT_MOST][SPACE_NAME_SIZE];
+};
+
+static sekali_result read_misses(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct miss_listing *listing = argument;
+    struct diagnosis_subject subject = namespace_subject(store, 0);
+    size_t count = recent_list(block_of(&subject), listing->misses);
+    select_spaces(store, &listing->selection);
+    listing->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        unsigned space = listing->misses[i].space;
+        if (space >= listing->selection.first && space < listing->selection.end &&
+            namespace_name(store, space, listing->names[listing->count]))
+            listing->misses[listing->count++] = listing->misses[i];
+    }
+    return SEKALI_OK;
+}
+
+sekali_result sekali_list_misses(sekali *cache, const char *name_space,
+                                 int (*visit)(void *context, const sekali_miss_info *miss),
+                                 void *context)
+{
+    struct miss_listing listing = {.selection.name = name_space};
+    sekali_result result = handle_run(cache, read_misses, &listing);
+    double now_ns = (double)clock_ns(CLOCK_REALTIME);
+    for (size_t i = 0; result == SEKALI_OK && i < listing.count; i++) {
+        const struct recent_miss *miss = &listing.misses[i];
+        double age = (now_ns - (double)miss->time_ns) / NS_PER_SECOND;
+        sekali_miss_info info = {listing.names[i], miss->text, age > 0 ? age : 0, miss->seconds,
+                                 miss->is_bypass};
+        result = visit(context, &info) == 0 ? SEKALI_OK : SEKALI_INTERRUPTED;
+    }
     return result;
 }
 

@@ -4,6 +4,7 @@
 #include "entries/write.h"
 #include "inputs/found.h"
 #include "store/counters.h"
+#include "stores.h"
 #include "upstream/upstream.h"
 
 #include <stdlib.h>
@@ -24,7 +25,7 @@ sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size)
     uint64_t hash = key_tag_hash(tag, size);
     sekali_result result = handle_run_writer(cache, invalidate, &hash);
     return handle_upstream(cache) ? upstream_remove(cache, NULL, event_of_tag(hash), result)
-                                  : result;
+                                  : stores_check_removal(cache, result);
 }
 
 static sekali_result clear(struct store *store, void *name, unsigned stripe)
@@ -38,7 +39,7 @@ sekali_result sekali_clear(sekali *cache, const char *name_space)
     sekali_result result = handle_run_writer(cache, clear, (void *)name_space);
     return handle_upstream(cache)
                ? upstream_remove(cache, NULL, event_of_namespace(name_space), result)
-               : result;
+               : stores_check_removal(cache, result);
 }
 
 uint64_t tags_store_of(const sekali *cache)

@@ -1,5 +1,6 @@
 #include "versions.h"
 
+#include "diagnosis/reason.h"
 #include "digest_memory.h"
 #include "entries/remove.h"
 #include "inputs/check.h"
@@ -122,7 +123,7 @@ void versions_note_use(struct lookup *lookup, sekali_inputs *used_by)
 
 /* The position of the first version that holds, or `count`. `why` is about the newest. */
 static size_t find_version(const struct manifest *manifest, struct check *check,
-                           char why[SEKALI_TEXT_SIZE])
+                           struct diagnosis_reason *why)
 {
     check->versions = manifest->lists;
     check->version_count = manifest->count;
@@ -130,7 +131,7 @@ static size_t find_version(const struct manifest *manifest, struct check *check,
         if (check_items(check, manifest->lists[at]))
             return at;
         if (at == 0 && why)
-            memcpy(why, check->why, SEKALI_TEXT_SIZE);
+            reason_set_found(why, check->why, check->changed_name_size);
     }
     return manifest->count;
 }
@@ -198,15 +199,12 @@ void versions_choose(struct lookup *lookup)
         .services = &services, .covers_outside = policy_covers_outside(policy), .waited = is_new};
     take_manifest(lookup, &bytes, &manifest);
 
-    size_t at = find_version(&manifest, &check, policy->report ? policy->report->why : NULL);
+    size_t at = find_version(&manifest, &check, &lookup->reason);
     lookup->query.found = FOUND_NOTHING;
     lookup->has_other_inputs = manifest.count > 0 && at == manifest.count;
     lookup->cause = lookup->has_other_inputs ? SEKALI_CAUSE_UNIQUE : SEKALI_CAUSE_OTHER;
-    if (at < manifest.count) {
-        if (policy->report)
-            policy->report->why[0] = '\0';
+    if (at < manifest.count)
         read_result(lookup, manifest.versions[at], is_new && at == 0);
-    }
     if (lookup_has_value(lookup))
         use_list(lookup, &check, manifest.lists[at]);
     sekali_value_free(&bytes);

@@ -4,7 +4,7 @@
 
 #include "diagnosis/diagnosis.h"
 #include "diagnosis/names.h"
-#include "diagnosis/wording.h"
+#include "diagnosis/reason.h"
 #include "digest_memory.h"
 #include "inputs/manifest.h"
 #include "key/sha256.h"
@@ -12,8 +12,6 @@
 #include <stdlib.h>
 
 enum { MAX_FIELDS = 1024 };
-
-enum change { CHANGED, ADDED, GONE, CHANGE_COUNT };
 
 struct difference {
     size_t total, counts[CHANGE_COUNT];
@@ -61,22 +59,18 @@ static void compare(struct items ours, struct items theirs, struct difference *d
     }
 }
 
-static void explain(struct items ours, const struct manifest *recent, char why[SEKALI_TEXT_SIZE])
+static void explain(struct items ours, const struct manifest *recent, struct diagnosis_reason *why)
 {
     struct difference *difference = malloc(sizeof *difference);
     size_t nearest = SIZE_MAX;
     for (size_t at = 0; difference && at < recent->count; at++) {
         compare(ours, recent->lists[at], difference);
-        if (difference->total == 0 || difference->total >= nearest)
+        if (difference->total == 0 || difference->total > nearest)
             continue;
         nearest = difference->total;
-        why[0] = '\0';
-        wording_clause(why, difference->names[CHANGED], difference->counts[CHANGED], "changed",
-                       "changed");
-        wording_clause(why, difference->names[ADDED], difference->counts[ADDED], "is new",
-                       "are new");
-        wording_clause(why, difference->names[GONE], difference->counts[GONE], "is gone",
-                       "are gone");
+        reason_set(why, "");
+        for (enum change change = CHANGED; change < CHANGE_COUNT; change++)
+            reason_add(why, change, difference->names[change], difference->counts[change]);
     }
     free(difference);
 }
@@ -107,7 +101,7 @@ static void id_of_namespace(const sekali_key *key, unsigned char id[SEKALI_DIGES
 }
 
 void wide_keys_explain(sekali *cache, const sekali_key *key, bool remembers,
-                       char why[SEKALI_TEXT_SIZE])
+                       struct diagnosis_reason *why)
 {
     size_t count = key_fields(key, NULL, 0);
     if (count <= DIAGNOSIS_FIELDS || count > MAX_FIELDS)

@@ -3,12 +3,12 @@
 #ifndef SEKALI_WIDE_KEYS_H
 #define SEKALI_WIDE_KEYS_H
 
-#include "sekali.h"
+#include "diagnosis/diagnosis.h"
 
 #include <stdbool.h>
 
 /* For a key that was not seen before. It replaces `why` if it knows better. */
 void wide_keys_explain(sekali *cache, const sekali_key *key, bool remembers,
-                       char why[SEKALI_TEXT_SIZE]);
+                       struct diagnosis_reason *why);
 
 #endif

@@ -8,10 +8,10 @@
  *   command N  the words from the Nth on, counting "sekali" as 0, are a command of their own
  * The shell picks the candidates that match.
  */
-#include <dirent.h>
-#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "escape.h"
 #include "message.h"
@@ -65,19 +65,13 @@ static void offer_name(const char *name)
     free(safe);
 }
 
-static void offer_stores(void)
+static int offer_store(void *unused, const sekali_store_info *store)
 {
-    /* Any name shows where the named stores are kept. */
-    sekali *cache = open_as_owner("any");
-    char *path = allocated(strdup(sekali_path(cache)));
-    DIR *directory = opendir(dirname(path));
-    for (struct dirent *entry; directory && (entry = readdir(directory));)
-        if (entry->d_name[0] != '.')
-            offer_name(entry->d_name);
-    if (directory)
-        closedir(directory);
-    free(path);
-    sekali_close(cache);
+    (void)unused;
+    char name[2 * (NAME_MAX + 1)];
+    snprintf(name, sizeof name, "%s:%s", store->owner, store->name);
+    offer_name(store->uid == geteuid() && !strchr(store->name, ':') ? store->name : name);
+    return 0;
 }
 
 static void offer_namespaces(const char *store)
@@ -103,7 +97,7 @@ static void complete_value(const position *at, const char *current)
     }
     puts(!strcmp(option->name, "env") ? "variables" : "words");
     if (is_store)
-        offer_stores();
+        sekali_list_stores(offer_store, NULL);
     else if (!strcmp(option->name, "namespace"))
         offer_namespaces(at->store);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "all_stores.h"
 #include "escape.h"
 #include "json.h"
 #include "message.h"
@@ -10,7 +11,8 @@
 #include "subcommands.h"
 
 typedef struct examination {
-    bool json;
+    bool json, all_stores;
+    const char *name_space;
     unsigned count;
     json_t *findings;
 } examination;
@@ -79,19 +81,21 @@ static sekali_result print_all_clear(sekali *cache, const char *name_space)
     return SEKALI_OK;
 }
 
-static int doctor_main(int argc, char **argv)
+static int examine(const char *store, void *settings)
 {
-    examination exam = {0};
-    arguments given = parse_arguments(&doctor_subcommand, argc, argv, &exam);
-    sekali *cache = open_as_owner(given.store);
-    warn_if_unknown(cache, given.name_space);
+    examination exam = *(const examination *)settings;
+    sekali *cache = open_as_owner(store);
+    if (exam.all_stores && sekali_status(cache) == SEKALI_NO_STORE)
+        return conclude(cache, "examine the store", SEKALI_OK);
+    if (!exam.all_stores)
+        warn_if_unknown(cache, exam.name_space);
     exam.findings = json_array();
-    sekali_result result = sekali_list_findings(cache, given.name_space, take_finding, &exam);
+    sekali_result result = sekali_list_findings(cache, exam.name_space, take_finding, &exam);
     if (result == SEKALI_OK && exam.json)
         print_document(
             json_pack("{si sO}", "version", DOCUMENT_VERSION, "findings", exam.findings));
     else if (result == SEKALI_OK && !exam.count)
-        result = print_all_clear(cache, given.name_space);
+        result = print_all_clear(cache, exam.name_space);
     json_decref(exam.findings);
     if (result == SEKALI_OK)
         warn_of_trouble(cache);
@@ -99,8 +103,18 @@ static int doctor_main(int argc, char **argv)
     return exam.count ? EXIT_FAILURE : status;
 }
 
+static int doctor_main(int argc, char **argv)
+{
+    examination exam = {0};
+    arguments given = parse_arguments(&doctor_subcommand, argc, argv, &exam);
+    exam.name_space = given.name_space;
+    return exam.all_stores ? for_all_stores(&doctor_subcommand, &given, exam.json, examine, &exam)
+                           : examine(given.store, &exam);
+}
+
 static const option_spec doctor_options[] = {
     {0, "json", NULL, OPTION_FLAG, offsetof(examination, json), "print the findings as JSON"},
+    ALL_STORES_OPTION(examination),
     {0},
 };
 

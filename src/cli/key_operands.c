@@ -64,5 +64,6 @@ sekali *open_store(const arguments *given, unsigned flags)
     options.max_size = given->max_size;
     options.flags = flags;
     allow_for_upstream(&options);
+    become_owner(given->store);
     return sekali_open(given->store, &options);
 }

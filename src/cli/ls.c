@@ -4,6 +4,7 @@
 
 #include "escape.h"
 #include "json.h"
+#include "listed_key.h"
 #include "outcome.h"
 #include "owner.h"
 #include "subcommands.h"
@@ -11,23 +12,10 @@
 /* The namespace comes last, where its width does not matter. */
 #define ROW_FORMAT "%-12.12s  %9s  %8s  %8s  %-3s  %s\n"
 
-enum { DIGEST_TEXT_SIZE = 2 * SEKALI_DIGEST_SIZE + 1 };
-
 typedef struct listing {
     bool json;
     uint64_t printed;
 } listing;
-
-static char *format_digest(const unsigned char *digest, char text[DIGEST_TEXT_SIZE])
-{
-    static const char hex[] = "0123456789abcdef";
-    for (size_t i = 0; i < SEKALI_DIGEST_SIZE; i++) {
-        text[2 * i] = hex[digest[i] >> 4];
-        text[2 * i + 1] = hex[digest[i] & 0xf];
-    }
-    text[DIGEST_TEXT_SIZE - 1] = '\0';
-    return text;
-}
 
 static void print_row(const sekali_entry_info *entry)
 {

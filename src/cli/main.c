@@ -19,6 +19,7 @@ const subcommand *const subcommands[] = {
     &clear_subcommand,
     &invalidate_subcommand,
     &ls_subcommand,
+    &stores_subcommand,
     &stats_subcommand,
     &top_subcommand,
     &doctor_subcommand,

@@ -1,7 +1,6 @@
 /* Reports how a subcommand ended. Trouble is never silent, and never exits 0. */
 #include "outcome.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,19 +11,21 @@
 #include "spelling.h"
 
 /* The store that a program uses is often not the default one. */
+static int name_other_store(void *missing, const sekali_store_info *store)
+{
+    bool is_own = store->uid == geteuid();
+    if (strcmp(store->path, missing) != 0)
+        say("there is a store '%s%s%s'; choose it with --store", is_own ? "" : store->owner,
+            is_own ? "" : ":", store->name);
+    return 0;
+}
+
 static void name_other_stores(const char *missing)
 {
-    char users_directory[32];
-    size_t length =
-        (size_t)snprintf(users_directory, sizeof users_directory, "/dev/shm/sekali-%u/", geteuid());
-    DIR *directory = strncmp(missing, users_directory, length) ? NULL : opendir(users_directory);
-    if (!directory)
-        return;
-    for (const struct dirent *store; (store = readdir(directory));)
-        if (store->d_type == DT_DIR && store->d_name[0] != '.' &&
-            strcmp(store->d_name, missing + length) != 0)
-            say("there is a store '%s'; choose it with --store", store->d_name);
-    closedir(directory);
+    char directory[32];
+    int length = snprintf(directory, sizeof directory, "/dev/shm/sekali-%u/", geteuid());
+    if (!strncmp(missing, directory, length))
+        sekali_list_stores(name_other_store, (void *)missing);
 }
 
 void warn_if_other_size(sekali *cache, uint64_t max_size)

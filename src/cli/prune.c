@@ -1,6 +1,7 @@
 /* sekali prune: runs the library's batch removal, shows its progress, and reports what it freed. */
 #include <inttypes.h>
 
+#include "all_stores.h"
 #include "json.h"
 #include "message.h"
 #include "outcome.h"
@@ -10,7 +11,7 @@
 
 typedef struct prune_settings {
     sekali_prune_options options;
-    bool never_hit, all, dry_run, json;
+    bool never_hit, all, dry_run, json, all_stores;
 } prune_settings;
 
 static int show_progress(void *line, double done)
@@ -53,6 +54,31 @@ static void print_report(const sekali_prune_report *report, bool dry_run)
                sekali_format_size(report->size_after, size));
 }
 
+static int prune_store(const char *store, void *context)
+{
+    const prune_settings *settings = context;
+    const sekali_prune_options *options = &settings->options;
+    sekali *cache = open_as_owner(store);
+    if (!settings->all_stores && warn_if_unknown(cache, options->name_space))
+        return conclude(cache, "prune", SEKALI_INTERRUPTED);
+    sekali_prune_report report = SEKALI_PRUNE_REPORT_INIT;
+    sekali_result result = sekali_prune(cache, options, &report);
+    progress_clear(options->context);
+    /* No failure, so that a timer stays green after a reboot. */
+    bool is_missing = result == SEKALI_NO_STORE;
+    if (is_missing) {
+        say("nothing to prune: there is no store at %s", sekali_path(cache));
+        result = SEKALI_OK;
+    }
+    if (result == SEKALI_OK && settings->json)
+        print_report_json(&report, settings->dry_run);
+    else if (result == SEKALI_OK && !is_missing)
+        print_report(&report, settings->dry_run);
+    if (result == SEKALI_OK && !is_missing)
+        warn_of_trouble(cache);
+    return conclude(cache, "prune", result);
+}
+
 static int prune_main(int argc, char **argv)
 {
     prune_settings settings = {.options = SEKALI_PRUNE_OPTIONS_INIT};
@@ -71,25 +97,9 @@ static int prune_main(int argc, char **argv)
     options->progress = show_progress;
     options->context = &line;
 
-    sekali *cache = open_as_owner(given.store);
-    if (warn_if_unknown(cache, given.name_space))
-        return conclude(cache, "prune", SEKALI_INTERRUPTED);
-    sekali_prune_report report = SEKALI_PRUNE_REPORT_INIT;
-    sekali_result result = sekali_prune(cache, options, &report);
-    progress_clear(&line);
-    /* No failure, so that a timer stays green after a reboot. */
-    bool is_missing = result == SEKALI_NO_STORE;
-    if (is_missing) {
-        say("nothing to prune: there is no store at %s", sekali_path(cache));
-        result = SEKALI_OK;
-    }
-    if (result == SEKALI_OK && settings.json)
-        print_report_json(&report, settings.dry_run);
-    else if (result == SEKALI_OK && !is_missing)
-        print_report(&report, settings.dry_run);
-    if (result == SEKALI_OK && !is_missing)
-        warn_of_trouble(cache);
-    return conclude(cache, "prune", result);
+    return settings.all_stores
+               ? for_all_stores(&prune_subcommand, &given, settings.json, prune_store, &settings)
+               : prune_store(given.store, &settings);
 }
 
 static const option_spec prune_options[] = {
@@ -105,6 +115,7 @@ static const option_spec prune_options[] = {
     {0, "dry-run", NULL, OPTION_FLAG, offsetof(prune_settings, dry_run),
      "report what would be removed, and change nothing"},
     {0, "json", NULL, OPTION_FLAG, offsetof(prune_settings, json), "print the report as JSON"},
+    ALL_STORES_OPTION(prune_settings),
     {0},
 };
 

@@ -11,9 +11,7 @@
 
 enum { NAME_COLUMNS = 26, INDENT_COLUMNS = 2 };
 
-typedef char cell[SEKALI_UNIT_TEXT_SIZE];
-
-static const char *format_counter(const uint64_t *counters, int counter, cell text)
+const char *format_counter(const uint64_t *counters, int counter, cell text)
 {
     sekali_unit unit = sekali_counter_describe(counter)->unit;
     if (unit == SEKALI_UNIT_BYTES)
@@ -25,7 +23,7 @@ static const char *format_counter(const uint64_t *counters, int counter, cell te
 }
 
 /* A share of nothing is no data, not 0%. */
-static const char *format_share(uint64_t part, uint64_t whole, cell text)
+const char *format_share(uint64_t part, uint64_t whole, cell text)
 {
     if (!whole)
         return "-";
@@ -54,12 +52,14 @@ static void print_namespace(const sekali_namespace_stats *row)
 {
     const uint64_t *counters = row->counters;
     cell entries, bytes, lookups, ratio, saved;
+    /* What a value that was put took to compute is not known. */
+    bool is_timed = counters[SEKALI_COMPUTED] || counters[SEKALI_SECONDS_SAVED];
     char *name = allocated(escape_copy(row->name, KEEP_PRINTABLE));
     printf(NAMESPACE_ROW, format_counter(counters, SEKALI_ENTRIES, entries),
            format_counter(counters, SEKALI_VALUE_BYTES, bytes),
            format_counter(counters, SEKALI_LOOKUPS, lookups),
            format_share(counters[SEKALI_HITS], counters[SEKALI_LOOKUPS], ratio),
-           format_counter(counters, SEKALI_SECONDS_SAVED, saved), name);
+           is_timed ? format_counter(counters, SEKALI_SECONDS_SAVED, saved) : "-", name);
     free(name);
 }
 

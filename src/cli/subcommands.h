@@ -9,7 +9,7 @@ extern const subcommand get_subcommand, put_subcommand, add_subcommand, del_subc
 extern const subcommand increment_subcommand, touch_subcommand, ttl_subcommand;
 extern const subcommand clear_subcommand, invalidate_subcommand;
 extern const subcommand ls_subcommand, stats_subcommand, top_subcommand, doctor_subcommand;
-extern const subcommand prune_subcommand, resize_subcommand;
+extern const subcommand stores_subcommand, prune_subcommand, resize_subcommand;
 
 /* In the order of the help, ended by NULL. */
 extern const subcommand *const subcommands[];

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "key_operands.h"
+#include "listed_key.h"
 #include "message.h"
 #include "outcome.h"
 #include "subcommands.h"
@@ -147,17 +148,27 @@ static int add_main(int argc, char **argv)
     return store_main(&add_subcommand, argc, argv);
 }
 
+typedef struct del_settings {
+    bool must_exist;
+    const char *hex;
+} del_settings;
+
 static int del_main(int argc, char **argv)
 {
-    bool must_exist = false;
-    arguments given = parse_arguments(&del_subcommand, argc, argv, &must_exist);
-    sekali_key *key = parse_key(&del_subcommand, &given);
+    del_settings settings = {0};
+    arguments given = parse_arguments(&del_subcommand, argc, argv, &settings);
+    if (settings.hex && given.operand_count)
+        usage_error(&del_subcommand, "give either --key or the key's fields");
+    if (settings.hex)
+        check_listed_key(&del_subcommand, settings.hex);
+    sekali_key *key = settings.hex ? NULL : parse_key(&del_subcommand, &given);
     sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
-    sekali_result result = sekali_remove(cache, key, NULL);
+    sekali_result result = settings.hex ? remove_listed_key(cache, given.name_space, settings.hex)
+                                        : sekali_remove(cache, key, NULL);
     sekali_key_free(key);
     bool is_absent = result == SEKALI_MISS || result == SEKALI_NO_STORE;
     return conclude_lookup(cache, "delete the value",
-                           is_absent && !must_exist ? SEKALI_HIT : result);
+                           is_absent && !settings.must_exist ? SEKALI_HIT : result);
 }
 
 const subcommand get_subcommand = {
@@ -195,7 +206,10 @@ const subcommand add_subcommand = {
 };
 
 static const option_spec del_options[] = {
-    {0, "existing", NULL, OPTION_FLAG, 0, "exit 1, silently, if the key had no value"},
+    {0, "existing", NULL, OPTION_FLAG, offsetof(del_settings, must_exist),
+     "exit 1, silently, if the key had no value"},
+    {0, "key", "HEX", OPTION_TEXT, offsetof(del_settings, hex),
+     "remove the entry that 'sekali ls' shows with this key"},
     {0},
 };
 

@@ -25,7 +25,10 @@ enum {
     NAME_WORDS = 4096,
     SIGHTING_LINES = 1280,
     SIGHTING_WAYS = 8,
-    TRAFFIC_COUNTERS = 12,
+    RECENT_RINGS = 4,
+    RECENT_RING_RECORDS = 20,
+    RECENT_RECORD_WORDS = 24,
+    TRAFFIC_COUNTERS = 14,
     TRAFFIC_SNAPSHOTS = 3,
 };
 
@@ -43,9 +46,12 @@ struct field_state {
     _Atomic uint32_t in_last_key;
     _Atomic uint32_t present[2]; /* lately, and before that */
     _Atomic uint32_t changed[2];
-    _Atomic uint32_t recurring; /* met again since the hand passed */
-    _Atomic uint32_t unique;    /* in the last whole round */
-    _Atomic uint32_t hand;      /* the next slot to recycle */
+    _Atomic uint32_t recurring;                             /* met again since the hand passed */
+    _Atomic uint32_t unique;                                /* in the last whole round */
+    _Atomic uint32_t hand;                                  /* the next slot to recycle */
+    _Atomic uint32_t parts;                                 /* of a map or a query */
+    _Atomic uint32_t put_slots;                             /* of the last put's key */
+    _Atomic uint32_t missed_type_bits[2], put_type_bits[2]; /* see struct shape */
 };
 
 struct history_state {
@@ -62,16 +68,16 @@ struct tally {
 struct trial_state {
     _Atomic struct tally tally;
     _Atomic uint32_t suspects;
-    _Atomic uint32_t acquitted;   /* seen to change a result, so not tried */
     _Atomic uint32_t set_aside;   /* left out, to learn which suspect changed a result */
     _Atomic uint32_t kept;        /* set aside in vain, so the last to be set aside again */
     _Atomic uint32_t doubted;     /* were among refuted suspects */
-    _Atomic uint32_t influential; /* ever seen to change a result */
+    _Atomic uint32_t refuted;     /* the latest such suspects */
+    _Atomic uint32_t influential; /* seen to change a result, so never tried again */
     _Atomic uint16_t last_result;
     _Atomic uint16_t last_suspect_values;
     _Atomic uint16_t age; /* in results; this and the next four saturate */
     _Atomic uint16_t confirmations;
-    _Atomic uint16_t credit;         /* confirmations not spent on excuses */
+    _Atomic uint16_t contrasts;      /* confirmations at which the refuted suspects failed again */
     _Atomic uint16_t result_changes; /* among confirmations */
     _Atomic uint16_t suspect_changes;
     _Atomic uint16_t duplicate_level; /* moving share of results that were seen before */
@@ -91,6 +97,20 @@ struct traffic_state {
     _Atomic uint32_t mismatches, verified_at_mismatch, lookups_at_mismatch;
 };
 
+struct rerun_state {
+    _Atomic uint64_t mattered; /* a Bloom filter of the names that came with a new result */
+    _Atomic uint32_t names[DIAGNOSIS_REASON_NAMES]; /* ids; 0 ends them */
+    _Atomic uint32_t last_result, last_inputs, last_at_seconds;
+    _Atomic uint32_t length, hits_at_start;
+    _Atomic float seconds;
+    _Atomic uint8_t is_found, is_command, found_mattered;
+};
+
+struct recent_ring {
+    _Alignas(64) _Atomic uint32_t next;
+    _Alignas(64) _Atomic uint64_t records[RECENT_RING_RECORDS][RECENT_RECORD_WORDS];
+};
+
 struct space {
     _Alignas(64) _Atomic uint32_t generation; /* survives a reset, to disown older sightings */
     _Atomic uint32_t misses;
@@ -99,12 +119,15 @@ struct space {
     struct trial_state trial;
     struct history_state history;
     struct traffic_state traffic;
+    struct rerun_state reruns;
+    _Atomic float refused_bytes, largest_bytes;
 };
 
 struct block {
     struct space spaces[DIAGNOSIS_SPACES];
     _Atomic uint64_t names[NAME_WORDS];
     _Atomic uint64_t sightings[SIGHTING_LINES][SIGHTING_WAYS];
+    struct recent_ring recent[RECENT_RINGS];
 };
 
 _Static_assert(sizeof(struct block) <= DIAGNOSIS_BYTES, "the block outgrew its room");

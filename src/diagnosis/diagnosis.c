@@ -4,6 +4,7 @@
 
 #include "diagnosis/fields.h"
 #include "diagnosis/history.h"
+#include "diagnosis/reruns.h"
 #include "diagnosis/traffic.h"
 #include "diagnosis/trial.h"
 
@@ -24,9 +25,9 @@ void diagnosis_note_miss(const struct diagnosis_subject *subject, const sekali_k
         history_forget(space, recycled);
         trial_forget(space, recycled);
     }
-    if (checked || !known)
+    const uint32_t newly_varying = fields_note_miss(subject, &shape, serial);
+    if (checked || !known || newly_varying & shape.parts)
         fields_keep_names(subject, &shape);
-    fields_note_miss(subject, &shape, serial);
     history_add(space, &shape);
 }
 
@@ -39,23 +40,38 @@ void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali
     /* It may be a verification, whose mismatch is counted after this call. */
     if (result->cause == SEKALI_CAUSE_OTHER)
         traffic_expect_news(subject);
+    if (subject->pooled)
+        return;
+    if (result->origin)
+        reruns_note(subject, result);
     /* A key that was seen before would have missed without any of its fields too. */
-    if (subject->pooled ||
-        (result->cause != SEKALI_CAUSE_UNIQUE && result->cause != SEKALI_CAUSE_NONE))
+    if (result->cause != SEKALI_CAUSE_UNIQUE && result->cause != SEKALI_CAUSE_NONE)
         return;
     struct shape shape;
-    if (fields_match(space, key, &shape))
+    const bool known = fields_match(space, key, &shape);
+    if (!known && !LOAD(space->misses))
+        fields_admit(space, &shape);
+    if (result->cause == SEKALI_CAUSE_NONE)
+        fields_note_put(space, &shape);
+    if (known)
         trial_note_result(subject, &shape, result, serial);
 }
 
 bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key *key,
-                       char why[SEKALI_TEXT_SIZE])
+                       struct diagnosis_reason *reason)
 {
     if (subject->pooled)
         return false;
     struct shape shape;
     fields_match(space_of(subject), key, &shape);
-    return history_explain(subject, &shape, why);
+    return history_explain(subject, &shape, reason);
+}
+
+void diagnosis_note_too_large(const struct diagnosis_subject *subject, uint64_t size,
+                              uint64_t largest)
+{
+    STORE(space_of(subject)->refused_bytes, (float)size);
+    STORE(space_of(subject)->largest_bytes, (float)largest);
 }
 
 void diagnosis_reset(const struct diagnosis_subject *subject)

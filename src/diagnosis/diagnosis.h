@@ -11,11 +11,12 @@
 #include <stdbool.h>
 
 enum {
-    DIAGNOSIS_BYTES = 336 * 1024,
+    DIAGNOSIS_BYTES = 384 * 1024,
     DIAGNOSIS_SPACES = 256,
     DIAGNOSIS_FIELDS = 32,
     DIAGNOSIS_NAME_SIZE = 64,
-    DIAGNOSIS_FINDINGS = 6,
+    DIAGNOSIS_FINDINGS = 8,
+    DIAGNOSIS_REASON_NAMES = 4,
 };
 
 /* One namespace of one store. */
@@ -29,11 +30,28 @@ struct diagnosis_subject {
     const void *store;
 };
 
+/* Why one lookup missed. */
+struct diagnosis_reason {
+    uint64_t involved; /* a Bloom filter of every name that differs */
+    size_t count;      /* of `changed`; 0 unless those are all that differs */
+    bool is_found;     /* it is a found input, and no field */
+    char text[SEKALI_TEXT_SIZE];
+    char changed[DIAGNOSIS_REASON_NAMES][DIAGNOSIS_NAME_SIZE];
+};
+
+/* The computation behind a result. */
+struct diagnosis_origin {
+    const struct diagnosis_reason *reason;
+    double seconds;
+    uint64_t inputs_hash, outputs_hash; /* of what it was found to use and to write; or 0 */
+    bool is_command;
+};
+
 struct diagnosis_result {
     uint64_t value_hash;
     uint64_t size;
-    bool has_ttl;
     sekali_cause cause; /* of the miss that led to it; SEKALI_CAUSE_NONE for a put */
+    const struct diagnosis_origin *origin; /* NULL for a put */
 };
 
 struct diagnosis_finding {
@@ -63,7 +81,11 @@ void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali
 /* How an unseen key differs from the nearest recent one: "orders.csv changed". Called before its
  * miss is noted. False if there is none to compare with. */
 bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key *key,
-                       char why[SEKALI_TEXT_SIZE]);
+                       struct diagnosis_reason *reason);
+
+/* After a value was refused for its size, which is 0 if it is not known. */
+void diagnosis_note_too_large(const struct diagnosis_subject *subject, uint64_t size,
+                              uint64_t largest);
 
 /* These two write nothing to the shared block, and return how many they filled. */
 size_t diagnosis_findings(const struct diagnosis_subject *subject,

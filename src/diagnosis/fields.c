@@ -6,6 +6,7 @@
 
 #include "diagnosis/names.h"
 #include "diagnosis/sightings.h"
+#include "key/layout.h"
 
 enum {
     NO_SLOT = DIAGNOSIS_FIELDS,
@@ -38,7 +39,25 @@ static void fold_excess(struct shape *shape, size_t count)
         const struct key_field *field = &shape->fields[i];
         hash = mix(hash ^ field->value_hash, names_id(field->name, field->name_size));
     }
-    shape->fields[DIAGNOSIS_FIELDS - 1] = (struct key_field){name, sizeof name - 1, hash};
+    shape->fields[DIAGNOSIS_FIELDS - 1] = (struct key_field){name, sizeof name - 1, hash, NULL};
+}
+
+static void add_parts(struct shape *shape)
+{
+    struct parts *split = &shape->split;
+    split->count = 0;
+    split->room = DIAGNOSIS_FIELDS - shape->count;
+    shape->first_part = shape->count;
+    for (size_t i = 0; i < shape->count && !shape->folded; i++)
+        parts_split(&shape->fields[i], split);
+    for (size_t i = 0; i < split->count; i++)
+        shape->fields[shape->count++] = split->fields[i];
+}
+
+static unsigned type_number(const unsigned char *item)
+{
+    const unsigned type = item ? item[0] & ~ITEM_DIGESTED : ITEM_STR;
+    return type == ITEM_INT ? 1 : type == ITEM_FLOAT ? 2 : type == ITEM_BYTES ? 3 : 0;
 }
 
 static unsigned find_slot(struct field_state *state, uint32_t id, unsigned likely)
@@ -58,6 +77,9 @@ static void place(struct shape *shape, size_t field, unsigned slot)
         return;
     shape->values[slot] = shape->fields[field].value_hash * (2 * (uint64_t)shape->ids[field] + 1);
     shape->present |= slot_bit(slot);
+    shape->parts |= field >= shape->first_part ? slot_bit(slot) : 0;
+    for (unsigned bit = 0, type = type_number(shape->fields[field].item); bit < 2; bit++)
+        shape->type_bits[bit] |= (type >> bit & 1U) << slot;
 }
 
 bool fields_match(struct space *space, const sekali_key *key, struct shape *shape)
@@ -67,7 +89,8 @@ bool fields_match(struct space *space, const sekali_key *key, struct shape *shap
     if (shape->folded)
         fold_excess(shape, count);
     shape->count = shape->folded ? DIAGNOSIS_FIELDS : count;
-    shape->present = 0;
+    shape->present = shape->parts = shape->type_bits[0] = shape->type_bits[1] = 0;
+    add_parts(shape);
 
     bool whole = count <= FIELDS_READ;
     unsigned likely = 0;
@@ -103,6 +126,8 @@ static void forget_slot(struct field_state *state, unsigned slot)
     STORE(state->slots[slot].differences, 0);
     REMOVE_SLOTS(state->in_last_key, slot_bit(slot));
     REMOVE_SLOTS(state->unique, slot_bit(slot));
+    REMOVE_SLOTS(state->parts, slot_bit(slot));
+    REMOVE_SLOTS(state->put_slots, slot_bit(slot));
 }
 
 /* A clock: names that come back get a second chance, so passing ones replace each other. */
@@ -188,18 +213,20 @@ static void remember_slots(_Atomic uint32_t masks[2], uint32_t slots, uint32_t s
     ADD_SLOTS(masks[0], slots);
 }
 
-void fields_note_miss(const struct diagnosis_subject *subject, const struct shape *shape,
-                      uint32_t serial)
+uint32_t fields_note_miss(const struct diagnosis_subject *subject, const struct shape *shape,
+                          uint32_t serial)
 {
     struct field_state *state = &space_of(subject)->fields;
     if (serial % FIELDS_ROUND_MISSES == 0)
         end_round(state);
 
     uint32_t changed = shape->present ^ LOAD(state->in_last_key);
+    uint32_t newly_varying = 0;
     FOR_EACH_SLOT (slot, shape->present) {
         struct field_slot *field = &state->slots[slot];
         const uint16_t value = (uint16_t)shape->values[slot];
         const bool same = LOAD(field->last_value) == value;
+        newly_varying |= !same && LOAD(field->distinct) == 1 ? slot_bit(slot) : 0;
         if (same && LOAD(field->distinct))
             count_repeats(field, 1);
         else
@@ -210,13 +237,34 @@ void fields_note_miss(const struct diagnosis_subject *subject, const struct shap
     STORE(state->in_last_key, shape->present);
     remember_slots(state->present, shape->present, serial);
     remember_slots(state->changed, changed, serial);
+    ADD_SLOTS(state->parts, shape->parts);
+    for (unsigned bit = 0; bit < 2; bit++)
+        STORE(state->missed_type_bits[bit], shape->type_bits[bit]);
+    return newly_varying;
+}
+
+void fields_note_put(struct space *space, const struct shape *shape)
+{
+    STORE(space->fields.put_slots, shape->present);
+    for (unsigned bit = 0; bit < 2; bit++)
+        STORE(space->fields.put_type_bits[bit], shape->type_bits[bit]);
+}
+
+uint32_t fields_of_two_types(struct space *space)
+{
+    struct field_state *state = &space->fields;
+    uint32_t differing = 0;
+    for (unsigned bit = 0; bit < 2; bit++)
+        differing |= LOAD(state->missed_type_bits[bit]) ^ LOAD(state->put_type_bits[bit]);
+    return differing & LOAD(state->put_slots) & LOAD(state->in_last_key);
 }
 
 void fields_keep_names(const struct diagnosis_subject *subject, const struct shape *shape)
 {
     const uint32_t recurring = LOAD(space_of(subject)->fields.recurring);
     for (size_t i = 0; i < shape->count; i++)
-        if (shape->slots[i] != NO_SLOT)
+        if (shape->slots[i] != NO_SLOT &&
+            (i < shape->first_part || fields_distinct(space_of(subject), shape->slots[i]) > 1))
             names_keep(block_of(subject), shape->fields[i].name, shape->fields[i].name_size,
                        recurring & slot_bit(shape->slots[i]));
 }

@@ -3,7 +3,7 @@
 #define SEKALI_DIAGNOSIS_FIELDS_H
 
 #include "diagnosis/block.h"
-#include "key/key.h"
+#include "diagnosis/parts.h"
 
 enum {
     FIELDS_ROUND_MISSES = 1024, /* distinct values are counted afresh in each round */
@@ -18,7 +18,11 @@ struct shape {
     uint8_t slots[DIAGNOSIS_FIELDS];   /* by field; DIAGNOSIS_FIELDS if it has none */
     uint64_t values[DIAGNOSIS_FIELDS]; /* by slot; hashes of name and value */
     uint32_t present;
+    uint32_t parts;        /* the slots that are parts of other fields */
+    uint32_t type_bits[2]; /* by slot, two bits that tell text, integers, floats and bytes apart */
     bool folded;
+    size_t first_part; /* by field */
+    struct parts split;
 };
 
 /* Writes nothing. Returns whether each field has a slot and none went unread. */
@@ -27,10 +31,16 @@ bool fields_match(struct space *space, const sekali_key *key, struct shape *shap
 /* Gives slots to the fields that have none. Returns the slots that were taken from other names. */
 uint32_t fields_admit(struct space *space, struct shape *shape);
 
-/* `serial` counts the namespace's misses from 0. */
-void fields_note_miss(const struct diagnosis_subject *subject, const struct shape *shape,
-                      uint32_t serial);
+/* `serial` counts the namespace's misses from 0. Returns the slots that took a second value. */
+uint32_t fields_note_miss(const struct diagnosis_subject *subject, const struct shape *shape,
+                          uint32_t serial);
 
+void fields_note_put(struct space *space, const struct shape *shape);
+
+/* The fields that had one type in the last miss and another in the last put. */
+uint32_t fields_of_two_types(struct space *space);
+
+/* A part's name is kept only once it has had two values, which shows that it is no value itself. */
 void fields_keep_names(const struct diagnosis_subject *subject, const struct shape *shape);
 
 /* The slots that were in a key, or changed, within the last 256 to 512 misses. */

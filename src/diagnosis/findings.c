@@ -1,7 +1,10 @@
 /* Decides which findings the evidence bears out, and words them. Writes nothing to the block. */
 #include "diagnosis/diagnosis.h"
 
+#include "diagnosis/advice.h"
 #include "diagnosis/fields.h"
+#include "diagnosis/recent.h"
+#include "diagnosis/reruns.h"
 #include "diagnosis/traffic.h"
 #include "diagnosis/trial.h"
 #include "diagnosis/wording.h"
@@ -20,6 +23,8 @@ enum {
     EXPIRED_LEAST_PERCENT = 33,
     BYPASSING_LEAST_CALLS = 10,
     BYPASSING_LEAST_PERCENT = 20,
+    LEAST_COSTLY_CALLS = 4,
+    LEAST_WAIT_TIMEOUTS = 4,
 };
 
 struct evidence {
@@ -31,6 +36,9 @@ struct evidence {
     uint32_t needless; /* fields that are to be reported */
     uint32_t unique;
     bool unique_together;
+    bool is_costly;    /* so a few calls are evidence enough */
+    bool is_explained; /* another finding says why it misses */
+    struct reruns reruns;
 };
 
 static double ratio(uint64_t part, uint64_t whole)
@@ -61,9 +69,11 @@ static void weigh_fields(struct evidence *evidence)
 
     if (100 * evidence->gain >= NEEDLESS_LEAST_GAIN_PERCENT) {
         /* One answer to everything is usually "not found", unless it is large and never hits. */
-        if (trial.proven && (!trial.one_result || (trial.large && drought)))
+        const bool leaves_a_key = fields_present(space) & ~trial.suspects;
+        if (trial.proven && (!trial.one_result || (trial.large && drought && leaves_a_key)))
             evidence->needless = trial.suspects;
-    } else if (drought && stores_new_keys(recent) && trial_results_differ(space)) {
+    } else if (drought && stores_new_keys(recent) && !fields_of_two_types(space) &&
+               100 * trial_duplicate_share(space) < NEEDLESS_LEAST_GAIN_PERCENT) {
         evidence->unique = fields_unique(space, &evidence->unique_together);
     }
 }
@@ -75,8 +85,13 @@ static void gather(const struct diagnosis_subject *subject, struct evidence *evi
     const uint64_t *recent = evidence->traffic.recent;
     evidence->hit_ratio =
         recent[SEKALI_LOOKUPS] ? ratio(recent[SEKALI_HITS], recent[SEKALI_LOOKUPS]) : -1;
-    if (!subject->pooled)
-        weigh_fields(evidence);
+    const uint64_t *total = evidence->traffic.total;
+    evidence->is_costly =
+        (double)total[SEKALI_SECONDS_COMPUTING] > COSTLY_SECONDS * 1e6 * total[SEKALI_COMPUTED];
+    if (subject->pooled)
+        return;
+    weigh_fields(evidence);
+    reruns_read(subject, total[SEKALI_HITS], &evidence->reruns);
 }
 
 /* Also sorts struct diagnosis_field, which begins with its name. */
@@ -110,10 +125,36 @@ static bool find_impure(const struct evidence *evidence, struct diagnosis_findin
     return true;
 }
 
+static bool is_command(const struct evidence *evidence)
+{
+    return LOAD(space_of(evidence->subject)->reruns.is_command);
+}
+
+static void describe_reruns(const struct evidence *evidence, struct diagnosis_finding *finding)
+{
+    const struct reruns *reruns = &evidence->reruns;
+    const uint64_t *recent = evidence->traffic.recent;
+    char list[WORDING_LIST_SIZE], spent[SEKALI_UNIT_TEXT_SIZE];
+    finding->field_count = reruns->count;
+    memcpy(finding->fields, reruns->names, sizeof reruns->names);
+    wording_list(list, finding->fields, finding->field_count);
+    finding->hit_ratio_without =
+        ratio(recent[SEKALI_HITS] + reruns->length, recent[SEKALI_LOOKUPS]);
+    wording_append(finding->message,
+                   "The last %u misses took %s to compute bytes that were already stored. Each "
+                   "time, %s had changed.",
+                   reruns->length, sekali_format_duration(reruns->seconds, spent), list);
+}
+
 static bool find_needless(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
-    if (!evidence->needless)
-        return false;
+    if (!evidence->needless) {
+        if (!evidence->reruns.length || evidence->reruns.mattered)
+            return false;
+        describe_reruns(evidence, finding);
+        advise_leaving_out(finding, is_command(evidence), evidence->reruns.is_found);
+        return true;
+    }
     char list[WORDING_LIST_SIZE];
     name_fields(evidence, evidence->needless, finding, list);
     const bool one = finding->field_count == 1;
@@ -126,8 +167,7 @@ static bool find_needless(const struct evidence *evidence, struct diagnosis_find
                    list, evidence->trial.avoidable, evidence->trial.results,
                    100 * finding->hit_ratio, 100 * finding->hit_ratio_without,
                    one ? "that field" : "those fields");
-    wording_append(finding->advice, "Leave %s out of the key, if the result never depends on %s.",
-                   list, one ? "it" : "them");
+    advise_leaving_out(finding, is_command(evidence), false);
     return true;
 }
 
@@ -158,7 +198,9 @@ static bool find_cause(const struct evidence *evidence, sekali_counter cause, in
                        const char *fate, struct diagnosis_finding *finding)
 {
     const uint64_t *recent = evidence->traffic.recent;
-    if (recent[cause] < CAUSE_LEAST_MISSES || 2 * recent[cause] <= recent[SEKALI_MISSES] ||
+    const bool few_will_do = evidence->is_costly && !recent[SEKALI_HITS];
+    if (recent[cause] < (few_will_do ? LEAST_COSTLY_CALLS : CAUSE_LEAST_MISSES) ||
+        2 * recent[cause] <= recent[SEKALI_MISSES] ||
         percent(recent[cause], recent[SEKALI_LOOKUPS]) < least_percent)
         return false;
     wording_append(finding->message,
@@ -191,7 +233,7 @@ static const struct {
 } UNCACHED[] = {
     {SEKALI_BYPASSED, "bypassed the cache",
      "Look for a key that cannot be used: an unreadable input, a name used twice, or an argument "
-     "with no fingerprint. `sekali run -v` and the key's status name it."},
+     "with no fingerprint. `sekali stats --misses` names it."},
     {SEKALI_BYPASSED_CROWDED, "found too many computations in flight",
      "A store follows about 13,000 computations at once. Start fewer at a time, see that each "
      "flight is ended, or spread them over several stores."},
@@ -201,12 +243,37 @@ static const struct {
      "Keep input files still during the computation. Declare a file that the computation writes "
      "as an output."},
     {SEKALI_UNSTORED_DECLINED, "gave a result that the caller would not store",
-     "Look for an exit code that is not kept, a command that reads standard input, or a result "
-     "that cannot be serialized. `sekali run -v` says which."},
+     "Look for use of the network without a TTL, a command that reads standard input, or a result "
+     "that cannot be serialized. `sekali stats --misses` says which."},
     {SEKALI_UNSTORED_TROUBLE, "could not write to the store",
      "Check that the store's filesystem has room, and that no stopped process holds its write "
      "lock."},
 };
+
+static void describe_refusals(const struct evidence *evidence, struct diagnosis_finding *finding)
+{
+    struct space *space = space_of(evidence->subject);
+    char size[SEKALI_UNIT_TEXT_SIZE];
+    const float largest = LOAD(space->largest_bytes), refused = LOAD(space->refused_bytes);
+    if (evidence->traffic.recent[SEKALI_UNSTORED_TOO_LARGE] && largest > 0 && largest < 0x1p63F) {
+        wording_append(finding->message, " The store takes values of up to %s",
+                       sekali_format_size((uint64_t)largest, size));
+        if (refused > 0 && refused < 0x1p63F)
+            wording_append(finding->message, ", and the last had %s",
+                           sekali_format_size((uint64_t)refused, size));
+        wording_append(finding->message, ".");
+        return;
+    }
+    struct recent_miss misses[RECENT_MOST];
+    const size_t count = recent_list(block_of(evidence->subject), misses);
+    for (size_t i = 0; i < count; i++) {
+        const char *outcome = misses[i].text + misses[i].outcome_at;
+        if (misses[i].space == evidence->subject->space && *outcome) {
+            wording_append(finding->message, " The latest reason: %s.", outcome);
+            return;
+        }
+    }
+}
 
 static bool find_bypassing(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
@@ -216,7 +283,8 @@ static bool find_bypassing(const struct evidence *evidence, struct diagnosis_fin
     const uint64_t calls = traffic_calls(recent);
     recent[SEKALI_BYPASSED] =
         minus_or_zero(recent[SEKALI_BYPASSED], recent[SEKALI_BYPASSED_CROWDED]);
-    if (uncached < BYPASSING_LEAST_CALLS || percent(uncached, calls) < BYPASSING_LEAST_PERCENT)
+    if (uncached < (evidence->is_costly ? LEAST_COSTLY_CALLS : BYPASSING_LEAST_CALLS) ||
+        percent(uncached, calls) < BYPASSING_LEAST_PERCENT)
         return false;
     wording_append(finding->message, "%" PRIu64 " of the last %" PRIu64 " calls stored nothing",
                    uncached, calls);
@@ -231,11 +299,102 @@ static bool find_bypassing(const struct evidence *evidence, struct diagnosis_fin
         commonest = count > recent[UNCACHED[commonest].counter] ? i : commonest;
     }
     wording_append(finding->message, ".");
+    describe_refusals(evidence, finding);
     wording_append(finding->advice, "%s", UNCACHED[commonest].advice);
     return true;
 }
 
-/* The gravest first. */
+static bool find_waits(const struct evidence *evidence, struct diagnosis_finding *finding)
+{
+    const uint64_t *recent = evidence->traffic.recent;
+    const uint64_t timeouts = recent[SEKALI_WAIT_TIMEOUTS], served = recent[SEKALI_COALESCED];
+    if (timeouts < LEAST_WAIT_TIMEOUTS || timeouts < served)
+        return false;
+    char slowest[SEKALI_UNIT_TEXT_SIZE];
+    const uint64_t slowest_us = evidence->traffic.total[SEKALI_SLOWEST_SECONDS];
+    wording_append(finding->message,
+                   "%" PRIu64 " of the last %" PRIu64 " waits for another caller ran out, so each "
+                   "of those callers computed the value too.",
+                   timeouts, timeouts + served);
+    if (slowest_us)
+        wording_append(finding->message, " The slowest computation took %s.",
+                       sekali_format_duration((double)slowest_us / 1e6, slowest));
+    wording_append(finding->advice,
+                   "Set the wait above the time of a computation, or allow stale values while one "
+                   "caller refreshes them. If the wait is long enough, look for a stopped owner.");
+    return true;
+}
+
+static void describe_duplicates(const struct evidence *evidence, struct diagnosis_finding *finding)
+{
+    struct space *space = space_of(evidence->subject);
+    const uint32_t differing = trial_differing(space);
+    char list[WORDING_LIST_SIZE];
+    wording_append(finding->message,
+                   " Results repeat under different keys, so about %.0f%% could hit.",
+                   100 * finding->hit_ratio_without);
+    name_fields(evidence, differing, finding, list);
+    if (differing)
+        wording_append(finding->message, " Those keys differ in %s%s.", list,
+                       differing & trial_influential(space)
+                           ? ", but that was also seen to change the result"
+                           : "");
+    wording_append(finding->advice,
+                   "Look in %s for a part that is new on each call, such as a time or an id. "
+                   "Passed as a field of its own, such a part is judged alone.",
+                   differing ? list : "the key");
+}
+
+static void describe_drought(const struct evidence *evidence, struct diagnosis_finding *finding)
+{
+    struct space *space = space_of(evidence->subject);
+    const uint64_t *recent = evidence->traffic.recent;
+    const double gain = trial_duplicate_share(space);
+    wording_append(finding->message, "%" PRIu64 " of the last %" PRIu64 " lookups hit.",
+                   evidence->traffic.drought_hits, evidence->traffic.drought_lookups);
+    if (recent[SEKALI_STORED] && !evidence->subject->pooled)
+        finding->hit_ratio_without = evidence->hit_ratio + gain * (1 - evidence->hit_ratio);
+    if (fields_of_two_types(space)) {
+        char list[WORDING_LIST_SIZE];
+        name_fields(evidence, fields_of_two_types(space), finding, list);
+        wording_append(finding->message,
+                       " Puts and lookups give %s different types, and 42 is not the key '42'.",
+                       list);
+        wording_append(finding->advice, "Give %s one type everywhere.", list);
+    } else if (!recent[SEKALI_STORED]) {
+        wording_append(finding->message, " Nothing was stored meanwhile.");
+        wording_append(finding->advice,
+                       "Check that values are put in this store and namespace, under the same "
+                       "fields, and that the computation succeeds.");
+    } else if (100 * gain >= NEEDLESS_LEAST_GAIN_PERCENT && stores_new_keys(recent)) {
+        describe_duplicates(evidence, finding);
+    } else {
+        wording_append(finding->message, " %.0f%% of the misses were of keys not seen before.",
+                       percent(recent[SEKALI_MISSES_UNIQUE], recent[SEKALI_MISSES]));
+        wording_append(finding->advice,
+                       "See why they miss with `sekali stats --misses`. Check that puts and "
+                       "lookups use the same fields, and that nothing deletes the values first.");
+    }
+}
+
+static bool find_never_hits(const struct evidence *evidence, struct diagnosis_finding *finding)
+{
+    if (evidence->is_explained)
+        return false;
+    if (evidence->traffic.drought_lookups) {
+        describe_drought(evidence, finding);
+        return true;
+    }
+    if (!evidence->reruns.length)
+        return false;
+    describe_reruns(evidence, finding);
+    wording_append(finding->message, " But once, such a change came with another result.");
+    wording_append(finding->advice, "Find out why it changes when the result does not. It may "
+                                    "matter, so it is not safe to drop.");
+    return true;
+}
+
+/* The gravest first. The last speaks only if no other explains the misses. */
 static const struct {
     const char *kind;
     bool (*find)(const struct evidence *evidence, struct diagnosis_finding *finding);
@@ -243,6 +402,7 @@ static const struct {
     {"impure", find_impure},       {"needless_field", find_needless},
     {"unique_field", find_unique}, {"bypassing", find_bypassing},
     {"too_small", find_too_small}, {"ttl_too_short", find_short_ttl},
+    {"waits_run_out", find_waits}, {"never_hits", find_never_hits},
 };
 
 size_t diagnosis_findings(const struct diagnosis_subject *subject,
@@ -254,7 +414,9 @@ size_t diagnosis_findings(const struct diagnosis_subject *subject,
     for (size_t i = 0; i < DIAGNOSIS_FINDINGS; i++) {
         findings[count] = (struct diagnosis_finding){
             .kind = RULES[i].kind, .hit_ratio = evidence.hit_ratio, .hit_ratio_without = -1};
-        count += RULES[i].find(&evidence, &findings[count]);
+        const bool found = RULES[i].find(&evidence, &findings[count]);
+        evidence.is_explained |= found && RULES[i].find != find_impure;
+        count += found;
     }
     return count;
 }
@@ -281,6 +443,9 @@ size_t diagnosis_fields(const struct diagnosis_subject *subject,
     gather(subject, &evidence);
     size_t count = 0;
     FOR_EACH_SLOT (slot, fields_present(space_of(subject))) {
+        if (LOAD(space_of(subject)->fields.parts) & slot_bit(slot) &&
+            fields_distinct(space_of(subject), slot) < 2)
+            continue; /* its name is not kept */
         struct diagnosis_field *field = &fields[count++];
         fields_name(subject, slot, field->name);
         field->distinct_values = fields_distinct(space_of(subject), slot);

@@ -5,7 +5,7 @@
 #include "diagnosis/history.h"
 
 #include "diagnosis/names.h"
-#include "diagnosis/wording.h"
+#include "diagnosis/reason.h"
 
 enum {
     MASK_CELLS = 2,
@@ -89,41 +89,42 @@ static int distance(struct difference difference)
     return __builtin_popcount(difference.changed | difference.added | difference.gone);
 }
 
-/* The key's own names for the fields in `slots`, and for those without a slot if `unplaced`. */
-static size_t key_names(const struct shape *shape, uint32_t slots, bool unplaced,
+/* The key's own names for the fields in `slots`, and for those without a slot if `are_new`. A part
+ * that is new goes unnamed, since its name may be a value. */
+static size_t key_names(const struct shape *shape, uint32_t slots, bool are_new,
                         char names[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE])
 {
     size_t count = 0;
-    for (size_t i = 0; i < shape->count; i++)
-        if (shape->slots[i] < DIAGNOSIS_FIELDS ? slots & slot_bit(shape->slots[i]) : unplaced)
+    for (size_t i = 0; i < (are_new ? shape->first_part : shape->count); i++)
+        if (shape->slots[i] < DIAGNOSIS_FIELDS ? slots & slot_bit(shape->slots[i]) : are_new)
             names_shorten(shape->fields[i].name, shape->fields[i].name_size, names[count++]);
     return count;
 }
 
 bool history_explain(const struct diagnosis_subject *subject, const struct shape *shape,
-                     char why[SEKALI_TEXT_SIZE])
+                     struct diagnosis_reason *reason)
 {
     struct history_state *history = &space_of(subject)->history;
     struct record records[HISTORY_CELLS];
     const size_t count = list_records(history, records);
     if (!count)
         return false;
+    /* Of keys that are equally near, the oldest shows why an earlier result no longer serves. */
     struct difference nearest = compare(history, &records[0], shape);
     for (size_t i = 1; i < count; i++) {
         const struct difference other = compare(history, &records[i], shape);
-        if (distance(other) < distance(nearest))
+        if (distance(other) <= distance(nearest))
             nearest = other;
     }
 
     char names[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE];
-    why[0] = '\0';
-    wording_clause(why, names, key_names(shape, nearest.changed, false, names), "changed",
-                   "changed");
-    wording_clause(why, names, key_names(shape, nearest.added, true, names), "is new", "are new");
+    reason_set(reason, "");
+    reason_add(reason, CHANGED, names, key_names(shape, nearest.changed, false, names));
+    reason_add(reason, ADDED, names, key_names(shape, nearest.added, true, names));
     /* A field that seems gone may be among the folded ones. */
     size_t gone = 0;
-    FOR_EACH_SLOT (slot, shape->folded ? 0 : nearest.gone)
+    FOR_EACH_SLOT (slot, shape->folded ? 0 : nearest.gone & ~LOAD(space_of(subject)->fields.parts))
         fields_name(subject, slot, names[gone++]);
-    wording_clause(why, names, gone, "is gone", "are gone");
-    return why[0] != '\0';
+    reason_add(reason, GONE, names, gone);
+    return reason->text[0] != '\0';
 }

@@ -10,6 +10,6 @@ void history_add(struct space *space, const struct shape *shape);
 void history_forget(struct space *space, uint32_t slots);
 
 bool history_explain(const struct diagnosis_subject *subject, const struct shape *shape,
-                     char why[SEKALI_TEXT_SIZE]);
+                     struct diagnosis_reason *reason);
 
 #endif

@@ -42,6 +42,8 @@ static const sekali_counter WATCHED[TRAFFIC_COUNTERS] = {
     SEKALI_UNSTORED_DECLINED,
     SEKALI_UNSTORED_TROUBLE,
     SEKALI_BYPASSED_CROWDED,
+    SEKALI_COALESCED,
+    SEKALI_WAIT_TIMEOUTS,
 };
 
 uint64_t traffic_unstored(const uint64_t counters[SEKALI_COUNTER_COUNT])

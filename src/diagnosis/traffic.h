@@ -7,7 +7,7 @@
 struct traffic {
     uint64_t total[SEKALI_COUNTER_COUNT];
     /* Over at least the last 500 calls: lookups, hits, misses and their causes but the other ones,
-     * bypassed, stored and unstored. The rest are 0. */
+     * waits, bypassed, stored and unstored. The rest are 0. */
     uint64_t recent[SEKALI_COUNTER_COUNT];
     uint64_t drought_lookups; /* how long almost nothing has hit; 0 if it may be warming up */
     uint64_t drought_hits;

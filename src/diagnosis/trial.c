@@ -5,7 +5,10 @@
  *
  * Trial: a cache of the keys without the suspects is simulated. A hit in it with the same result
  * confirms them, and the share of such hits is what dropping them would gain. A hit with another
- * result refutes them. They are then set aside one by one until the rest stand. */
+ * result refutes them. They are then set aside one by one until the rest stand.
+ *
+ * A field that seldom matters can stand for long. So suspects that were once refuted are proven
+ * only when the refuted set keeps failing on the very keys that confirm them. */
 #include "diagnosis/trial.h"
 
 #include "diagnosis/sightings.h"
@@ -19,21 +22,21 @@ enum {
     STANDING_CONFIRMATIONS = 16,
     ENOUGH_CONFIRMATIONS = 64,
     ENOUGH_IF_DOUBTED = 128,
-    ENOUGH_IF_INFLUENTIAL = 2048,
+    ENOUGH_CONTRASTS = 8,
     ENOUGH_RESULTS = 256,
     ENOUGH_RESULT_CHANGES = 4,
     ENOUGH_SUSPECT_CHANGES = 6, /* a release that changed no result is not needless */
     LARGE_RESULT_BYTES = 128,
 
-    EXCUSE_CONFIRMATIONS = 128,
-    MOST_CREDIT = 4 * EXCUSE_CONFIRMATIONS,
     PATIENCE_RESULTS = 128,
     MOST_PATIENCE_DOUBLINGS = 4,
     CATCH_UP_RESULTS = 1024,
     HALVE_RESULTS = 2048,
 
-    PERIOD_RESULTS = 16384, /* acquittals are open to question again after each */
-    SURVEY_RESULTS = 1024,  /* at the start of a period */
+    PERIOD_RESULTS = 16384,
+    SURVEY_RESULTS = 1024,    /* at the start of a period */
+    FULL_SURVEY_RESULTS = 64, /* at a namespace's start, while no trial would see a difference */
+    FULL_SURVEY_FIELDS = 8,
     SURVEY_TURN_RESULTS = 32,
 
     LEVEL_FULL = 1 << 15,
@@ -61,7 +64,7 @@ static unsigned differences(struct space *space, unsigned slot)
 static uint32_t pick_suspects(struct space *space)
 {
     struct trial_state *trial = &space->trial;
-    const uint32_t open = fields_changing(space) & ~LOAD(trial->acquitted);
+    const uint32_t open = fields_changing(space) & ~LOAD(trial->influential);
     unsigned most = 0;
     FOR_EACH_SLOT (slot, open)
         most = differences(space, slot) > most ? differences(space, slot) : most;
@@ -80,7 +83,7 @@ static uint32_t pick_suspects(struct space *space)
 static void begin_trial(struct trial_state *trial, uint32_t suspects)
 {
     STORE(trial->confirmations, 0);
-    STORE(trial->credit, 0);
+    STORE(trial->contrasts, 0);
     STORE(trial->age, 0);
     STORE(trial->result_changes, 0);
     STORE(trial->suspect_changes, 0);
@@ -154,7 +157,6 @@ static enum replay replay_without(const struct diagnosis_subject *subject,
 
 static void acquit(struct trial_state *trial, uint32_t slots)
 {
-    ADD_SLOTS(trial->acquitted, slots);
     ADD_SLOTS(trial->influential, slots);
     STORE(trial->set_aside, 0);
     STORE(trial->kept, 0);
@@ -179,20 +181,11 @@ static void refute(struct space *space, uint32_t suspects)
     } else {
         const unsigned slot = weakest_suspect(space, suspects);
         ADD_SLOTS(trial->doubted, suspects);
+        STORE(trial->refuted, suspects);
         ADD_SLOTS(trial->set_aside, slot_bit(slot));
         STORE(trial->last_set_aside, slot);
     }
     begin_trial(trial, pick_suspects(space));
-}
-
-/* A result with a TTL may change by itself, which a long run of confirmations can excuse. */
-static bool excuse(struct trial_state *trial, const struct diagnosis_result *result)
-{
-    const unsigned credit = LOAD(trial->credit);
-    if (!result->has_ttl || credit < EXCUSE_CONFIRMATIONS)
-        return false;
-    STORE(trial->credit, credit - EXCUSE_CONFIRMATIONS);
-    return true;
 }
 
 /* If the suspects stand, the field that was set aside last had changed the result. If the
@@ -241,16 +234,20 @@ static void try_suspects(const struct diagnosis_subject *subject, const struct s
     if (!suspects)
         return;
     const enum replay replay = replay_without(subject, shape, suspects, result->value_hash);
-    if (replay == REPLAY_OTHER_RESULT && !excuse(trial, result)) {
+    if (replay == REPLAY_OTHER_RESULT) {
         refute(space, suspects);
         return;
     }
+    const uint32_t wider = suspects | LOAD(trial->refuted);
+    if (wider != suspects && LOAD(trial->contrasts) < ENOUGH_CONTRASTS &&
+        replay_without(subject, shape, wider, result->value_hash) == REPLAY_OTHER_RESULT &&
+        replay == REPLAY_SAME_RESULT)
+        count_up_to(&trial->contrasts, UINT16_MAX);
 
     int avoidable = 0;
     if (replay == REPLAY_SAME_RESULT) {
         avoidable = 1;
         count_up_to(&trial->confirmations, UINT16_MAX);
-        count_up_to(&trial->credit, MOST_CREDIT);
         count_change(&trial->result_changes, &trial->last_result, result->value_hash);
     } else if (replay == REPLAY_MISS && differing && LOAD(trial->age) < CATCH_UP_RESULTS) {
         /* The twin may be older than the trial. If it also differs outside the suspects, the
@@ -283,17 +280,24 @@ static void survey(const struct diagnosis_subject *subject, const struct shape *
         ADD_SLOTS(trial->influential, chosen);
 }
 
+static void survey_all(const struct diagnosis_subject *subject, const struct shape *shape,
+                       uint64_t result)
+{
+    FOR_EACH_SLOT (slot, shape->present)
+        if (replay_without(subject, shape, slot_bit(slot), result) == REPLAY_OTHER_RESULT)
+            ADD_SLOTS(space_of(subject)->trial.influential, slot_bit(slot));
+}
+
 void trial_note_result(const struct diagnosis_subject *subject, const struct shape *shape,
                        const struct diagnosis_result *result, uint32_t serial)
 {
     struct space *space = space_of(subject);
     struct diagnosis_result mixed = *result;
     mixed.value_hash = mix(result->value_hash, result->size + 1);
+    if (result->origin)
+        mixed.value_hash += result->origin->inputs_hash + result->origin->outputs_hash;
     STORE(space->trial.last_was_large, result->size >= LARGE_RESULT_BYTES);
-    /* The code may have changed since, or the refutation was a one-off. */
-    if (serial % PERIOD_RESULTS == 0 && !trial_outcome(space).proven)
-        STORE(space->trial.acquitted, 0);
-    if (LOAD(space->trial.suspects) & ~fields_changing(space))
+    if (LOAD(space->trial.suspects) & (~fields_changing(space) | trial_influential(space)))
         review_suspects(space);
 
     uint32_t differing;
@@ -301,6 +305,8 @@ void trial_note_result(const struct diagnosis_subject *subject, const struct sha
     if (differing)
         count_differences(space, differing);
     try_suspects(subject, shape, &mixed, duplicate ? &differing : NULL);
+    if (serial < FULL_SURVEY_RESULTS && shape->count <= FULL_SURVEY_FIELDS)
+        survey_all(subject, shape, mixed.value_hash);
     if (serial % PERIOD_RESULTS < SURVEY_RESULTS)
         survey(subject, shape, mixed.value_hash, serial / SURVEY_TURN_RESULTS);
 }
@@ -308,7 +314,7 @@ void trial_note_result(const struct diagnosis_subject *subject, const struct sha
 void trial_forget(struct space *space, uint32_t slots)
 {
     struct trial_state *trial = &space->trial;
-    REMOVE_SLOTS(trial->acquitted, slots);
+    REMOVE_SLOTS(trial->refuted, slots);
     REMOVE_SLOTS(trial->doubted, slots);
     REMOVE_SLOTS(trial->influential, slots);
     if (LOAD(trial->suspects) & slots)
@@ -319,17 +325,18 @@ struct trial_outcome trial_outcome(struct space *space)
 {
     struct trial_state *trial = &space->trial;
     const uint32_t suspects = LOAD(trial->suspects);
-    const unsigned enough = suspects & LOAD(trial->influential) ? ENOUGH_IF_INFLUENTIAL
-                            : suspects & LOAD(trial->doubted)   ? ENOUGH_IF_DOUBTED
-                                                                : ENOUGH_CONFIRMATIONS;
+    const uint32_t doubted = suspects & LOAD(trial->doubted);
+    const unsigned enough = doubted ? ENOUGH_IF_DOUBTED : ENOUGH_CONFIRMATIONS;
+    const bool cleared = !doubted || (!(doubted & ~LOAD(trial->refuted)) &&
+                                      LOAD(trial->contrasts) >= ENOUGH_CONTRASTS);
     const struct tally tally = LOAD(trial->tally);
     const unsigned confirmations = LOAD(trial->confirmations);
     if (confirmations < STANDING_CONFIRMATIONS || tally.avoidable <= 0 ||
-        (suspects & ~fields_changing(space)))
+        (suspects & (~fields_changing(space) | trial_influential(space))))
         return (struct trial_outcome){0};
     return (struct trial_outcome){
         .suspects = suspects,
-        .proven = confirmations >= enough && tally.results >= ENOUGH_RESULTS &&
+        .proven = cleared && confirmations >= enough && tally.results >= ENOUGH_RESULTS &&
                   LOAD(trial->suspect_changes) >= ENOUGH_SUSPECT_CHANGES,
         .results = tally.results,
         .avoidable = tally.avoidable < tally.results ? tally.avoidable : tally.results,
@@ -343,7 +350,20 @@ uint32_t trial_influential(struct space *space)
     return LOAD(space->trial.influential);
 }
 
-bool trial_results_differ(struct space *space)
+double trial_duplicate_share(struct space *space)
 {
-    return LOAD(space->trial.duplicate_level) < LEVEL_FULL / 2;
+    const double level = (double)LOAD(space->trial.duplicate_level) / LEVEL_FULL;
+    return level < 1 ? level : 1;
+}
+
+uint32_t trial_differing(struct space *space)
+{
+    unsigned most = 0;
+    FOR_EACH_SLOT (slot, fields_changing(space))
+        most = differences(space, slot) > most ? differences(space, slot) : most;
+    uint32_t differing = 0;
+    FOR_EACH_SLOT (slot, most ? fields_changing(space) : 0)
+        if (differences(space, slot) * JOIN_ONE_IN >= most)
+            differing |= slot_bit(slot);
+    return differing;
 }

@@ -25,7 +25,10 @@ struct trial_outcome trial_outcome(struct space *space);
 /* The fields that were seen to change a result. */
 uint32_t trial_influential(struct space *space);
 
-/* Whether most recent results were new bytes. */
-bool trial_results_differ(struct space *space);
+/* The share of recent results that had been seen before. */
+double trial_duplicate_share(struct space *space);
+
+/* The fields in which keys with equal results mostly differ. */
+uint32_t trial_differing(struct space *space);
 
 #endif

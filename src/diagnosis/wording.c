@@ -28,13 +28,3 @@ void wording_append(char text[SEKALI_TEXT_SIZE], const char *format, ...)
     (void)vsnprintf(text + used, SEKALI_TEXT_SIZE - used, format, arguments);
     va_end(arguments);
 }
-
-void wording_clause(char why[SEKALI_TEXT_SIZE], char names[][DIAGNOSIS_NAME_SIZE], size_t count,
-                    const char *singular, const char *plural)
-{
-    if (!count)
-        return;
-    char list[WORDING_LIST_SIZE];
-    wording_list(list, names, count);
-    wording_append(why, "%s%s %s", why[0] ? "; " : "", list, count == 1 ? singular : plural);
-}

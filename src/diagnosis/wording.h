@@ -14,8 +14,4 @@ void wording_list(char list[WORDING_LIST_SIZE], char names[][DIAGNOSIS_NAME_SIZE
 __attribute__((format(printf, 2, 3))) void wording_append(char text[SEKALI_TEXT_SIZE],
                                                           const char *format, ...);
 
-/* Appends "a changed" or "; a and b are new", unless there are no names. */
-void wording_clause(char why[SEKALI_TEXT_SIZE], char names[][DIAGNOSIS_NAME_SIZE], size_t count,
-                    const char *singular, const char *plural);
-
 #endif

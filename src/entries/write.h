@@ -10,7 +10,8 @@ struct offer {
     struct head head; /* a put's version and any entry's time of creation are filled in */
     const sekali_buffer *buffers;
     size_t buffer_count;
-    const struct ticket *ticket; /* of the computation that made it; NULL for a put */
+    const struct ticket *ticket;           /* of the computation that made it; NULL for a put */
+    const struct diagnosis_origin *origin; /* the same */
     struct tags tags;
     uint64_t namespace_tag; /* or 0 */
     bool only_if_absent;    /* else SEKALI_HIT, and a failure leaves the older value */

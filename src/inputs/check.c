@@ -32,6 +32,8 @@ static bool differs(struct checking *state, const char *before, const char *name
 {
     snprintf(state->check->why, sizeof state->check->why, "%s%.400s%s", before,
              path_shown(name, root_of(state)), after);
+    bool is_change = !strcmp(after, " changed") && (!*before || *before == '$');
+    state->check->changed_name_size = is_change ? strlen(state->check->why) - strlen(after) : 0;
     return false;
 }
 

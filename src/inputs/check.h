@@ -13,6 +13,7 @@ struct check {
 
     int64_t newest_input_ns, oldest_output_ns;
     char why[SEKALI_TEXT_SIZE]; /* set if the list does not hold */
+    size_t changed_name_size;   /* if that is "NAME changed", of a file or variable; else 0 */
 };
 
 /* Safe on any bytes. */

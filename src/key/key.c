@@ -204,6 +204,7 @@ size_t key_fields(const sekali_key *key, struct key_field *fields, size_t room)
             .name = encoded + field->name,
             .name_size = field->item - field->name,
             .value_hash = XXH3_64bits(encoded + field->item, field_end(key, field) - field->item),
+            .item = key->encoded.data + field->item,
         };
         at = field->next;
     }

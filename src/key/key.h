@@ -84,7 +84,8 @@ void key_add_tags(sekali_key *key, struct tags tags);
 struct key_field {
     const char *name; /* not NUL-terminated */
     size_t name_size;
-    uint64_t value_hash; /* of the type and content */
+    uint64_t value_hash;       /* of the type and content */
+    const unsigned char *item; /* its encoding */
 };
 
 /* Fills up to `room` fields of a resolved key, in name order; returns how many it has in all. */

@@ -132,6 +132,8 @@ struct draft {
 
 struct space_name {
     _Atomic uint32_t ready;
+    _Atomic uint32_t was_reused; /* so its namespace may have had entries among the pooled ones */
+    _Atomic uint32_t used_at, counted_since; /* in seconds of the wall clock */
     _Atomic char text[SPACE_NAME_SIZE];
 };
 
@@ -199,6 +201,7 @@ struct control {
     struct draft drafts[DRAFTS];
     alignas(CACHE_LINE) _Atomic uint64_t space_hashes[SPACES];
     struct space_name space_names[SPACES];
+    _Atomic uint64_t no_idle_space_at; /* in seconds of the wall clock */
     _Atomic uint64_t counters[SPACES][COUNTER_SLOTS];
     struct hit_counters hit_counters[STRIPES][SPACES]; /* by processor, so hits share no line */
     struct marker_group marker_groups[MARKER_GROUPS];

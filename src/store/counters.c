@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 enum { SUFFIX_LENGTH = sizeof "~12345678" - 1 };
 
@@ -26,6 +27,7 @@ static void write_name(struct space_name *row, const char *name, size_t size, ui
     }
     for (size_t i = 0; i < SPACE_NAME_SIZE; i++)
         store_relaxed(&row->text[i], text[i]);
+    row->counted_since = row->used_at = (uint32_t)time(NULL);
     row->ready = true;
 }
 
@@ -50,12 +52,25 @@ unsigned namespace_claim_hashed(const struct store *store, const char *name, siz
             continue;
         if (!control->space_names[space].ready)
             write_name(&control->space_names[space], name, size, hash);
+        uint32_t now = (uint32_t)time(NULL);
+        if (load_relaxed(&control->space_names[space].used_at) != now)
+            control->space_names[space].used_at = now;
         return space;
     }
     if (!control->space_names[SPACE_POOLED].ready)
         write_name(&control->space_names[SPACE_POOLED], SEKALI_POOLED_NAMESPACE,
                    strlen(SEKALI_POOLED_NAMESPACE), 0);
     return SPACE_POOLED;
+}
+
+void namespace_replace(const struct store *store, unsigned space, const char *name, size_t size)
+{
+    struct space_name *row = &store->control->space_names[space];
+    row->ready = false;
+    row->was_reused = true;
+    counters_reset(store, space);
+    store->control->space_hashes[space] = hash_of(name, size);
+    write_name(row, name, size, hash_of(name, size));
 }
 
 bool namespace_name(const struct store *store, unsigned space, char name[SPACE_NAME_SIZE])
@@ -115,6 +130,7 @@ void counters_reset(const struct store *store, unsigned space)
         control->hit_counters[stripe][space].hits = 0;
         control->hit_counters[stripe][space].saved_us = 0;
     }
+    control->space_names[space].counted_since = (uint32_t)time(NULL);
     struct diagnosis_subject subject = namespace_subject(store, space);
     diagnosis_reset(&subject);
 }

@@ -13,6 +13,9 @@ unsigned namespace_claim(const struct store *store, const char *name, size_t siz
 unsigned namespace_claim_hashed(const struct store *store, const char *name, size_t size,
                                 uint64_t hash);
 
+/* Gives a row to another name, with new counters. Needs the write gate. */
+void namespace_replace(const struct store *store, unsigned space, const char *name, size_t size);
+
 /* By a name as given or as shown. SPACES if it has none. */
 unsigned namespace_find(const struct store *store, const char *name);
 

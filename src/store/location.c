@@ -48,7 +48,8 @@ static sekali_result choose_path(struct location *location, const char *store, c
     char directory[PATH_MAX] = "";
     location->named = !strchr(store, '/');
     if (location->named)
-        snprintf(directory, sizeof directory, "/dev/shm/sekali-%u", geteuid());
+        snprintf(directory, sizeof directory, NAMED_STORES "/" USER_DIRECTORY_PREFIX "%u",
+                 geteuid());
     else if (store[0] != '/' && !getcwd(directory, sizeof directory))
         return location_failure("find the working directory", why);
 
@@ -92,7 +93,8 @@ static sekali_result check_private(const char *path, const struct stat *status, 
         return refuse(SEKALI_UNTRUSTED, why, "%s belongs to another user (%u)", path,
                       status->st_uid);
     if (status->st_mode & WRITABLE_BY_OTHERS)
-        return refuse(SEKALI_UNTRUSTED, why, "%s is writable by others; chmod 700 it", path);
+        return refuse(SEKALI_UNTRUSTED, why,
+                      "others can write to it; if none did, run: chmod -R go-w %s", path);
     return SEKALI_OK;
 }
 

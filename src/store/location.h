@@ -7,6 +7,10 @@
 #include <limits.h>
 #include <stdbool.h>
 
+/* A store's name stands for NAMED_STORES/sekali-UID/NAME. */
+#define NAMED_STORES "/dev/shm"
+#define USER_DIRECTORY_PREFIX "sekali-"
+
 /* Leaves room for the names of the store's files. */
 enum { LOCATION_PATH_SIZE = PATH_MAX - 96 };
 

@@ -131,7 +131,9 @@ static sekali_result examine(int fd, struct stat *status, char *why)
         return location_failure("examine the store's files", why);
     if (file_is_private(status))
         return SEKALI_OK;
-    snprintf(why, SEKALI_TEXT_SIZE, "its files are not private to this user");
+    snprintf(why, SEKALI_TEXT_SIZE, "its files are not private to this user; %s",
+             status->st_uid == geteuid() ? "if nobody else wrote to them, chmod -R go-w it"
+                                         : "remove it, or use it as their owner");
     return SEKALI_UNTRUSTED;
 }
 

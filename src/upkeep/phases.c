@@ -3,6 +3,7 @@
 
 #include "entries/room.h"
 #include "handle.h"
+#include "stores.h"
 
 #include <stdlib.h>
 
@@ -112,8 +113,8 @@ sekali_result sekali_prune(sekali *cache, const sekali_prune_options *options,
                            sekali_prune_report *report)
 {
     options = options ? options : &default_options;
-    return run_upkeep(cache, options, 0, options->flags & SEKALI_PRUNE_DRY_RUN ? dry_run : pruning,
-                      report);
+    const struct phase *phases = options->flags & SEKALI_PRUNE_DRY_RUN ? dry_run : pruning;
+    return stores_check_removal(cache, run_upkeep(cache, options, 0, phases, report));
 }
 
 sekali_result sekali_resize(sekali *cache, uint64_t max_size)

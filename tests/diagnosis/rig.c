@@ -1,6 +1,8 @@
 /* The model cache, and the traffic that several suites share. */
 #include "rig.h"
 
+#include "diagnosis/reason.h"
+
 #include <criterion/criterion.h>
 #include <math.h>
 #include <stdarg.h>
@@ -103,11 +105,15 @@ void miss(sekali_cause cause, int64_t result_a, int64_t result_b)
     uint64_t *counters = rig_counters();
     counters[SEKALI_MISSES]++;
     counters[SEKALI_MISSES_UNIQUE + cause - SEKALI_CAUSE_UNIQUE]++;
+    struct diagnosis_reason reason;
+    if (cause != SEKALI_CAUSE_UNIQUE || !diagnosis_explain(&subject, rig.key, &reason))
+        reason_set(&reason, "");
+    const struct diagnosis_origin origin = {.reason = &reason, .seconds = rig.seconds};
     diagnosis_note_miss(&subject, rig.key, cause);
     counters[SEKALI_STORED]++;
     const struct diagnosis_result result = {scramble(scramble(result_a) + result_b), rig.value_size,
-                                            rig.has_ttl,
-                                            rig.get_and_put ? SEKALI_CAUSE_NONE : cause};
+                                            rig.get_and_put ? SEKALI_CAUSE_NONE : cause,
+                                            rig.get_and_put ? NULL : &origin};
     diagnosis_note_result(&subject, rig.key, &result);
 }
 
@@ -161,9 +167,9 @@ struct diagnosis_field field_named(const char *name)
 
 const char *explain(void)
 {
-    static char why[SEKALI_TEXT_SIZE];
+    static struct diagnosis_reason reason;
     const struct diagnosis_subject subject = rig_subject();
-    return diagnosis_explain(&subject, rig.key, why) ? why : "";
+    return diagnosis_explain(&subject, rig.key, &reason) ? reason.text : "";
 }
 
 void serve(struct counter *counter, long requests)

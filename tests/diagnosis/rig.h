@@ -16,7 +16,7 @@ struct rig {
     unsigned space;
     bool pooled;
     bool get_and_put;
-    bool has_ttl;
+    double seconds; /* that a computation takes */
     uint64_t value_size;
 
     struct diagnosis_finding findings[DIAGNOSIS_FINDINGS];

@@ -109,3 +109,14 @@ Test(explain, counts_the_names_that_do_not_fit)
     }
     cr_assert(strstr(explain(), "name F and 14 more changed"), "%s", explain());
 }
+
+Test(explain, names_a_new_release_for_each_key_that_it_ended)
+{
+    for (int64_t release = 0; release < 2; release++)
+        for (int64_t day = 1; day <= 3; day++) {
+            set_key("day", day, "release", release, NULL);
+            if (release)
+                cr_assert_str_eq(explain(), "release changed");
+            fetch(day, release);
+        }
+}

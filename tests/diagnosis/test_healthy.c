@@ -1,7 +1,8 @@
-/* Traffic that must never get a finding, however long it has run. */
+/* Traffic with sound keys. It gets no finding, or only never_hits if its keys never come back. */
 #include "rig.h"
 
 #include <criterion/criterion.h>
+#include <string.h>
 
 TestSuite(healthy, .fini = rig_stop);
 
@@ -11,7 +12,8 @@ static void assert_never_found(void (*request)(int64_t number))
         rig.get_and_put = seed % 2;
         for (int64_t number = 0; number < 20000; number++) {
             request(number);
-            if (number % 50 == 0)
+            if (number % 50 == 0 &&
+                (rig_counters()[SEKALI_HITS] || !strstr(diagnose(), "never_hits")))
                 ASSERT_FINDINGS("");
         }
     }

@@ -191,21 +191,20 @@ Test(needless, is_dropped_when_the_field_changes_a_result)
             set_key("total", I(-1), "theme", I(theme), NULL);
             fetch(-1, theme);
         }
-        ASSERT_FINDINGS("unique_field(theme)");
+        ASSERT_FINDINGS("never_hits(theme)");
     }
 }
 
-Test(needless, allows_a_result_with_a_ttl_to_change_now_and_then)
+Test(needless, gives_no_advice_when_results_change_by_themselves)
 {
     FOR_EACH_SEED {
-        rig.has_ttl = true;
-        for (int i = 0; i < 20000; i++) {
-            const int64_t total = i / 3;
-            const int64_t week = i / 1999;
-            set_key("total", total, "mouse_x", pick(1920), "mouse_y", pick(1080), NULL);
-            fetch(total, week);
+        for (int i = 0; i < 4000; i++) {
+            const int64_t page = pick(20);
+            set_key("page", page, "time", I(i), NULL);
+            fetch(page, i / 700);
         }
-        ASSERT_FINDINGS(MOUSE);
+        ASSERT_FINDINGS("never_hits(time)");
+        ASSERT_WITHOUT(0.97);
     }
 }
 

@@ -82,8 +82,8 @@ Test(rules, too_small_and_ttl_too_short_follow_the_recent_cause)
         ASSERT_FINDINGS("ttl_too_short()");
         hit(500);
         ASSERT_FINDINGS("");
-        miss_often(SEKALI_CAUSE_OTHER, 2000);
-        ASSERT_FINDINGS("");
+        miss_often(SEKALI_CAUSE_OTHER, 4000);
+        ASSERT_FINDINGS("never_hits()");
     }
 }
 
@@ -128,7 +128,7 @@ Test(rules, a_pooled_namespace_has_no_fields)
     rig_start(seed);
     rig.pooled = true;
     serve(&(struct counter){.extra = "mouse"}, 2000);
-    ASSERT_FINDINGS("");
+    ASSERT_FINDINGS("never_hits()");
     cr_assert_str_empty(field_named("total").name);
     cr_assert_str_empty(explain());
 }

@@ -213,3 +213,99 @@ Test(store, a_miss_names_the_field_that_changed)
     }
     cr_assert_str_eq(report.why, "orders.csv changed");
 }
+
+Test(store, puts_and_gets_of_two_types)
+{
+    for (int i = 0; i < 10; i++) {
+        set_item("test", i);
+        cr_assert_eq(sekali_put(cache, key, &i, sizeof i, NULL), SEKALI_OK);
+    }
+    for (int i = 0; i < 2000; i++) {
+        sekali_key_reset(key, "test");
+        sekali_key_strn(key, "item", &"0123456789"[i % 10], 1);
+        cr_assert_eq(sekali_get(cache, key, &value), SEKALI_MISS);
+    }
+    assert_findings(NULL, "never_hits: item");
+}
+
+Test(store, waits_that_run_out)
+{
+    sekali_flight *owner, *late;
+    int began[2], done[2];
+    char byte;
+    set_item("test", 0);
+    cr_assert(pipe(began) == 0 && pipe(done) == 0);
+    if (fork() == 0) {
+        close(done[1]);
+        sekali_begin(cache, key, NULL, &value, &owner);
+        _exit(write(began[1], "", 1) + read(done[0], &byte, 1) != 1);
+    }
+    cr_assert_eq(read(began[0], &byte, 1), 1);
+    sekali_report report = SEKALI_REPORT_INIT;
+    policy.report = &report;
+    policy.wait_ms = 1;
+    for (int i = 0; i < 4; i++) {
+        cr_assert_eq(sekali_begin(cache, key, &policy, &value, &late), SEKALI_MISS);
+        cr_assert(strstr(report.why, "ran out"), "%s", report.why);
+        sekali_abandon(late);
+    }
+    close(done[1]);
+    wait(NULL);
+    assert_findings(NULL, "waits_run_out:");
+}
+
+Test(store, expired_entries_are_weighed)
+{
+    enum { ENTRIES = 10000, FOOTPRINT = 96 + sizeof(int64_t) };
+    uint64_t bytes;
+    for (int64_t i = 0; i < ENTRIES; i++) {
+        set_item("test", i);
+        fetch(i);
+    }
+    cr_assert(sekali_expired_bytes(cache, NULL, &bytes) == SEKALI_OK && bytes == 0);
+    /* A stale period keeps writers from removing them. */
+    policy.ttl_ms = 0;
+    policy.stale_ms = 3600 * 1000;
+    for (int64_t i = 0; i < ENTRIES / 2; i++) {
+        set_item("brief", i);
+        fetch(i);
+    }
+    cr_assert_eq(sekali_expired_bytes(cache, NULL, &bytes), SEKALI_OK);
+    cr_assert_float_eq((double)bytes / FOOTPRINT / ENTRIES, 0.5, 0.1);
+    cr_assert(sekali_expired_bytes(cache, "test", &bytes) == SEKALI_OK && bytes == 0);
+}
+
+static bool has_row(const char *name_space)
+{
+    sekali_stats *stats;
+    cr_assert_eq(sekali_stats_read(cache, name_space, &stats), SEKALI_OK);
+    const bool has = stats->namespace_count > 0;
+    sekali_stats_free(stats);
+    return has;
+}
+
+Test(store, an_idle_empty_namespace_makes_room)
+{
+    for (int i = 0; i < SEKALI_MAX_NAMESPACES; i++) {
+        char name_space[16];
+        (void)snprintf(name_space, sizeof name_space, "old%d", i);
+        set_item(name_space, 0);
+        fetch(0);
+    }
+    set_item("late", 0);
+    fetch(0);
+    cr_assert_not(has_row("late"));
+    cr_assert_eq(sekali_clear(cache, "old7"), SEKALI_OK);
+    for (int tries = 1; tries < 200 && !has_row("late"); tries++) {
+        usleep(50 * 1000);
+        set_item("late", tries);
+        fetch(tries);
+    }
+    cr_assert(has_row("late") && !has_row("old7") && has_row("old8"));
+
+    /* The entry from its time in the pool is still its own. */
+    set_item("late", 0);
+    cr_assert_eq(fetch(0), SEKALI_HIT);
+    cr_assert_eq(sekali_clear(cache, "late"), SEKALI_OK);
+    cr_assert_eq(fetch(0), SEKALI_MISS);
+}

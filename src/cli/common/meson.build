@@ -9,6 +9,7 @@ cli_common_dep = declare_dependency(
     'owner.c',
     'progress.c',
     'spelling.c',
+    'survey.c',
     'top_options.c',
     include_directories: library_include,
   ),

@@ -7,17 +7,19 @@
 #include <string.h>
 
 #include "message.h"
+#include "owner.h"
 #include "sekali.h"
 #include "spelling.h"
 
 const option_spec common_options[] = {
     {'s', "store", "STORE", OPTION_TEXT, offsetof(arguments, store),
-     "the store's name, or its path if it has a \"/\" (default: $SEKALI_STORE, else \"default\")"},
+     "the store's name, USER:NAME, or its path if it has a \"/\" (default: $SEKALI_STORE, else "
+     "\"default\")"},
     {0, "max-size", "SIZE", OPTION_SIZE, offsetof(arguments, max_size),
      "the size limit of a new store; a smaller store grows to it (default: $SEKALI_MAX_SIZE, else "
      "up to 1G)"},
     {'n', "namespace", "NAME", OPTION_TEXT, offsetof(arguments, name_space),
-     "the namespace (default: the command's base name for run, \"default\" for single values, "
+     "the namespace (default: the program or script for run, \"default\" for single values, "
      "else all)"},
     {'h', "help", NULL, OPTION_FLAG, offsetof(arguments, help), "show the help and exit"},
     {0, "version", NULL, OPTION_FLAG, offsetof(arguments, version), "show the release and exit"},
@@ -216,6 +218,7 @@ arguments parse_arguments(const subcommand *command, int argc, char **argv, void
         usage_error(command,
                     "unexpected argument '%s'; choose a store with -s, a namespace with -n",
                     parsed->operands[0]);
+    parsed->store = resolve_store(command, parsed->store);
     return *parsed;
 }
 

@@ -1,12 +1,14 @@
-/* Becomes the owner of a store. The user database is not read: the command is linked statically,
- * and the users of a container's store need not be in it.
+/* Becomes the owner of a store. Only /etc/passwd is read, and only for a name: the command is
+ * linked statically, and the users of a container's store need not be in it.
  *
- * Nothing here decides what is trusted. The library judges the path before the change, and again
- * after it as it would for the owner, so a planted symlink or a swapped directory is refused. */
+ * Nothing here decides what is trusted. The library judges the path after the change, as it would
+ * for the owner, so a planted symlink or a swapped directory is refused. */
 #include "owner.h"
 
 #include <errno.h>
 #include <grp.h>
+#include <limits.h>
+#include <pwd.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,22 +17,75 @@
 
 #include "message.h"
 
+#define USER_DIRECTORY "/dev/shm/sekali-"
+
 enum { NO_GROUP = 65534 };
 
-/* A bare name means root's own store, so somebody else's directory in its place is a trap. */
-static bool names_a_path(const char *store)
+/* The number at the start of `text`, which `end` must follow. */
+static bool parse_uid(const char *text, char end, uid_t *uid)
 {
-    const char *chosen = store ? store : getenv("SEKALI_STORE");
-    return chosen && strchr(chosen, '/');
+    size_t digits = strspn(text, "0123456789");
+    unsigned long long number = strtoull(text, NULL, 10);
+    *uid = (uid_t)number;
+    return digits > 0 && text[digits] == end && number < UINT32_MAX;
 }
 
-static void become_owner(const struct stat *directory)
+static bool find_user(const char *name, size_t size, uid_t *uid, const char **meant)
 {
-    uid_t user = directory->st_uid;
+    FILE *file = fopen("/etc/passwd", "re");
+    if (!file)
+        return false;
+    const struct passwd *user;
+    while ((user = fgetpwent(file)) &&
+           (strlen(user->pw_name) != size || strncmp(user->pw_name, name, size) != 0))
+        if (!*meant && strlen(user->pw_name) == size && !strncasecmp(user->pw_name, name, size))
+            *meant = strdup(user->pw_name);
+    if (user)
+        *uid = user->pw_uid;
+    fclose(file);
+    return user != NULL;
+}
+
+const char *resolve_store(const subcommand *command, const char *store)
+{
+    static char path[PATH_MAX];
+    const char *colon = store && !strchr(store, '/') ? strchr(store, ':') : NULL, *meant = NULL;
+    if (!colon)
+        return store;
+    int size = (int)(colon - store);
+    uid_t uid;
+    if (!parse_uid(store, ':', &uid) && !find_user(store, size, &uid, &meant)) {
+        if (meant)
+            usage_error(command, "there is no user '%.*s'; did you mean '%s'?", size, store, meant);
+        usage_error(command, "/etc/passwd has no user '%.*s'; write USER:NAME or UID:NAME", size,
+                    store);
+    }
+    if (!colon[1] || colon[1] == ' ' || !strcmp(colon, ":.") || !strcmp(colon, ":.."))
+        usage_error(command, "'%s' needs a store's name right after the colon", store);
+    if (geteuid() != 0 && geteuid() != uid)
+        usage_error(command, "only root can use another user's store, such as '%s'", store);
+    if (snprintf(path, sizeof path, USER_DIRECTORY "%u/%s", uid, colon + 1) >= (int)sizeof path)
+        usage_error(command, "the store's name is too long");
+    return path;
+}
+
+void become_owner(const char *store)
+{
+    const char *path = store ? store : getenv("SEKALI_STORE");
+    /* A bare name means root's own store, so somebody else's directory in its place is a trap. */
+    if (!path || !strchr(path, '/') || geteuid() != 0)
+        return;
+    struct stat directory = {0};
+    uid_t user;
+    (void)stat(path, &directory);
+    /* A named store is its user's, even if it is missing or a stranger has made it. */
+    if (strncmp(path, USER_DIRECTORY, strlen(USER_DIRECTORY)) != 0 ||
+        !parse_uid(path + strlen(USER_DIRECTORY), '/', &user))
+        user = directory.st_uid;
     /* `chown USER` leaves root's group on a directory, and the user is not in it. */
-    gid_t group = directory->st_gid ? directory->st_gid : NO_GROUP;
-    if (setgroups(0, NULL) != 0 || setresgid(group, group, group) != 0 ||
-        setresuid(user, user, user) != 0) {
+    gid_t group = directory.st_gid && directory.st_uid == user ? directory.st_gid : NO_GROUP;
+    if (user != 0 && (setgroups(0, NULL) != 0 || setresgid(group, group, group) != 0 ||
+                      setresuid(user, user, user) != 0)) {
         say("cannot become user %u, who owns the store: %s", user, strerror(errno));
         exit(EXIT_FAILURE);
     }
@@ -41,13 +96,7 @@ sekali *open_as_owner(const char *store)
     sekali_options options = SEKALI_OPTIONS_INIT;
     options.flags = SEKALI_OPEN_EXISTING;
     options.upstream = ""; /* looking at a store must not make it follow a server */
-    sekali *cache = sekali_open(store, &options);
-    struct stat directory;
-    if (geteuid() != 0 || !names_a_path(store) || stat(sekali_path(cache), &directory) != 0 ||
-        directory.st_uid == 0)
-        return cache;
-    sekali_close(cache);
-    become_owner(&directory);
+    become_owner(store);
     return sekali_open(store, &options);
 }
 

@@ -9,6 +9,7 @@
 
 #include "environment.h"
 #include "io.h"
+#include "script_name.h"
 #include "stdin_watch.h"
 
 typedef enum field_kind { FIELD_VARIABLE, FIELD_VALUE, FIELD_GLOB, FIELD_FILE } field_kind;
@@ -230,7 +231,8 @@ command_key command_key_build(const run_settings *settings, const program *execu
 {
     char *const *words = settings->common.operands;
     const char *name_space = settings->common.name_space;
-    sekali_key *key = sekali_key_new(name_space ? name_space : basename(words[0]));
+    char script[SCRIPT_NAME_SIZE];
+    sekali_key *key = sekali_key_new(name_space ? name_space : script_name(words, script));
     builder state = {.settings = settings, .built = {.key = key}};
 
     add_words(key, words);

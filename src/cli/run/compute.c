@@ -17,11 +17,13 @@ static sekali_flight *take_flight(job *self)
 {
     sekali_flight *flight = self->flight;
     self->flight = NULL;
+    sekali_flight_note(flight, self->trouble.text);
     return flight;
 }
 
 static void release_waiters(void *context)
 {
+    sekali_flight_note(((job *)context)->flight, "the command read standard input");
     sekali_decline(take_flight(context), SEKALI_OK);
 }
 

@@ -69,6 +69,7 @@ void job_open(job *self)
 void job_close(job *self)
 {
     progress_clear(&self->progress);
+    sekali_flight_note(self->flight, self->trouble.text);
     sekali_decline(self->flight, SEKALI_OK);
     sekali_close(self->cache);
     command_key_free(&self->key);

@@ -29,6 +29,7 @@ run_sources = run_parts + files(
   'found.c',
   'lookup.c',
   'run.c',
+  'script_name.c',
   'settings.c',
 )
 run_include = include_directories('.')
