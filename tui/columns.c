@@ -8,7 +8,7 @@ static double rate(const struct model *model, const struct row *row, int series)
 
 static double share_now(const struct model *model, const struct row *row, int series)
 {
-    return model_share_now(model, row, series);
+    return model_share(model, row, series, 0);
 }
 
 static double amount(const struct model *model, const struct row *row, int counter)
@@ -28,6 +28,12 @@ static double mean_compute(const struct model *model, const struct row *row, int
     return row_mean_compute_seconds(row);
 }
 
+static double saved(const struct model *model, const struct row *row, int unused)
+{
+    (void)model, (void)unused;
+    return row_saved_seconds(row);
+}
+
 static double flights(const struct model *model, const struct row *row, int unused)
 {
     (void)model, (void)unused;
@@ -43,6 +49,8 @@ const struct column table_columns[COLUMN_COUNT] = {
                           "Misses a second, in the last interval"},
     [COLUMN_UNIQUE_RATE] = {"UNIQ/s", 7, 9, STYLE_RATE, SERIES_UNIQUE, rate,
                             "Misses a second of keys not seen before"},
+    [COLUMN_WRITE_RATE] = {"WRITE/s", 8, 10, STYLE_RATE, SERIES_WRITES, rate,
+                           "Values stored a second"},
     [COLUMN_RATIO_NOW] = {"NOW%", 6, 5, STYLE_SHARE, SERIES_HITS, share_now,
                           "Hit ratio of the last interval; a dash when idle"},
     [COLUMN_RATIO] = {"HIT%", 6, 1, STYLE_SHARE, SEKALI_HITS, share,
@@ -56,7 +64,9 @@ const struct column table_columns[COLUMN_COUNT] = {
     [COLUMN_SIZE] = {"SIZE", 10, 8, STYLE_BYTES, SEKALI_VALUE_BYTES, amount, NULL},
     [COLUMN_COMPUTE] = {"COMPUTE", 8, 10, STYLE_SECONDS, 0, mean_compute,
                         "Mean time of one computation"},
-    [COLUMN_SAVED] = {"SAVED", 7, 6, STYLE_SECONDS, SEKALI_SECONDS_SAVED, amount, NULL},
+    [COLUMN_SAVED] = {"SAVED", 7, 6, STYLE_SECONDS, 0, saved,
+                      "Compute time that hits did not spend; a dash for values that were put, "
+                      "whose cost is not known"},
     [COLUMN_FLIGHTS] = {"FLIGHTS", 8, 11, STYLE_COUNT, 0, flights, "Computations going on now"},
 };
 

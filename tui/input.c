@@ -13,7 +13,7 @@ enum {
     ESCAPE = 0x1b,
     DELETE = 0x7f,
     ON_STORE = ON_LIST | ON_NAMESPACE,
-    ON_SCREENS = ON_STORE | ON_HELP,
+    ON_SCREENS = ON_STORE | ON_STORES | ON_HELP,
     ON_ALL = ON_SCREENS | ON_FILTER,
 };
 
@@ -137,12 +137,12 @@ const struct binding bindings[] = {
      "q F10", "Quit", ON_SCREENS, "q", "quit"},
     {{'?', 'h', FN(KEY_F(1))}, toggle_help, 0, ON_SCREENS,
      "? h F1", "Show or hide this help", ON_STORE, "?", "help"},
-    {{'\r', '\n', FN(KEY_ENTER)}, open_selected, 0, ON_LIST,
-     "Enter", "Open the selected namespace", ON_LIST, "Enter", "open"},
+    {{'\r', '\n', FN(KEY_ENTER)}, open_selected, 0, ON_LIST | ON_STORES,
+     "Enter", "Open the selected namespace or store", ON_LIST | ON_STORES, "Enter", "open"},
     {{ESCAPE, DELETE, FN(KEY_BACKSPACE)}, go_back, 0, ON_SCREENS,
      "Esc Backspace", "Go back, or clear the filter", ON_NAMESPACE | ON_HELP, "Esc", "back"},
     {{'\t'}, switch_tab, 1, ON_STORE,
-     "Tab", "Next list: namespaces, findings, computations in flight", ON_LIST, "Tab", "view"},
+     "Tab", "Next list: namespaces, findings, recent misses, computations in flight", ON_LIST, "Tab", "view"},
     {{FN(KEY_BTAB)}, switch_tab, -1, ON_STORE,
      "Shift-Tab", "Previous list", NO_HINT},
     {{'j', FN(KEY_DOWN)}, move_lines, 1, ON_ALL,
@@ -211,5 +211,39 @@ void input_press(struct monitor *monitor, int key)
         extend_filter(monitor, key);
     else if (binding)
         binding->action(monitor, binding->argument);
+    monitor_arrange(monitor);
+}
+
+static void activate(struct monitor *monitor, struct target target)
+{
+    long lines = target.number - (long)monitor_list(monitor)->cursor;
+    switch (target.kind) {
+    case TARGET_KEY:
+        input_press(monitor, target.number);
+        break;
+    case TARGET_TAB:
+        switch_tab(monitor, target.number - (int)monitor->tab);
+        break;
+    case TARGET_COLUMN:
+        change_order(monitor, target.number - (int)monitor->sort_column);
+        break;
+    case TARGET_ITEM:
+        if (lines)
+            monitor_move(monitor, lines);
+        else
+            monitor_open_selected(monitor);
+        break;
+    }
+}
+
+void input_click(struct monitor *monitor, int x, int y)
+{
+    for (size_t i = 0; i < monitor->target_count; i++) {
+        struct target target = monitor->targets[i];
+        if (y == target.y && x >= target.left && x < target.right) {
+            activate(monitor, target);
+            break;
+        }
+    }
     monitor_arrange(monitor);
 }

@@ -11,6 +11,7 @@ enum {
     KEYS_PER_BINDING = 4,
     ON_LIST = 1 << SCREEN_LIST,
     ON_NAMESPACE = 1 << SCREEN_NAMESPACE,
+    ON_STORES = 1 << SCREEN_STORES,
     ON_HELP = 1 << SCREEN_HELP,
     ON_TABLE = ON_HELP << 1,  /* the list, while it is that of the namespaces */
     ON_FILTER = ON_HELP << 2, /* while the filter is being typed, and then nothing else is */
@@ -35,5 +36,8 @@ extern const size_t binding_count;
 unsigned input_context(const struct monitor *monitor);
 
 void input_press(struct monitor *monitor, int key);
+
+/* A click on the selected line opens it, and one on the sorted column reverses the order. */
+void input_click(struct monitor *monitor, int x, int y);
 
 #endif

@@ -15,6 +15,8 @@ sekali_counter series_counter(enum series series)
         [SERIES_HITS] = SEKALI_HITS,
         [SERIES_MISSES] = SEKALI_MISSES,
         [SERIES_UNIQUE] = SEKALI_MISSES_UNIQUE,
+        [SERIES_WRITES] = SEKALI_STORED,
+        [SERIES_EVICTIONS] = SEKALI_EVICTIONS,
     };
     return counters[series];
 }
@@ -47,10 +49,14 @@ double ratio(double part, double whole)
     return whole > 0 ? part / whole : NAN;
 }
 
-double model_share_now(const struct model *model, const struct row *row, enum series series)
+double model_lookup_rate(const struct model *model, const struct row *row, size_t age)
 {
-    return ratio(model_rate(model, row, series, 0),
-                 model_rate(model, row, SERIES_HITS, 0) + model_rate(model, row, SERIES_MISSES, 0));
+    return model_rate(model, row, SERIES_HITS, age) + model_rate(model, row, SERIES_MISSES, age);
+}
+
+double model_share(const struct model *model, const struct row *row, enum series series, size_t age)
+{
+    return ratio(model_rate(model, row, series, age), model_lookup_rate(model, row, age));
 }
 
 double row_amount(const struct row *row, sekali_counter counter)
@@ -63,6 +69,12 @@ double row_amount(const struct row *row, sekali_counter counter)
 double row_mean_compute_seconds(const struct row *row)
 {
     return ratio(row_amount(row, SEKALI_SECONDS_COMPUTING), row_amount(row, SEKALI_COMPUTED));
+}
+
+double row_saved_seconds(const struct row *row)
+{
+    bool is_timed = row->counters[SEKALI_COMPUTED] || row->counters[SEKALI_SECONDS_SAVED];
+    return is_timed ? row_amount(row, SEKALI_SECONDS_SAVED) : NAN;
 }
 
 static int compare_name_to_row(const void *name, const void *row)

@@ -11,7 +11,14 @@
 
 enum { HISTORY_LENGTH = 256 };
 
-enum series { SERIES_HITS, SERIES_MISSES, SERIES_UNIQUE, SERIES_COUNT };
+enum series {
+    SERIES_HITS,
+    SERIES_MISSES,
+    SERIES_UNIQUE,
+    SERIES_WRITES,
+    SERIES_EVICTIONS,
+    SERIES_COUNT
+};
 
 /* A namespace, or the sum of them all. */
 struct row {
@@ -48,11 +55,16 @@ double model_rate(const struct model *model, const struct row *row, enum series 
 /* The time that the latest `intervals` cover, as far as the history reaches. */
 double model_span_seconds(const struct model *model, size_t intervals);
 
-/* A series' share of the latest interval's lookups. */
-double model_share_now(const struct model *model, const struct row *row, enum series series);
+/* The same for all lookups, and a series' share of them. */
+double model_lookup_rate(const struct model *model, const struct row *row, size_t age);
+double model_share(const struct model *model, const struct row *row, enum series series,
+                   size_t age);
 
 double ratio(double part, double whole);
 double row_mean_compute_seconds(const struct row *row);
+
+/* NAN if all of its values were put, since their cost is not known. */
+double row_saved_seconds(const struct row *row);
 
 /* A counter in its natural unit: seconds, where the library counts microseconds. */
 double row_amount(const struct row *row, sekali_counter counter);

@@ -26,12 +26,40 @@ void monitor_free(struct monitor *monitor)
     for (enum tab tab = 0; tab < TAB_COUNT; tab++)
         free(monitor->lists[tab].items);
     free(monitor->selected);
+    free(monitor->stores.items);
+    free(monitor->targets);
     model_free(&monitor->model);
 }
 
 enum screen_kind monitor_screen(const struct monitor *monitor)
 {
-    return monitor->helping ? SCREEN_HELP : monitor->opened ? SCREEN_NAMESPACE : SCREEN_LIST;
+    if (monitor->helping)
+        return SCREEN_HELP;
+    return monitor->stores.count ? SCREEN_STORES : monitor->opened ? SCREEN_NAMESPACE : SCREEN_LIST;
+}
+
+void monitor_offer_stores(struct monitor *monitor, struct store_summaries stores)
+{
+    struct list *list = &monitor->store_list;
+    size_t cursor = 0;
+    for (size_t i = 0; list->count && i < stores.count; i++)
+        if (strcmp(stores.items[i].path, monitor->stores.items[list->cursor].path) == 0)
+            cursor = i;
+    free(monitor->stores.items);
+    monitor->stores = stores;
+    list->count = stores.count;
+    list->cursor = cursor;
+}
+
+void monitor_add_target(struct monitor *monitor, struct target target)
+{
+    monitor->targets = grown(monitor->targets, monitor->target_count, sizeof target);
+    monitor->targets[monitor->target_count++] = target;
+}
+
+struct list *monitor_list(struct monitor *monitor)
+{
+    return monitor->stores.count ? &monitor->store_list : &monitor->lists[monitor->tab];
 }
 
 bool monitor_sorts_descending(const struct monitor *monitor)
@@ -134,6 +162,8 @@ void monitor_arrange(struct monitor *monitor)
         offer(monitor, TAB_FINDINGS, sample->findings[i].name_space, &sample->findings[i]);
     for (size_t i = 0; i < sample->flight_count; i++)
         offer(monitor, TAB_FLIGHTS, sample->flights[i].name_space, &sample->flights[i]);
+    for (size_t i = 0; i < sample->miss_count; i++)
+        offer(monitor, TAB_MISSES, sample->misses[i].name_space, &sample->misses[i]);
     sort(monitor, TAB_NAMESPACES, compare_rows);
     sort(monitor, TAB_FINDINGS, compare_findings);
     sort(monitor, TAB_FLIGHTS, compare_flights);
@@ -148,11 +178,11 @@ void monitor_update(struct monitor *monitor, struct sample sample)
 
 static void move_cursor(struct monitor *monitor, long lines)
 {
-    struct list *list = &monitor->lists[monitor->tab];
+    struct list *list = monitor_list(monitor);
     if (!list->count)
         return;
     list->cursor = (size_t)MAX(0, MIN((long)list->cursor + lines, (long)list->count - 1));
-    if (monitor->tab == TAB_NAMESPACES) {
+    if (list == &monitor->lists[TAB_NAMESPACES]) {
         free(monitor->selected);
         monitor->selected = allocated(strdup(list->items[list->cursor].name_space));
     }
@@ -162,6 +192,7 @@ void monitor_move(struct monitor *monitor, long lines)
 {
     switch (monitor_screen(monitor)) {
     case SCREEN_LIST:
+    case SCREEN_STORES:
         move_cursor(monitor, lines);
         break;
     case SCREEN_NAMESPACE:
@@ -176,7 +207,8 @@ void monitor_move(struct monitor *monitor, long lines)
 void monitor_open_selected(struct monitor *monitor)
 {
     const struct list *list = &monitor->lists[monitor->tab];
-    if (!list->count)
+    monitor->has_chosen = monitor->stores.count > 0;
+    if (monitor->has_chosen || !list->count)
         return;
     monitor_close_namespace(monitor);
     move_cursor(monitor, 0);

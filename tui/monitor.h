@@ -7,6 +7,7 @@
 
 #include "columns.h"
 #include "model.h"
+#include "stores.h"
 
 #include <wchar.h>
 
@@ -20,11 +21,12 @@ enum {
 enum tab {
     TAB_NAMESPACES, /* lists struct row */
     TAB_FINDINGS,   /* struct finding */
+    TAB_MISSES,     /* struct miss */
     TAB_FLIGHTS,    /* struct flight */
     TAB_COUNT
 };
 
-enum screen_kind { SCREEN_LIST, SCREEN_NAMESPACE, SCREEN_HELP };
+enum screen_kind { SCREEN_LIST, SCREEN_NAMESPACE, SCREEN_STORES, SCREEN_HELP };
 
 struct item {
     const char *name_space;
@@ -36,6 +38,13 @@ struct list {
     size_t count;
     size_t cursor;
     size_t top; /* the first item on the screen; the view keeps the cursor in sight */
+};
+
+/* A part of a line that can be clicked. */
+struct target {
+    int y, left, right;
+    enum target_kind { TARGET_KEY, TARGET_TAB, TARGET_COLUMN, TARGET_ITEM } kind;
+    int number; /* of the key, tab, column or item */
 };
 
 struct monitor {
@@ -50,6 +59,13 @@ struct monitor {
     bool sort_reversed;
     wchar_t filter[FILTER_LENGTH + 1];
     bool typing_filter;
+
+    struct store_summaries stores; /* while there are any, the user is choosing among them */
+    struct list store_list;
+    bool has_chosen; /* the store at that list's cursor */
+
+    struct target *targets; /* as last drawn */
+    size_t target_count;
 
     char *opened; /* a namespace, or NULL */
     struct field_sample fields;
@@ -70,6 +86,14 @@ void monitor_free(struct monitor *monitor);
 /* Takes over the sample. */
 void monitor_update(struct monitor *monitor, struct sample sample);
 void monitor_arrange(struct monitor *monitor);
+
+/* Takes over the stores. */
+void monitor_offer_stores(struct monitor *monitor, struct store_summaries stores);
+
+void monitor_add_target(struct monitor *monitor, struct target target);
+
+/* The list that has the cursor. */
+struct list *monitor_list(struct monitor *monitor);
 
 enum screen_kind monitor_screen(const struct monitor *monitor);
 bool monitor_sorts_descending(const struct monitor *monitor);

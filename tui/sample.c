@@ -3,6 +3,7 @@
 
 #include "allocate.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -47,6 +48,16 @@ int sample_add_flight(void *sample, const sekali_flight_info *flight)
     return 0;
 }
 
+int sample_add_miss(void *sample, const sekali_miss_info *miss)
+{
+    struct sample *into = sample;
+    into->misses = grown(into->misses, into->miss_count, sizeof *into->misses);
+    into->misses[into->miss_count++] =
+        (struct miss){copy_of(miss->name_space), copy_of(miss->why), miss->age_seconds,
+                      miss->compute_seconds >= 0 ? miss->compute_seconds : NAN, miss->bypassed};
+    return 0;
+}
+
 int sample_add_field(void *field_sample, const sekali_field_info *field)
 {
     struct field_sample *into = field_sample;
@@ -76,6 +87,7 @@ struct sample sample_take(sekali *cache, const char *name_space)
     sample.store_id = stats->store_id;
     sample.size_bytes = stats->size_bytes;
     sample.max_size_bytes = stats->max_size_bytes;
+    sample.counted_seconds = stats->counted_seconds;
     memcpy(sample.totals, stats->counters, sizeof sample.totals);
     for (size_t i = 0; i < stats->namespace_count; i++)
         sample_add_namespace(&sample, &stats->namespaces[i]);
@@ -84,6 +96,8 @@ struct sample sample_take(sekali *cache, const char *name_space)
     /* If the store has gone just now, the next sample says so. */
     sekali_list_findings(cache, name_space, sample_add_finding, &sample);
     sekali_list_flights(cache, name_space, sample_add_flight, &sample);
+    sekali_list_misses(cache, name_space, sample_add_miss, &sample);
+    sekali_expired_bytes(cache, name_space, &sample.expired_bytes);
     return sample;
 }
 
@@ -99,6 +113,11 @@ void sample_free(struct sample *sample)
     }
     for (size_t i = 0; i < sample->flight_count; i++)
         free(sample->flights[i].name_space);
+    for (size_t i = 0; i < sample->miss_count; i++) {
+        free(sample->misses[i].name_space);
+        free(sample->misses[i].why);
+    }
+    free(sample->misses);
     free(sample->namespaces);
     free(sample->findings);
     free(sample->flights);

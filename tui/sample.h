@@ -1,9 +1,11 @@
-/* One reading of a store. This is the only part of the monitor that calls into a store, and it
- * only reads. A sample owns its strings, which are the users' bytes, not yet escaped. */
+/* One reading of a store. The monitor only ever reads one.
+ * A sample owns its strings, which are the users' bytes, not yet escaped. */
 #ifndef TUI_SAMPLE_H
 #define TUI_SAMPLE_H
 
 #include "sekali.h"
+
+#include <stdbool.h>
 
 struct sampled_namespace {
     char *name;
@@ -24,6 +26,14 @@ struct flight {
     unsigned waiters;
 };
 
+struct miss {
+    char *name_space;
+    char *why;
+    double age_seconds;
+    double compute_seconds; /* NAN if it is not known */
+    bool bypassed;
+};
+
 struct field {
     char *name;
     uint64_t distinct_values;
@@ -37,6 +47,8 @@ struct sample {
     uint64_t store_id;
     uint64_t size_bytes;
     uint64_t max_size_bytes;
+    uint64_t expired_bytes;
+    double counted_seconds;
     uint64_t totals[SEKALI_COUNTER_COUNT];
     struct sampled_namespace *namespaces;
     size_t namespace_count;
@@ -44,6 +56,8 @@ struct sample {
     size_t finding_count;
     struct flight *flights;
     size_t flight_count;
+    struct miss *misses; /* the newest first */
+    size_t miss_count;
 };
 
 struct field_sample {
@@ -64,6 +78,7 @@ void sample_free_fields(struct field_sample *sample);
 void sample_add_namespace(struct sample *sample, const sekali_namespace_stats *stats);
 int sample_add_finding(void *sample, const sekali_finding *finding);
 int sample_add_flight(void *sample, const sekali_flight_info *flight);
+int sample_add_miss(void *sample, const sekali_miss_info *miss);
 int sample_add_field(void *field_sample, const sekali_field_info *field);
 
 #endif

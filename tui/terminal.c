@@ -109,6 +109,8 @@ bool terminal_open(void)
     nodelay(stdscr, TRUE);
     leaveok(stdscr, TRUE);
     set_escdelay(ESCAPE_DELAY_MS);
+    mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
+    mouseinterval(0);
     choose_colors();
     return true;
 }
@@ -192,12 +194,27 @@ bool terminal_wait(double seconds)
     return true;
 }
 
-int terminal_key(void)
+static int mouse_key(int *x, int *y)
 {
-    wint_t key;
-    int kind;
-    while ((kind = get_wch(&key)) != ERR)
+    MEVENT event;
+    if (getmouse(&event) != OK)
+        return 0;
+    *x = event.x;
+    *y = event.y;
+    if (event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
+        return FUNCTION_KEY(event.bstate & BUTTON4_PRESSED ? KEY_UP : KEY_DOWN);
+    return event.bstate & BUTTON1_PRESSED ? TERMINAL_CLICK : 0;
+}
+
+int terminal_key(int *x, int *y)
+{
+    wint_t code;
+    for (int kind; (kind = get_wch(&code)) != ERR;) {
+        int key = kind != KEY_CODE_YES ? (int)code
+                  : code == KEY_MOUSE  ? mouse_key(x, y)
+                                       : FUNCTION_KEY((int)code);
         if (key)
-            return kind == KEY_CODE_YES ? FUNCTION_KEY((int)key) : (int)key;
+            return key;
+    }
     return 0;
 }

@@ -4,6 +4,10 @@
 
 #include "canvas.h"
 
+#include <limits.h>
+
+enum { TERMINAL_CLICK = INT_MIN };
+
 /* False, with the terminal untouched, unless there is one that can show a screen. */
 bool terminal_open(void);
 
@@ -19,7 +23,8 @@ void terminal_show(const struct canvas *canvas, bool repaint);
 /* Until a key, a signal or the timeout. False: a signal or a hang-up has ended the session. */
 bool terminal_wait(double seconds);
 
-/* The next key that was pressed, as input.h codes it, or 0. */
-int terminal_key(void);
+/* The next key that was pressed, as input.h codes it, or 0. The wheel gives arrow keys, and a click
+ * TERMINAL_CLICK with its place. */
+int terminal_key(int *x, int *y);
 
 #endif

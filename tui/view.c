@@ -12,9 +12,16 @@ enum {
     LINES_FOR_TITLE = 3, /* the least height at which each part appears */
     LINES_FOR_FOOTER = 5,
     LINES_FOR_TABS = 7,
-    LINES_FOR_METERS = 16,
-    LINES_FOR_GAPS = 20,
-    FULL_METER_LINES = 6,
+    LINES_FOR_METERS = 12,
+    LINES_FOR_GAPS = 30,
+    LEAST_METER_LINES = 5,
+    FULL_METER_LINES = 8,
+    LEAST_GRAPH_LINES = 4,
+    MOST_GRAPH_LINES = 17,
+    LINES_BELOW_GRAPHS = 12,
+    LEAST_MISS_LINES = 4,
+    WIDTH_FOR_GRAPHS = 37,
+    WIDTH_FOR_AGE = 70,
     SUMMARY_LINES = 5,     /* that findings may take from a table that needs them too */
     SNAPSHOT_WIDTH = 100,  /* or more, so as to hold the longest name */
     SNAPSHOT_NUMBERS = 80, /* the columns beside that name */
@@ -27,6 +34,11 @@ static void draw_title(struct pen *pen, const struct monitor *monitor)
         snprintf(state, sizeof state, " PAUSED");
     else if (monitor->model.notice)
         snprintf(state, sizeof state, " %s", monitor->model.notice);
+    else if (monitor->model.has_store && !monitor->stores.count &&
+             pen->canvas->width >= WIDTH_FOR_AGE)
+        snprintf(state, sizeof state, " totals of %s, every %s",
+                 format(STYLE_SECONDS, monitor->model.sample.counted_seconds).text,
+                 format(STYLE_SECONDS, (double)monitor->interval_ms / 1000).text);
     else
         snprintf(state, sizeof state, " every %s",
                  format(STYLE_SECONDS, (double)monitor->interval_ms / 1000).text);
@@ -39,7 +51,7 @@ static void draw_title(struct pen *pen, const struct monitor *monitor)
         pen_text(pen, ROLE_PLAIN, " in ");
         room = pen_columns_left(pen) - text_width(state);
     }
-    pen_left(pen, ROLE_PLAIN, monitor->path, room);
+    pen_left(pen, ROLE_PLAIN, monitor->stores.count ? "Choose a store" : monitor->path, room);
     pen_line(pen, monitor->paused || monitor->model.notice ? ROLE_ALERT : ROLE_FAINT, state);
 }
 
@@ -50,14 +62,25 @@ static void draw_filter(struct pen *pen, const struct monitor *monitor)
     pen_text(pen, ROLE_STRONG, monitor->typing_filter ? "_  " : "  ");
 }
 
-static void draw_footer(struct pen *pen, const struct monitor *monitor)
+void view_target(const struct pen *pen, struct monitor *monitor, int left, enum target_kind kind,
+                 int number)
+{
+    if (pen->y >= pen->top && pen->y < pen->bottom)
+        monitor_add_target(monitor, (struct target){pen->y, left, pen->x, kind, number});
+}
+
+static void draw_footer(struct pen *pen, struct monitor *monitor)
 {
     unsigned context = input_context(monitor);
     if (monitor->typing_filter || (monitor->filter[0] && (context & ON_LIST)))
         draw_filter(pen, monitor);
-    for (const struct binding *binding = bindings; binding < bindings + binding_count; binding++)
-        if (binding->hinted_on & context)
-            pen_figure(pen, binding->hint_key, ROLE_PLAIN, binding->hint);
+    for (const struct binding *binding = bindings; binding < bindings + binding_count; binding++) {
+        int left = pen->x;
+        if (!(binding->hinted_on & context))
+            continue;
+        pen_figure(pen, binding->hint_key, ROLE_PLAIN, binding->hint);
+        view_target(pen, monitor, left, TARGET_KEY, binding->keys[0]);
+    }
 }
 
 /* "3/200" or "1-15/46", at the right end of the pen's line. */
@@ -70,17 +93,19 @@ static void draw_position(struct pen *pen, long first, long last, long count)
         pen_right(pen, ROLE_FAINT, text, pen_columns_left(pen));
 }
 
-static void draw_tabs(struct pen *pen, const struct monitor *monitor)
+static void draw_tabs(struct pen *pen, struct monitor *monitor)
 {
-    static const char *const titles[TAB_COUNT] = {"Namespaces", "Findings", "In flight"};
-    static const char all_tabs[] = "[Namespaces 200] [Findings 10] [In flight 10]";
+    static const char *const titles[TAB_COUNT] = {"Namespaces", "Findings", "Misses", "In flight"};
+    static const char all_tabs[] = "[Namespaces 200] [Findings 10] [Misses 80] [In flight 10]";
     for (enum tab tab = 0; tab < TAB_COUNT; tab++) {
         size_t count = monitor->lists[tab].count;
+        int left = pen->x;
         bool alarming = tab == TAB_FINDINGS && count;
         if (tab == monitor->tab)
             pen_format(pen, alarming ? ROLE_ALERT : ROLE_STRONG, "[%s %zu] ", titles[tab], count);
         else if (pen->canvas->width >= (int)sizeof all_tabs)
             pen_format(pen, alarming ? ROLE_ALERT : ROLE_PLAIN, " %s %zu  ", titles[tab], count);
+        view_target(pen, monitor, left, TARGET_TAB, (int)tab);
     }
     const struct list *list = &monitor->lists[monitor->tab];
     long position = (long)list->cursor + 1;
@@ -89,13 +114,14 @@ static void draw_tabs(struct pen *pen, const struct monitor *monitor)
     pen_newline(pen);
 }
 
-/* Findings go below the table, so that it stays put when one appears. */
+/* Findings go below the table, so that it stays put when one appears. Recent misses take what
+ * room is left. */
 static void draw_overview(struct pen *pen, struct monitor *monitor)
 {
     int room = pen_lines_left(pen);
     int gap = pen->canvas->height >= LINES_FOR_GAPS;
     int table_lines = 1 + (int)MAX(monitor->lists[TAB_NAMESPACES].count, 1);
-    int reserved = MIN(MAX(SUMMARY_LINES, room / 4), room / 3);
+    int reserved = MIN(MAX(SUMMARY_LINES, room / 4), (room + 1) * 2 / 3);
 
     struct pen summary = pen_for_measuring(pen, MAX(room - table_lines - gap, reserved));
     view_finding_summary(&summary, monitor);
@@ -107,6 +133,9 @@ static void draw_overview(struct pen *pen, struct monitor *monitor)
     pen->y += gap;
     pen->bottom = bottom;
     view_finding_summary(pen, monitor);
+    pen->y += !gap && !summary_lines;
+    if (pen_lines_left(pen) >= LEAST_MISS_LINES && monitor->lists[TAB_MISSES].count)
+        view_misses(pen, monitor, false);
 }
 
 static void draw_page(struct pen *pen, struct monitor *monitor, long *scroll, struct pen *footer,
@@ -142,10 +171,18 @@ static void draw_meters(struct pen *pen, const struct monitor *monitor)
     const struct model *model = &monitor->model;
     const struct row *opened = monitor->opened ? model_find(model, monitor->opened) : NULL;
     int height = pen->canvas->height;
-    int room = height >= LINES_FOR_METERS ? MAX(height * 2 / 7, FULL_METER_LINES)
+    int room = height >= LINES_FOR_METERS ? MAX(height - LINES_FOR_METERS, LEAST_METER_LINES)
                                           : height >= LINES_FOR_FOOTER;
-    if (opened || !monitor->opened)
-        view_meters(pen, model, opened ? opened : &model->total, room, true);
+    if (monitor->opened && !opened)
+        return;
+    const struct row *row = opened ? opened : &model->total;
+    view_meters(pen, model, row, room);
+    pen->y += height >= LINES_FOR_GAPS;
+    /* An odd number, so that the scale's middle falls on a line. */
+    int lines = MIN((height / 4) | 1, MOST_GRAPH_LINES);
+    lines = MIN(lines, pen_lines_left(pen) - LINES_BELOW_GRAPHS + 1);
+    if (lines >= LEAST_GRAPH_LINES && pen->canvas->width >= WIDTH_FOR_GRAPHS)
+        view_graphs(pen, model, row, lines);
     pen->y += height >= LINES_FOR_GAPS;
 }
 
@@ -157,6 +194,8 @@ static void draw_list(struct pen *pen, struct monitor *monitor)
         draw_overview(pen, monitor);
     else if (monitor->tab == TAB_FINDINGS)
         view_findings(pen, monitor);
+    else if (monitor->tab == TAB_MISSES)
+        view_misses(pen, monitor, true);
     else
         view_flights(pen, monitor, true);
 }
@@ -166,12 +205,15 @@ void view_screen(struct canvas *canvas, struct monitor *monitor)
     int footer_y = canvas->height - (canvas->height >= LINES_FOR_FOOTER || monitor->typing_filter);
     struct pen footer = canvas_pen(canvas, footer_y, canvas->height);
     struct pen pen = canvas_pen(canvas, 0, footer_y);
+    monitor->target_count = 0;
     draw_footer(&footer, monitor);
     if (canvas->height >= LINES_FOR_TITLE)
         draw_title(&pen, monitor);
 
     if (monitor->helping) {
         draw_page(&pen, monitor, &monitor->help_scroll, &footer, view_help);
+    } else if (monitor->stores.count) {
+        view_stores(&pen, monitor);
     } else if (!monitor->model.has_store) {
         draw_waiting(&pen, &monitor->model.sample);
     } else {
@@ -188,7 +230,7 @@ static int draw_snapshot(struct canvas *canvas, struct monitor *monitor)
     struct pen pen = canvas_pen(canvas, 0, INT_MAX / 2);
     pen_text(&pen, ROLE_PLAIN, "sekali top  ");
     pen_paragraph(&pen, ROLE_PLAIN, monitor->path, pen.x);
-    view_meters(&pen, &monitor->model, &monitor->model.total, FULL_METER_LINES, false);
+    view_meters(&pen, &monitor->model, &monitor->model.total, FULL_METER_LINES);
     pen_newline(&pen);
     view_table(&pen, monitor, false);
     if (monitor->lists[TAB_FLIGHTS].count) {

@@ -6,9 +6,10 @@
 enum { INDENT = 2 };
 
 enum length {
-    LENGTH_FULL,    /* the kind, the message and the advice */
-    LENGTH_MESSAGE, /* the message */
-    LENGTH_LINE,    /* its first line */
+    LENGTH_FULL,  /* the kind, the message and the advice */
+    LENGTH_BRIEF, /* the message's first line, and the advice */
+    LENGTH_ADVICE,
+    LENGTH_LINE, /* the message's first line, since advice that is cut short loses its condition */
 };
 
 static void draw_finding(struct pen *pen, const struct finding *finding, enum length length,
@@ -28,13 +29,13 @@ static void draw_finding(struct pen *pen, const struct finding *finding, enum le
             pen_highlight(pen, ROLE_SELECTED);
         pen_newline(pen);
         pen->x = INDENT;
+        pen_paragraph(pen, ROLE_PLAIN, finding->message, INDENT);
+    } else if (length == LENGTH_BRIEF) {
+        pen_line(pen, ROLE_PLAIN, finding->message);
     }
-    pen_paragraph(pen, ROLE_PLAIN, finding->message, INDENT);
-    if (length == LENGTH_FULL) {
-        pen->x = INDENT;
-        pen_paragraph(pen, ROLE_STRONG, finding->advice, INDENT);
-        pen_newline(pen);
-    }
+    pen->x = MAX(pen->x, INDENT);
+    pen_paragraph(pen, ROLE_STRONG, finding->advice, INDENT);
+    pen->y += length == LENGTH_FULL;
 }
 
 void view_finding(struct pen *pen, const struct finding *finding)
@@ -87,6 +88,10 @@ void view_findings(struct pen *pen, struct monitor *monitor)
     list->top = MAX(MIN(list->top, list->cursor), highest_top);
     fitting = count_fitting(pen, list, LENGTH_FULL, list->top, 1);
     monitor->page_lines = (int)MAX(fitting, 1);
-    for (size_t i = list->top; i < list->count && pen_lines_left(pen); i++)
+    for (size_t i = list->top; i < list->count && pen_lines_left(pen); i++) {
+        struct pen title = *pen;
+        title.x = pen->canvas->width;
+        view_target(&title, monitor, 0, TARGET_ITEM, (int)i);
         draw_finding(pen, list->items[i].subject, LENGTH_FULL, i == list->cursor);
+    }
 }

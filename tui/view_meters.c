@@ -1,5 +1,4 @@
-/* The top of the screen. Each series has a labelled graph of its own, so that none is told by its
- * colour; they share one scale, so that their heights can be compared. */
+/* The numbers at the top of the screen: the lookups, and beside or below them the store's state. */
 #include "view.h"
 
 #include "allocate.h"
@@ -10,209 +9,134 @@
 enum {
     LABEL_WIDTH = 8,
     NUMBER_WIDTH = 7,
-    GRAPH_X = LABEL_WIDTH + 4 * NUMBER_WIDTH + 2,
-    NARROWEST_GRAPH = 12,
-    TALLEST_GRAPH = 4,
-    LEADER_STEP = 4,
-    LEVELS = 8,          /* of a graph, in one cell */
-    LINES_BESIDES = 3,   /* the heading, the causes and the RAM */
+    LOOKUPS_WIDTH = LABEL_WIDTH + 4 * NUMBER_WIDTH,
+    LOOKUPS_LINES = 4,
+    STATE_X = LOOKUPS_WIDTH + 3,
+    STATE_WIDTH = 41,
     WIDEST_RAM_BAR = 40, /* in columns */
     NARROWEST_RAM_BAR = 4,
 };
 
-static const struct {
-    const char *label;
-    enum role role;
-} series_looks[SERIES_COUNT] = {
-    [SERIES_HITS] = {"Hits", ROLE_HIT},
-    [SERIES_MISSES] = {"Misses", ROLE_MISS},
-    [SERIES_UNIQUE] = {" unique", ROLE_UNIQUE},
-};
-
-struct graph {
-    int width; /* 0: there is none */
-    int height;
-    double peak;
-};
-
-static double peak_rate(const struct model *model, const struct row *row, int intervals)
+static void draw_series(struct pen *pen, const struct model *model, const struct row *row,
+                        enum series series, const char *label, enum role role)
 {
-    double peak = 0;
-    for (int age = 0; age < intervals; age++)
-        for (enum series series = 0; series < SERIES_COUNT; series++)
-            peak = fmax(peak, model_rate(model, row, series, (size_t)age));
-    return peak;
-}
-
-/* One cell of a bar, `line` lines above the graph's base. The top level stays free, to keep the
- * graphs apart. Any activity is a bar, and zero is a dot. Where there is no data yet, a few dots
- * lead the eye from the label. */
-static void draw_bar_cell(struct pen *pen, const struct graph *graph, enum role role, double rate,
-                          int line)
-{
-    const wchar_t *bars = pen->canvas->unicode ? L" ▁▂▃▄▅▆▇█" : L" __--==##";
-    int levels = rate > 0 ? (int)ceil(rate / graph->peak * (graph->height * LEVELS - 1)) : 0;
-    bool leader = isnan(rate) && graph->height > 1 && pen->x % LEADER_STEP == 0;
-    if (line == 0 && (rate == 0 || leader))
-        pen_repeat(pen, ROLE_FAINT, L'.', 1);
-    else
-        pen_repeat(pen, role, bars[MAX(0, MIN(levels - line * LEVELS, LEVELS))], 1);
-}
-
-static void draw_titles(struct pen *pen)
-{
-    static const char *const titles[] = {"now/s", "share", "total", "share"};
-    pen->x = LABEL_WIDTH;
-    for (size_t i = 0; i < COUNT_OF(titles); i++)
-        pen_right(pen, ROLE_FAINT, titles[i], NUMBER_WIDTH);
-}
-
-static void draw_heading(struct pen *pen, const struct model *model, const struct graph *graph)
-{
-    /* The titles go right above the first numbers, which are at the foot of their graph. */
-    struct pen titles = *pen;
-    titles.y += graph->height - 1;
-    draw_titles(&titles);
-    if (graph->width && model->intervals) {
-        double span = model_span_seconds(model, (size_t)graph->width);
-        char scale[4 * SEKALI_UNIT_TEXT_SIZE];
-        snprintf(scale, sizeof scale, "peak %s/s in the last %s",
-                 format(STYLE_RATE, graph->peak).text,
-                 format(STYLE_SECONDS, fmax(1, round(span))).text);
-        pen->x = GRAPH_X;
-        if (text_width(scale) <= graph->width)
-            pen_right(pen, ROLE_FAINT, scale, graph->width);
-    }
+    double total = row_amount(row, series_counter(series));
+    const struct formatted numbers[] = {
+        format(STYLE_RATE, model_rate(model, row, series, 0)),
+        format(STYLE_SHARE, model_share(model, row, series, 0)),
+        format(STYLE_COUNT, total),
+        format(STYLE_SHARE, ratio(total, row_amount(row, SEKALI_LOOKUPS))),
+    };
+    pen_left(pen, role, label, LABEL_WIDTH);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        pen_right(pen, i < 2 ? ROLE_STRONG : ROLE_PLAIN, numbers[i].text, NUMBER_WIDTH);
     pen_newline(pen);
 }
 
-static void draw_series(struct pen *pen, const struct model *model, const struct row *row,
-                        enum series series, const struct graph *graph)
+static void draw_lookups(struct pen *pen, const struct model *model, const struct row *row)
 {
-    enum role role = series_looks[series].role;
-    double total = row_amount(row, series_counter(series));
-    for (int line = graph->height - 1; line >= 0; line--) {
-        if (line == 0) {
-            const struct formatted numbers[] = {
-                format(STYLE_RATE, model_rate(model, row, series, 0)),
-                format(STYLE_SHARE, model_share_now(model, row, series)),
-                format(STYLE_COUNT, total),
-                format(STYLE_SHARE, ratio(total, row_amount(row, SEKALI_LOOKUPS))),
-            };
-            pen_left(pen, role, series_looks[series].label, LABEL_WIDTH);
-            for (size_t i = 0; i < COUNT_OF(numbers); i++)
-                pen_right(pen, i < 2 ? ROLE_STRONG : ROLE_PLAIN, numbers[i].text, NUMBER_WIDTH);
-        }
-        pen->x = GRAPH_X;
-        for (int age = graph->width - 1; age >= 0; age--)
-            draw_bar_cell(pen, graph, role, model_rate(model, row, series, (size_t)age), line);
-        pen_newline(pen);
-    }
+    static const char *const titles[] = {"now/s", "now%", "total", "total%"};
+    pen->x = LABEL_WIDTH;
+    for (size_t i = 0; i < COUNT_OF(titles); i++)
+        pen_right(pen, ROLE_FAINT, titles[i], NUMBER_WIDTH);
+    pen_newline(pen);
+    draw_series(pen, model, row, SERIES_HITS, "Hits", ROLE_HIT);
+    draw_series(pen, model, row, SERIES_MISSES, "Misses", ROLE_MISS);
+    draw_series(pen, model, row, SERIES_UNIQUE, " unique", ROLE_UNIQUE);
 }
 
-static void draw_upstream(struct pen *pen, const struct row *row)
+static void draw_figure(struct pen *pen, const char *label, enum style style, double number)
 {
-    double hits = row_amount(row, SEKALI_UPSTREAM_HITS);
-    double asked = hits + row_amount(row, SEKALI_UPSTREAM_MISSES);
+    pen_figure(pen, label, number > 0 ? ROLE_STRONG : ROLE_PLAIN, format(style, number).text);
+}
+
+/* RAM is known for the whole store only; a namespace shows the size of its values. */
+static void draw_ram(struct pen *pen, const struct model *model, const struct row *row)
+{
+    static const char longest_rest[] = "[] 1023 MiB of 1023 MiB";
+    double size = (double)model->sample.size_bytes, limit = (double)model->sample.max_size_bytes;
+    if (row != &model->total) {
+        draw_figure(pen, "Values", STYLE_BYTES, row_amount(row, SEKALI_VALUE_BYTES));
+        return;
+    }
+    pen_text(pen, ROLE_LABEL, "RAM ");
+    int width = MIN(pen_columns_left(pen) - (int)sizeof longest_rest, WIDEST_RAM_BAR);
+    if (width >= NARROWEST_RAM_BAR) {
+        int filled = (int)ceil(fmin(ratio(size, limit), 1) * width);
+        pen_text(pen, ROLE_STRONG, "[");
+        pen_repeat(pen, ROLE_HIT, L'|', filled);
+        pen_repeat(pen, ROLE_PLAIN, L' ', width - filled);
+        pen_text(pen, ROLE_STRONG, "] ");
+    }
+    pen_text(pen, ROLE_STRONG, format(STYLE_BYTES, size).text);
+    pen_format(pen, ROLE_PLAIN, " of %s", format(STYLE_BYTES, limit).text);
+}
+
+static void draw_contents(struct pen *pen, const struct model *model, const struct row *row)
+{
+    double bypassed = row_amount(row, SEKALI_BYPASSED);
+    draw_figure(pen, "Entries", STYLE_COUNT, row_amount(row, SEKALI_ENTRIES));
+    if (row == &model->total)
+        draw_figure(pen, "Expired", STYLE_BYTES, (double)model->sample.expired_bytes);
+    if (bypassed > 0)
+        pen_figure(pen, "Bypassed", ROLE_ALERT, format(STYLE_COUNT, bypassed).text);
+}
+
+static void draw_work(struct pen *pen, const struct model *model, const struct row *row)
+{
+    draw_figure(pen, "Writes/s", STYLE_RATE, model_rate(model, row, SERIES_WRITES, 0));
+    draw_figure(pen, "Evicted/s", STYLE_RATE, model_rate(model, row, SERIES_EVICTIONS, 0));
+    draw_figure(pen, "Saved", STYLE_SECONDS, row_saved_seconds(row));
+}
+
+/* What the upstream answered, and the causes that occur, since all four seldom fit. */
+static void draw_causes(struct pen *pen, const struct model *model, const struct row *row)
+{
+    (void)model;
+    static const char *const causes[] = {"unique", "expired", "evicted", "other"};
+    double upstream_hits = row_amount(row, SEKALI_UPSTREAM_HITS);
+    double asked = upstream_hits + row_amount(row, SEKALI_UPSTREAM_MISSES);
     double trouble = row_amount(row, SEKALI_UPSTREAM_TROUBLE);
     if (trouble > 0)
         pen_figure(pen, "Upstream trouble", ROLE_ALERT, format(STYLE_COUNT, trouble).text);
     if (asked > 0)
-        pen_figure(pen, "Upstream hits", ROLE_STRONG, format(STYLE_SHARE, hits / asked).text);
-}
-
-static void draw_causes(struct pen *pen, const struct row *row)
-{
-    static const struct {
-        const char *label;
-        sekali_counter counter;
-    } causes[] = {
-        {"unique", SEKALI_MISSES_UNIQUE},
-        {"expired", SEKALI_MISSES_EXPIRED},
-        {"evicted", SEKALI_MISSES_EVICTED},
-        {"other", SEKALI_MISSES_OTHER},
-    };
-    pen_left(pen, ROLE_LABEL, "Causes", LABEL_WIDTH);
+        draw_figure(pen, "Upstream hits", STYLE_SHARE, upstream_hits / asked);
+    pen_text(pen, ROLE_LABEL, "Missed: ");
+    if (!row->counters[SEKALI_MISSES])
+        pen_text(pen, ROLE_PLAIN, "nothing");
     for (size_t i = 0; i < COUNT_OF(causes); i++) {
-        double share = ratio(row_amount(row, causes[i].counter), row_amount(row, SEKALI_MISSES));
-        pen_figure(pen, causes[i].label, share > 0 ? ROLE_STRONG : ROLE_PLAIN,
-                   format(STYLE_SHARE, share).text);
+        double count = row_amount(row, SEKALI_MISSES_UNIQUE + i);
+        if (count > 0)
+            draw_figure(pen, causes[i], STYLE_SHARE, ratio(count, row_amount(row, SEKALI_MISSES)));
     }
-    double bypassed = row_amount(row, SEKALI_BYPASSED);
-    if (bypassed > 0)
-        pen_figure(pen, "Bypassed", ROLE_ALERT, format(STYLE_COUNT, bypassed).text);
-    draw_upstream(pen, row);
-    pen_newline(pen);
-}
-
-static void draw_ram_bar(struct pen *pen, const struct sample *sample, int width)
-{
-    double share = ratio((double)sample->size_bytes, (double)sample->max_size_bytes);
-    int filled = (int)ceil(fmin(share, 1) * width);
-    pen_text(pen, ROLE_STRONG, "[");
-    pen_repeat(pen, ROLE_HIT, L'|', filled);
-    pen_repeat(pen, ROLE_PLAIN, L' ', width - filled);
-    pen_text(pen, ROLE_STRONG, "] ");
-}
-
-static void draw_ram(struct pen *pen, const struct sample *sample)
-{
-    static const char longest_rest[] = "[] 1023 MiB of 1023 MiB  Entries 1.00M  Saved 59m59s";
-    pen_left(pen, ROLE_LABEL, "RAM", LABEL_WIDTH);
-    int bar_width = MIN(pen_columns_left(pen) - (int)sizeof longest_rest, WIDEST_RAM_BAR);
-    if (bar_width >= NARROWEST_RAM_BAR)
-        draw_ram_bar(pen, sample, bar_width);
-    pen_text(pen, ROLE_STRONG, format(STYLE_BYTES, (double)sample->size_bytes).text);
-    pen_format(pen, ROLE_PLAIN, " of %s  ",
-               format(STYLE_BYTES, (double)sample->max_size_bytes).text);
-}
-
-/* RAM is known for the whole store only; a namespace shows the size of its values. */
-static void draw_contents(struct pen *pen, const struct model *model, const struct row *row)
-{
-    if (row == &model->total) {
-        draw_ram(pen, &model->sample);
-    } else {
-        pen_left(pen, ROLE_LABEL, "Values", LABEL_WIDTH);
-        pen_format(pen, ROLE_STRONG, "%s  ",
-                   format(STYLE_BYTES, row_amount(row, SEKALI_VALUE_BYTES)).text);
-    }
-    pen_figure(pen, "Entries", ROLE_STRONG,
-               format(STYLE_COUNT, row_amount(row, SEKALI_ENTRIES)).text);
-    pen_figure(pen, "Saved", ROLE_STRONG,
-               format(STYLE_SECONDS, row_amount(row, SEKALI_SECONDS_SAVED)).text);
-    pen_newline(pen);
 }
 
 static void draw_one_line(struct pen *pen, const struct model *model, const struct row *row)
 {
-    pen_figure(pen, "Hit", ROLE_STRONG,
-               format(STYLE_SHARE, column_value(COLUMN_RATIO, model, row)).text);
-    pen_figure(pen, "Hits/s", ROLE_STRONG,
-               format(STYLE_RATE, model_rate(model, row, SERIES_HITS, 0)).text);
-    pen_figure(pen, "Misses/s", ROLE_STRONG,
-               format(STYLE_RATE, model_rate(model, row, SERIES_MISSES, 0)).text);
-    pen_figure(pen, "RAM", ROLE_STRONG, format(STYLE_BYTES, (double)model->sample.size_bytes).text);
+    draw_figure(pen, "Hit", STYLE_SHARE, column_value(COLUMN_RATIO, model, row));
+    draw_figure(pen, "RAM", STYLE_BYTES, (double)model->sample.size_bytes);
+    draw_figure(pen, "Hits/s", STYLE_RATE, model_rate(model, row, SERIES_HITS, 0));
+    draw_figure(pen, "Misses/s", STYLE_RATE, model_rate(model, row, SERIES_MISSES, 0));
     pen_newline(pen);
 }
 
-void view_meters(struct pen *pen, const struct model *model, const struct row *row, int room,
-                 bool graphs)
+void view_meters(struct pen *pen, const struct model *model, const struct row *row, int room)
 {
-    if (room < SERIES_COUNT + LINES_BESIDES || pen->canvas->width < GRAPH_X - 2) {
+    static void (*const state_lines[])(struct pen *, const struct model *, const struct row *) = {
+        draw_ram, draw_contents, draw_work, draw_causes};
+    if (room <= LOOKUPS_LINES || pen->canvas->width < LOOKUPS_WIDTH) {
         if (room > 0)
             draw_one_line(pen, model, row);
         return;
     }
-    struct graph graph = {.height = 1};
-    if (graphs && pen->canvas->width - GRAPH_X >= NARROWEST_GRAPH) {
-        graph.width = MIN(pen->canvas->width - GRAPH_X, HISTORY_LENGTH);
-        graph.height = MIN((room - LINES_BESIDES) / SERIES_COUNT, TALLEST_GRAPH);
-        graph.peak = peak_rate(model, row, graph.width);
+    struct pen state = *pen;
+    bool is_beside = pen->canvas->width >= STATE_X + STATE_WIDTH;
+    draw_lookups(pen, model, row);
+    struct pen *at = is_beside ? &state : pen;
+    for (int i = 0; i < (int)COUNT_OF(state_lines) && (is_beside || LOOKUPS_LINES + i < room);
+         i++) {
+        at->x = is_beside ? STATE_X : 0;
+        state_lines[i](at, model, row);
+        pen_newline(at);
     }
-    draw_heading(pen, model, &graph);
-    for (enum series series = 0; series < SERIES_COUNT; series++)
-        draw_series(pen, model, row, series, &graph);
-    draw_causes(pen, row);
-    draw_contents(pen, model, row);
 }

@@ -144,6 +144,7 @@ void view_help(struct pen *pen, const struct monitor *monitor)
     pen_newline(pen);
     for (size_t i = 0; i < binding_count; i++)
         draw_definition(pen, bindings[i].label, bindings[i].help);
+    draw_definition(pen, "Mouse", "Click a list, a column, a line or a key below; the wheel moves");
     pen_newline(pen);
     begin_heading(pen, "COLUMNS", KEY_WIDTH);
     pen_newline(pen);

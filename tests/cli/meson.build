@@ -7,7 +7,17 @@ test(
 seed = executable('seed', 'seed.c', dependencies: sekali_dep)
 cli_env = test_env + {'SEKALI_SEED': seed.full_path(), 'SEKALI_BUILD': meson.project_build_root()}
 
-foreach name : ['completions', 'counters', 'format', 'reports', 'upkeep', 'usage', 'values']
+foreach name : [
+  'completions',
+  'counters',
+  'format',
+  'misses',
+  'reports',
+  'stores',
+  'upkeep',
+  'usage',
+  'values',
+]
   test(
     name,
     pytest,

@@ -83,10 +83,12 @@ def test_root_becomes_the_owner_for_good(sekali, seed, group, kept):
 
 
 @needs_root
-def test_root_looks_after_the_store_but_does_not_use_it(filled):
+def test_root_uses_the_store_as_its_owner(filled):
     give_away(filled.store)
-    for name in ("get", "put", "del"):
-        assert b"another user" in filled(name, "-n", "hit", "k=v", status=1).stderr
+    filled("put", "large", input=bytes(MIB))
+    assert filled("get", "large").stdout == bytes(MIB)
+    assert {file.stat().st_uid for file in filled.store.iterdir()} == {USER}
+    filled("del", "--existing", "large")
     assert b"spare" in filled("top").stdout
     filled("doctor")
     filled("resize", "64M")

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LOOKS = 20 }; /* at the findings, in each run */
+enum { LOOKS = 100 }; /* at the findings, in each run */
 
 TestSuite(rates, .fini = rig_stop);
 
@@ -179,7 +179,7 @@ Test(rates, of_missed_and_false_findings)
             bool was_false = false;
             for (int number = 0; number < traffic->requests; number++) {
                 traffic->request(number);
-                if ((number + 1) % (traffic->requests / LOOKS + 1) == 0)
+                if (traffic->requests <= LOOKS || number % (traffic->requests / LOOKS) == 0)
                     was_false |= is_false(traffic, diagnose());
             }
             wrong += was_false || is_false(traffic, diagnose());
@@ -190,5 +190,22 @@ Test(rates, of_missed_and_false_findings)
                    (int)rig_seeds());
         cr_expect_eq(missed, 0, "%s: last found \"%s\"", traffic->name, diagnose());
         cr_expect_leq(100 * wrong, traffic->percent * rig_seeds(), "%s", traffic->name);
+    }
+}
+
+Test(rates, a_field_is_never_needless_once_it_has_changed_a_result)
+{
+    FOR_EACH_SEED {
+        const int64_t languages = 1 + (int64_t)seed % 3;
+        bool has_mattered = false;
+        for (int number = 0; number < 8000; number++) {
+            const int64_t user = pick(500), page = pick(20);
+            set_key("user", user, "page", page, "language", pick(languages), NULL);
+            fetch(page, user == 0);
+            has_mattered |= user == 0;
+            if (has_mattered && number % 20 == 0 &&
+                is_false(&(struct traffic){.spared = "user"}, diagnose()))
+                cr_assert_fail("seed %d, request %d: %s", (int)seed, number, diagnose());
+        }
     }
 }

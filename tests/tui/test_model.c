@@ -39,7 +39,7 @@ Test(model, rates_use_the_time_that_really_passed)
     observe(14, 1200, 200);
     cr_assert_eq(total_rate(SERIES_HITS, 0), 75);
     cr_assert_eq(total_rate(SERIES_UNIQUE, 0), 25);
-    cr_assert_eq(model_share_now(&model, &model.total, SERIES_HITS), 0.75);
+    cr_assert_eq(model_share(&model, &model.total, SERIES_HITS, 0), 0.75);
     cr_assert_eq(model_span_seconds(&model, 50), 4);
 }
 
@@ -47,10 +47,10 @@ Test(model, an_idle_interval_has_no_hit_ratio_but_one_of_misses_has)
 {
     observe(1, 5, 5);
     observe(2, 5, 5);
-    cr_assert(isnan(model_share_now(&model, &model.total, SERIES_HITS)));
+    cr_assert(isnan(model_share(&model, &model.total, SERIES_HITS, 0)));
     cr_assert_eq(total_rate(SERIES_HITS, 0), 0);
     observe(3, 5, 6);
-    cr_assert_eq(model_share_now(&model, &model.total, SERIES_HITS), 0);
+    cr_assert_eq(model_share(&model, &model.total, SERIES_HITS, 0), 0);
 }
 
 Test(model, resetting_one_namespace_leaves_the_others_rate_alone)

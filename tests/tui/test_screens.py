@@ -14,20 +14,21 @@ def test_the_overview_shows_totals_and_dashes_when_idle(tmux, traffic):
     traffic("healthy", 100, "pages")
     tmux.top()
     tmux.expect(r"^Hits +0 +- +90 +90\.0%", r"^ unique +0 +- +10 +10\.0%", "unique 100%",
-                r"^RAM .* of .*Entries 10 ", r"^> pages +0 +0 +- +90\.0% +100 +10 ")
+                r"RAM .* of ", "Entries 10  Expired 0 B", r"totals of \w+",
+                r"Writes/s 0  Evicted/s 0", r"^> pages +0 +0 +- +90\.0% +100 +10 ")
 
 
 def test_traffic_shows_in_the_graph_but_not_while_paused(tmux, traffic):
     traffic("healthy", 10, "pages")
     tmux.top()
-    tmux.expect(r"^Hits .* \.+$")
+    tmux.expect(r"^ +0┤ *\.+ ")
     tmux.press("p")
     paused = tmux.expect("PAUSED")
     traffic("healthy", 500, "pages")
     tmux.press("Tab")
     assert tmux.expect(r"\[Findings").splitlines()[:7] == paused.splitlines()[:7]
     tmux.press("p")
-    tmux.expect(r"^Hits .* 500 .*▇", without=["PAUSED"])
+    tmux.expect(r"^Hits .* 500 ", "┤.*[▁-█]", without=["PAUSED"])
     tmux.press("+")
     tmux.expect("every 250ms")
 
@@ -43,6 +44,38 @@ def test_a_finding_is_in_plain_sight_and_enter_shows_the_fields(tmux, traffic):
     tmux.expect(r"verify_mismatches +0")
     tmux.press("Escape")
     tmux.expect(r"^>!counter")
+
+
+def test_recent_misses_have_a_list_and_a_put_has_no_saved_time(tmux, sekali):
+    sekali("put", "-n", "plain", "day=1", input=b"x")
+    for day, status in [(1, 0), (2, 1), (3, 1)]:
+        sekali("get", "-n", "plain", f"day={day}", status=status)
+    tmux.top()
+    tmux.expect(r"^> plain .* 1 B +-$", "Saved -")
+    tmux.press("Tab", "Tab")
+    tmux.expect(r"\[Misses 2\]", r"^> +\w+ +- +plain +day changed\n.*not seen before")
+
+
+def test_the_mouse_selects_opens_sorts_and_scrolls(tmux, traffic):
+    def click(text, button=0):
+        lines = tmux.expect(text).splitlines()
+        y = next(y for y, line in enumerate(lines) if text in line)
+        place = f"{button};{lines[y].index(text) + 1};{y + 1}"
+        tmux.press("-l", f"\x1b[<{place}M" + ("" if button else f"\x1b[<{place}m"))
+
+    traffic("healthy", 20, "first", "second")
+    tmux.top(env=["TERM=xterm-256color"])
+    click("second")
+    tmux.expect("^> second")
+    click("first", button=64)
+    tmux.expect("^> first")
+    click("first")
+    tmux.expect("FIELD")
+    click("Esc back")
+    click("ENTRIES")
+    tmux.expect("ENTRIES▼")
+    click("Findings")
+    tmux.expect("No findings")
 
 
 def test_flights_show_their_owner_and_waiters(tmux, traffic):
@@ -101,7 +134,7 @@ def test_root_becomes_the_owner_of_a_store_that_appears(tmux, traffic, store):
 def test_it_follows_the_size_of_the_terminal(tmux, traffic):
     traffic("mouse", 2000, "counter")
     tmux.top(size=(200, 60))
-    tmux.expect("BYPASSED.*FINDING", r"\A(.*\n){59}q quit")
+    tmux.expect("BYPASSED.*FINDING", "WHY IT MISSED", "50.0%┤", r"\A(.*\n){59}q quit")
     for size in [(2, 1), (200, 2), (3, 60), (20, 5)]:
         tmux.resize(*size)
         tmux.expect(r"^>")

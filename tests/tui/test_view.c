@@ -82,9 +82,28 @@ Test(view, findings_stay_in_sight_beside_a_long_table)
     observe_many(200, 1);
     draw(80, 24);
     expect_text("so that nothing hits.");
+    draw(40, 12);
+    expect_text("Leave it out of the key.");
+    expect_text("RAM [");
+    expect_text(" unique");
     observe_many(200, 50);
     draw(80, 24);
     expect_text("more findings");
+}
+
+Test(view, the_graph_stacks_hits_and_both_kinds_of_misses_on_one_scale)
+{
+    for (uint64_t second = 0; second < 2; second++) {
+        struct sample sample = sample_at((double)second);
+        add_namespace(&sample, "pages", 100 * second, 200 * second);
+        sample.namespaces[0].counters[SEKALI_MISSES_UNIQUE] /= 2;
+        monitor_update(&monitor, sample);
+    }
+    struct canvas canvas = canvas_new(12, 4);
+    struct pen pen = canvas_pen(&canvas, 0, 4);
+    view_graphs(&pen, &monitor.model, &monitor.model.total, 4);
+    capture(canvas);
+    expect_text("  300┤     ▒\n     │     ▓\n    0┤     █\n");
 }
 
 Test(view, the_cursor_is_in_sight_at_every_height)
@@ -163,6 +182,7 @@ static void observe_at_random(double seconds)
             add_finding(&sample, name, message);
         if (lrand48() % 2)
             add_flight(&sample, name, (double)random_count());
+        sample_add_miss(&sample, &(sekali_miss_info){name, message, (double)i, (double)i - 5, 0});
         if (monitor.opened)
             sample_add_field(&monitor.fields, &(sekali_field_info){name, random_count(), i % 5});
     }
@@ -175,6 +195,7 @@ static void press_at_random(void)
 {
     const struct binding *binding = &bindings[(size_t)lrand48() % binding_count];
     input_press(&monitor, binding->keys[0]);
+    input_click(&monitor, (int)(lrand48() % 60), (int)(lrand48() % 30));
 }
 
 Test(view, no_name_key_or_size_puts_a_control_character_or_a_torn_line_on_the_screen)

@@ -1,0 +1,102 @@
+"""Every user's named stores, in a /dev/shm of the test's own."""
+
+import json
+import os
+import pwd
+import subprocess
+
+import pytest
+
+WEB = pwd.getpwnam("daemon")
+STRANGER = 54321  # in no user database
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
+
+
+@pytest.fixture
+def host(sekali, tmp_path):
+    """The command inside a mount namespace, where one user has the store "web"."""
+    script = "mount -t tmpfs -o size=128m tmpfs /dev/shm && echo ready && read _"
+    holder = subprocess.Popen(["unshare", "--mount", "sh", "-c", script],
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    sekali.started.append(holder)
+    if holder.stdout.readline() != b"ready\n":
+        pytest.skip("needs a mount namespace")
+    wrapper = tmp_path / "inside"
+    wrapper.write_text(f'#!/bin/sh\nexec nsenter -t {holder.pid} -m "{sekali.path}" "$@"\n')
+    wrapper.chmod(0o755)
+    sekali.path = str(wrapper)
+    sekali.shm = f"/proc/{holder.pid}/root/dev/shm"
+    del sekali.env["SEKALI_STORE"]
+    sekali("put", "-s", "daemon:web", "-n", "pages", "home", input=b"hello")
+    return sekali
+
+
+def test_root_sees_and_uses_everyones_stores(host):
+    host("put", "-s", f"{STRANGER}:a b\x1b", "k", input=b"x")
+    host("put", "k", input=b"x")
+    os.makedirs(f"{host.shm}/sekali-777/planted")
+    assert host("get", "-s", "daemon:web", "-n", "pages", "home").stdout == b"hello"
+    assert os.stat(f"{host.shm}/sekali-{WEB.pw_uid}/web").st_uid == WEB.pw_uid
+    stores = host.json("stores")["stores"]
+    assert [(s["owner"], s["name"], s["hit_ratio"], s["findings"]) for s in stores] == [
+        ("root", "default", None, 0), ("daemon", "web", 1, 0), ("54321", "a b\x1b", None, 0)]
+    assert b"  54321:a b\\x1b\n" in host("stores").stdout
+
+
+def test_all_stores_give_one_document(host):
+    host("put", "-n", "pages", "k", input=b"x")
+    metrics = host("stats", "--all-stores", "--prometheus").stdout
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True)
+    assert metrics.count(b'sekali_entries{namespace="pages"') == 2
+    for command, member in [("stats", "entries"), ("doctor", "findings"), ("prune", "entries")]:
+        reports = host.json(command, "--all-stores")["stores"]
+        assert [(r["owner"], member in r) for r in reports] == [("root", True), ("daemon", True)]
+    assert b"== daemon:web\nRemoved 1 entry" in host("prune", "--all-stores", "--all").stdout
+    host("doctor", "--all-stores", "-s", "web", status=2)
+
+
+def test_an_unusable_store_fails_the_report_but_spares_the_others(host):
+    host("put", "k", input=b"x")
+    os.chmod(f"{host.shm}/sekali-0/default", 0o777)
+    done = host("doctor", "--all-stores", "--json", status=1)
+    assert [report["name"] for report in json.loads(done.stdout)["stores"]] == ["web"]
+    assert "chmod" in host.json("stores")["stores"][0]["trouble"]
+
+
+@pytest.mark.parametrize("is_made", [False, True])
+@pytest.mark.parametrize("removal", [
+    ["del", "home"], ["del", "--key", "0" * 12], ["prune", "--all"], ["clear"], ["invalidate", "t"]
+])
+def test_a_removal_names_the_other_users_store(host, removal, is_made):
+    if is_made:  # as a library does on opening it
+        host("run", "-s", "web", "--declared-only", "false", status=1)
+    assert b"daemon:web" in host(*removal, "-s", "web", status=1).stderr
+    host(*removal, "-s", "nobodys")
+
+
+@pytest.mark.parametrize("typed, cause", [
+    ("Daemon:web", b"did you mean 'daemon'"), ("dæmon:web", b"has no user"),
+    ("daemon :web", b"has no user"), (":web", b"has no user"), ("4294967296:web", b"has no user"),
+    ("daemon:", b"needs a store's name"), ("daemon: web", b"needs a store's name"),
+    ("daemon:..", b"needs a store's name"),
+])
+def test_a_mistyped_store_is_explained(host, typed, cause):
+    assert cause in host("stats", "-s", typed, status=2).stderr
+
+
+def test_top_opens_the_only_store(host, terminal):
+    host.start("top", env={"TERM": "xterm"}, **terminal.attach())
+    terminal.expect(b"pages")
+    assert b"pages" in host("top", "-i", "100ms").stdout
+
+
+@pytest.mark.parametrize("named", [[], ["-s", "web"]])
+def test_top_offers_the_stores(host, terminal, named):
+    host("put", "-n", "mine", "k", input=b"x")
+    top = host.start("top", *named, env={"TERM": "xterm"}, **terminal.attach())
+    assert b"root:default" in terminal.expect(b"daemon:web")
+    terminal.type(b"j\r")
+    terminal.expect(b"pages")
+    with open(f"/proc/{top.pid}/status") as status:
+        assert "Uid:" + f"\t{WEB.pw_uid}" * 4 in status.read()
