@@ -121,7 +121,7 @@ static void draw_overview(struct pen *pen, struct monitor *monitor)
     int room = pen_lines_left(pen);
     int gap = pen->canvas->height >= LINES_FOR_GAPS;
     int table_lines = 1 + (int)MAX(monitor->lists[TAB_NAMESPACES].count, 1);
-    int reserved = MIN(MAX(SUMMARY_LINES, room / 4), (room + 1) * 2 / 3);
+    int reserved = MIN(MAX(SUMMARY_LINES, room / 4), MAX(room - 1, 0));
 
     struct pen summary = pen_for_measuring(pen, MAX(room - table_lines - gap, reserved));
     view_finding_summary(&summary, monitor);

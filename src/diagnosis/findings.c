@@ -148,7 +148,8 @@ static void describe_reruns(const struct evidence *evidence, struct diagnosis_fi
 
 static bool find_needless(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
-    if (!evidence->needless) {
+    /* A command's key has more fields than a trial tells apart. */
+    if (!evidence->needless || (is_command(evidence) && evidence->reruns.length)) {
         if (!evidence->reruns.length || evidence->reruns.mattered)
             return false;
         describe_reruns(evidence, finding);

@@ -35,8 +35,8 @@ enum {
 
     PERIOD_RESULTS = 16384,
     SURVEY_RESULTS = 1024,    /* at the start of a period */
-    FULL_SURVEY_RESULTS = 64, /* at a namespace's start, while no trial would see a difference */
-    FULL_SURVEY_FIELDS = 8,
+    FULL_SURVEY_RESULTS = 128, /* at a namespace's start, before any trial could see them */
+    FULL_SURVEY_FIELDS = 4,
     SURVEY_TURN_RESULTS = 32,
 
     LEVEL_FULL = 1 << 15,
@@ -155,6 +155,16 @@ static enum replay replay_without(const struct diagnosis_subject *subject,
     return earlier >> 8 == note >> 8 ? REPLAY_SAME_RESULT : REPLAY_OTHER_RESULT;
 }
 
+/* Whether leaving these fields out was seen to fail. `fails` says that it has now. */
+static bool has_failed(const struct diagnosis_subject *subject, uint32_t dropped, bool fails)
+{
+    enum { NOTE_BITS = 2 }; /* a size that no other sighting has */
+    uint32_t note = fails;
+    if (!sightings_swap(subject, dropped, NOTE_BITS, &note) || !note)
+        return fails;
+    return sightings_swap(subject, dropped, NOTE_BITS, &note);
+}
+
 static void acquit(struct trial_state *trial, uint32_t slots)
 {
     ADD_SLOTS(trial->influential, slots);
@@ -234,7 +244,8 @@ static void try_suspects(const struct diagnosis_subject *subject, const struct s
     if (!suspects)
         return;
     const enum replay replay = replay_without(subject, shape, suspects, result->value_hash);
-    if (replay == REPLAY_OTHER_RESULT) {
+    const bool fails = replay == REPLAY_OTHER_RESULT;
+    if ((fails || !LOAD(trial->age)) && has_failed(subject, suspects, fails)) {
         refute(space, suspects);
         return;
     }
@@ -280,12 +291,25 @@ static void survey(const struct diagnosis_subject *subject, const struct shape *
         ADD_SLOTS(trial->influential, chosen);
 }
 
+/* Tries every set of the fields that vary, if they are few. */
 static void survey_all(const struct diagnosis_subject *subject, const struct shape *shape,
                        uint64_t result)
 {
+    struct space *space = space_of(subject);
+    uint32_t open = 0;
     FOR_EACH_SLOT (slot, shape->present)
-        if (replay_without(subject, shape, slot_bit(slot), result) == REPLAY_OTHER_RESULT)
-            ADD_SLOTS(space_of(subject)->trial.influential, slot_bit(slot));
+        if (shape->count < FULL_SURVEY_FIELDS || fields_distinct(space, slot) > 1)
+            open |= slot_bit(slot);
+    if (__builtin_popcount(open) > FULL_SURVEY_FIELDS)
+        return;
+    for (uint32_t set = open; set; set = (set - 1) & open) {
+        if (replay_without(subject, shape, set, result) != REPLAY_OTHER_RESULT)
+            continue;
+        if (__builtin_popcount(set) == 1)
+            ADD_SLOTS(space->trial.influential, set);
+        else
+            has_failed(subject, set, true);
+    }
 }
 
 void trial_note_result(const struct diagnosis_subject *subject, const struct shape *shape,
@@ -305,7 +329,7 @@ void trial_note_result(const struct diagnosis_subject *subject, const struct sha
     if (differing)
         count_differences(space, differing);
     try_suspects(subject, shape, &mixed, duplicate ? &differing : NULL);
-    if (serial < FULL_SURVEY_RESULTS && shape->count <= FULL_SURVEY_FIELDS)
+    if (serial < FULL_SURVEY_RESULTS)
         survey_all(subject, shape, mixed.value_hash);
     if (serial % PERIOD_RESULTS < SURVEY_RESULTS)
         survey(subject, shape, mixed.value_hash, serial / SURVEY_TURN_RESULTS);

@@ -94,7 +94,7 @@ static sekali_result check_private(const char *path, const struct stat *status, 
                       status->st_uid);
     if (status->st_mode & WRITABLE_BY_OTHERS)
         return refuse(SEKALI_UNTRUSTED, why,
-                      "others can write to it; if none did, run: chmod -R go-w %s", path);
+                      "it is writable by others; if you trust them, run: chmod -R go-w %s", path);
     return SEKALI_OK;
 }
 

@@ -82,7 +82,7 @@ Test(input, the_filter_ignores_case_and_takes_keys_as_letters)
     expect_list("");
     type_keys(&monitor, L"\x7f\r");
     expect_list(">Éclairs");
-    type_keys(&monitor, L"\t\t");
+    type_keys(&monitor, L"\t\t\t");
     expect_list("");
     type_keys(&monitor, L"\r\x1b");
     expect_list(">melons apples");
@@ -94,7 +94,7 @@ Test(input, enter_opens_from_each_list_and_escape_goes_back_one_step)
     cr_assert_str_eq(monitor.opened, "Éclairs");
     type_keys(&monitor, L"?\x1b");
     cr_assert_eq(monitor_screen(&monitor), SCREEN_NAMESPACE);
-    type_keys(&monitor, L"\x1b\tj\r");
+    type_keys(&monitor, L"\x1b\t\tj\r");
     cr_assert_str_eq(monitor.opened, "apples");
 }
 

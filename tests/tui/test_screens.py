@@ -93,7 +93,7 @@ def test_flights_show_their_owner_and_waiters(tmux, traffic):
 def test_200_namespaces_scroll_filter_and_sort(tmux, traffic):
     traffic("healthy", 1, *(f"n{i:03}" for i in range(200)))
     traffic("healthy", 5, "n123")
-    tmux.top()
+    tmux.top(size=(80, 30))
     tmux.expect(r"^> n123", "1/200")
     tmux.press("End")
     tmux.expect(r"^> n199", "200/200")

@@ -12,6 +12,7 @@ run_parts = files(
   'reason.c',
   'record.c',
   'restore.c',
+  'script_name.c',
   'signals.c',
   'spool.c',
   'stdin_watch.c',
@@ -29,7 +30,6 @@ run_sources = run_parts + files(
   'found.c',
   'lookup.c',
   'run.c',
-  'script_name.c',
   'settings.c',
 )
 run_include = include_directories('.')
