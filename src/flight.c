@@ -30,6 +30,7 @@ struct sekali_flight {
     bool is_forced;
     int64_t began_ns;
     bool verifies;
+    bool is_listed; /* among the recent misses, even if it is cheap */
     bool refreshes; /* a stale value */
     unsigned flags;
     struct head verified; /* the stored entry that the result is compared with */
@@ -70,6 +71,7 @@ sekali_flight *flight_new(const struct lookup *lookup, const struct ticket *tick
         .cause = verifies || lookup->has_other_inputs ? SEKALI_CAUSE_OTHER : lookup->cause,
         .began_ns = clock_ns(CLOCK_MONOTONIC),
         .verifies = verifies,
+        .is_listed = !verifies && lookup->is_listed,
         .refreshes = lookup->query.found == FOUND_STALE,
         .flags = lookup->policy->flags,
     };
@@ -113,9 +115,10 @@ static sekali_result land(struct store *store, void *argument, unsigned stripe)
     unsigned space = key_space(store, flight->key);
     struct diagnosis_subject subject = namespace_subject(store, space);
     marker_land(store, &flight->ticket, flight->landing);
-    if (!flight->verifies && !(flight->flags & SEKALI_UNCOUNTED))
-        recent_add(&subject, flight->reason.text, describe_outcome(store, flight),
-                   (double)flight->compute_ns / NS_PER_SECOND);
+    double seconds = (double)flight->compute_ns / NS_PER_SECOND;
+    if (flight->is_listed || (seconds >= RECENT_CHEAP_SECONDS && !flight->verifies &&
+                              !(flight->flags & SEKALI_UNCOUNTED)))
+        recent_add(&subject, flight->reason.text, describe_outcome(store, flight), seconds);
     if (flight->declined == SEKALI_TOO_LARGE)
         diagnosis_note_too_large(&subject, flight->size, entry_largest_value(store));
     if (flight->landing == LANDING_FAILED) {

@@ -313,13 +313,15 @@ static void explain(const struct store *store, struct lookup *lookup)
         why = "the stored result does not suit this call";
     else if (lookup->query.found == FOUND_CORRUPT)
         why = "the stored result was corrupt";
+    struct diagnosis_subject subject = namespace_subject(store, lookup->space);
+    lookup->is_listed = is_counted(lookup) && recent_wants_miss(&subject);
     bool waited_in_vain = lookup->waited_seconds > 0 && lookup->wait_ending;
     if (waited_in_vain)
         why = lookup->wait_ending;
     else if (lookup->has_other_inputs)
         return;
-    struct diagnosis_subject subject = namespace_subject(store, lookup->space);
     if (waited_in_vain || lookup->cause != SEKALI_CAUSE_UNIQUE ||
+        !(lookup->is_listed || lookup->policy->report) ||
         !diagnosis_explain(&subject, lookup->key, &lookup->reason))
         reason_set(&lookup->reason, why);
 }
@@ -398,7 +400,7 @@ sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_polic
         return SEKALI_HIT;
     if (handle_run(cache, lookup_note_miss, &lookup) == SEKALI_OK) {
         lookup_explain_further(&lookup);
-        if (is_counted(&lookup))
+        if (lookup.is_listed)
             handle_run(cache, list_miss, &lookup);
     }
     if (policy_used_by(lookup.policy))

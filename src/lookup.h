@@ -26,6 +26,7 @@ struct lookup {
     struct short_key message;
     sekali_result trouble;          /* that made it bypass */
     unsigned space;                 /* known once a miss is noted */
+    bool is_listed;                 /* among the recent misses, even if it is cheap */
     const char *wait_ending;        /* after a wait: why it gave no value, or NULL */
     struct diagnosis_reason reason; /* known once a miss is noted */
 };

@@ -95,8 +95,10 @@ static void draw_position(struct pen *pen, long first, long last, long count)
 
 static void draw_tabs(struct pen *pen, struct monitor *monitor)
 {
-    static const char *const titles[TAB_COUNT] = {"Namespaces", "Findings", "Misses", "In flight"};
-    static const char all_tabs[] = "[Namespaces 200] [Findings 10] [Misses 80] [In flight 10]";
+    static const char *const titles[TAB_COUNT] = {"Namespaces", "Findings", "Recent misses",
+                                                  "In flight"};
+    static const char all_tabs[] =
+        "[Namespaces 200] [Findings 10] [Recent misses 80] [In flight 10]";
     for (enum tab tab = 0; tab < TAB_COUNT; tab++) {
         size_t count = monitor->lists[tab].count;
         int left = pen->x;

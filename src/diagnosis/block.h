@@ -120,6 +120,7 @@ struct space {
     struct history_state history;
     struct traffic_state traffic;
     struct rerun_state reruns;
+    _Atomic uint32_t this_second, misses_before_it;
     _Atomic float refused_bytes, largest_bytes;
 };
 

@@ -53,6 +53,7 @@ void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali
         fields_admit(space, &shape);
     if (result->cause == SEKALI_CAUSE_NONE)
         fields_note_put(space, &shape);
+    shape.is_new = result->cause == SEKALI_CAUSE_UNIQUE;
     if (known)
         trial_note_result(subject, &shape, result, serial);
 }

@@ -21,6 +21,7 @@ struct shape {
     uint32_t parts;        /* the slots that are parts of other fields */
     uint32_t type_bits[2]; /* by slot, two bits that tell text, integers, floats and bytes apart */
     bool folded;
+    bool is_new;       /* the key is known not to have been seen before */
     size_t first_part; /* by field */
     struct parts split;
 };

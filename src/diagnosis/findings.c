@@ -335,15 +335,20 @@ static void describe_duplicates(const struct evidence *evidence, struct diagnosi
                    " Results repeat under different keys, so about %.0f%% could hit.",
                    100 * finding->hit_ratio_without);
     name_fields(evidence, differing, finding, list);
+    const bool matters = differing & trial_influential(space);
     if (differing)
         wording_append(finding->message, " Those keys differ in %s%s.", list,
-                       differing & trial_influential(space)
-                           ? ", but that was also seen to change the result"
-                           : "");
-    wording_append(finding->advice,
-                   "Look in %s for a part that is new on each call, such as a time or an id. "
-                   "Passed as a field of its own, such a part is judged alone.",
-                   differing ? list : "the key");
+                       matters ? ", but that was also seen to change the result" : "");
+    if (differing && !matters)
+        wording_append(finding->advice,
+                       "Check whether the result can depend on %s. The results so far do not "
+                       "settle that.",
+                       list);
+    else
+        wording_append(finding->advice,
+                       "Look in %s for a part that is new on each call, such as a time or an id. "
+                       "Passed as a field of its own, such a part is judged alone.",
+                       differing ? list : "the key");
 }
 
 static void describe_drought(const struct evidence *evidence, struct diagnosis_finding *finding)

@@ -14,9 +14,22 @@ union record {
 };
 _Static_assert(sizeof(struct recent_miss) == sizeof(uint64_t[RECENT_RECORD_WORDS]), "no padding");
 
+bool recent_wants_miss(const struct diagnosis_subject *subject)
+{
+    enum { FLOOD_MISSES_A_SECOND = 1000, SAMPLE_ONE_IN = 31 };
+    struct space *space = space_of(subject);
+    const uint32_t misses = LOAD(space->misses), now = (uint32_t)time(NULL);
+    if (LOAD(space->this_second) != now) {
+        STORE(space->this_second, now);
+        STORE(space->misses_before_it, misses);
+    }
+    return misses - LOAD(space->misses_before_it) < FLOOD_MISSES_A_SECOND ||
+           misses % SAMPLE_ONE_IN == 0;
+}
+
 static unsigned ring_for(double seconds)
 {
-    static const double bounds[RECENT_RINGS - 1] = {0.001, 0.1, 10};
+    static const double bounds[RECENT_RINGS - 1] = {RECENT_CHEAP_SECONDS, 0.1, 10};
     unsigned ring = 0;
     while (ring < RECENT_RINGS - 1 && seconds >= bounds[ring])
         ring++;

@@ -20,6 +20,13 @@ struct recent_miss {
     char text[RECENT_TEXT_SIZE];
 };
 
+/* The least time at which a miss is listed in any case. */
+#define RECENT_CHEAP_SECONDS 0.001
+
+/* Whether to explain and list the next miss. That takes longer than a cheap miss itself, so in a
+ * flood it is done for a sample. */
+bool recent_wants_miss(const struct diagnosis_subject *subject);
+
 /* `outcome` says why nothing was stored, or is NULL. A bypass has only that, and a NULL `why`. */
 void recent_add(const struct diagnosis_subject *subject, const char *why, const char *outcome,
                 double seconds);

@@ -34,7 +34,7 @@ enum {
     HALVE_RESULTS = 2048,
 
     PERIOD_RESULTS = 16384,
-    SURVEY_RESULTS = 1024,    /* at the start of a period */
+    SURVEY_RESULTS = 1024,     /* at the start of a period */
     FULL_SURVEY_RESULTS = 128, /* at a namespace's start, before any trial could see them */
     FULL_SURVEY_FIELDS = 4,
     SURVEY_TURN_RESULTS = 32,
@@ -150,7 +150,8 @@ static enum replay replay_without(const struct diagnosis_subject *subject,
     uint32_t earlier = note;
     if (!sightings_swap(subject, hash_of(shape, ~dropped) + dropped, 24, &earlier))
         return REPLAY_MISS;
-    if ((uint8_t)earlier == (uint8_t)note)
+    /* One key in 256 looks like the earlier one, and that must not hide another result. */
+    if (earlier == note || ((uint8_t)earlier == (uint8_t)note && !shape->is_new))
         return REPLAY_SAME_KEY;
     return earlier >> 8 == note >> 8 ? REPLAY_SAME_RESULT : REPLAY_OTHER_RESULT;
 }

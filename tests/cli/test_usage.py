@@ -85,7 +85,7 @@ def test_help_and_version(sekali):
     assert sekali(status=2).stdout == sekali("help").stdout
     names = option_tables.subcommands()
     assert set(names) == set("run get put del add increment touch ttl invalidate clear ls stats top"
-                             " doctor prune resize".split())
+                             " stores doctor prune resize".split())
     for name in names:
         text = sekali("help", name).stdout
         assert text == sekali(name, "-h").stdout

@@ -309,3 +309,27 @@ Test(store, an_idle_empty_namespace_makes_room)
     cr_assert_eq(sekali_clear(cache, "late"), SEKALI_OK);
     cr_assert_eq(fetch(0), SEKALI_MISS);
 }
+
+static int find_costly_miss(void *unused, const sekali_miss_info *miss)
+{
+    (void)unused;
+    return miss->compute_seconds >= 0.1 && strstr(miss->why, "not stored: no reason to");
+}
+
+Test(store, a_costly_miss_is_listed_in_the_midst_of_a_flood)
+{
+    sekali_flight *flight = NULL;
+    for (int i = 0; i < 20000; i++) {
+        set_item("test", i);
+        if (i == 5000)
+            sekali_begin(cache, key, NULL, &value, &flight);
+        else
+            sekali_get(cache, key, &value);
+        if (i == 10000) {
+            usleep(100 * 1000);
+            sekali_flight_note(flight, "no reason to");
+            sekali_decline(flight, SEKALI_OK);
+        }
+    }
+    cr_assert_eq(sekali_list_misses(cache, NULL, find_costly_miss, NULL), SEKALI_INTERRUPTED);
+}

@@ -95,7 +95,7 @@ def main():
             screen = subprocess.check_output([*tmux, "capture-pane", "-peN"], encoding="utf-8")
         finally:
             subprocess.run([*tmux, "kill-server"])
-    render(screen).quantize(64).save(picture, optimize=True)
+    render(screen).save(picture, optimize=True)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def test_recent_misses_have_a_list_and_a_put_has_no_saved_time(tmux, sekali):
     tmux.top()
     tmux.expect(r"^> plain .* 1 B +-$", "Saved -")
     tmux.press("Tab", "Tab")
-    tmux.expect(r"\[Misses 2\]", r"^> +\w+ +- +plain +day changed\n.*not seen before")
+    tmux.expect(r"\[Recent misses 2\]", r"^> +\w+ +- +plain +day changed\n.*not seen before")
 
 
 def test_the_mouse_selects_opens_sorts_and_scrolls(tmux, traffic):
