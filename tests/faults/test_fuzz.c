@@ -64,6 +64,12 @@ static int ignore_flight(void *context, const sekali_flight_info *flight)
     return strlen(flight->name_space) > SEKALI_TEXT_SIZE;
 }
 
+static int ignore_miss(void *context, const sekali_miss_info *miss)
+{
+    (void)context;
+    return strlen(miss->why) > SEKALI_TEXT_SIZE;
+}
+
 /* Returns whether the value is lost. */
 static bool read_key(sekali *handle, uint64_t number)
 {
@@ -82,6 +88,8 @@ static bool read_everything(sekali *handle)
     must(sekali_list_entries(handle, NULL, ignore_entry, NULL) != SEKALI_INTERRUPTED);
     must(sekali_list_findings(handle, NULL, ignore_finding, NULL) != SEKALI_INTERRUPTED);
     must(sekali_list_flights(handle, NULL, ignore_flight, NULL) != SEKALI_INTERRUPTED);
+    must(sekali_list_misses(handle, NULL, ignore_miss, NULL) != SEKALI_INTERRUPTED);
+    sekali_expired_bytes(handle, NULL, &(uint64_t){0});
     bool lost = false;
     for (uint64_t number = 0; number < KEYS; number++)
         lost |= read_key(handle, number);
