@@ -349,6 +349,9 @@ static sekali_result take_turn(struct writer *writer, struct need need, struct c
 static sekali_result make_do(struct writer *writer, struct need need)
 {
     const struct store *store = writer->store;
+    /* Only damage, or a limit that was just lowered, gives such a count. */
+    if (room_used(store) / LOG_FILES > store->max_size)
+        room_recount(writer);
     look_around(writer);
     errno = ENOSPC;
     if (!could_fit(store, need, 0))
