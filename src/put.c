@@ -34,16 +34,18 @@ static sekali_result write_offer(struct store *store, void *argument, unsigned s
     (void)stripe;
     const struct put *put = argument;
     struct head *head = &put->offer->head;
-    head->space = key_space(store, put->key);
-    if (head->space == SPACE_POOLED) {
-        size_t size;
-        const char *name = key_namespace(put->key, &size);
+    size_t size;
+    const char *name = key_namespace(put->key, &size);
+    /* Reusing a row now would void a result whose version was taken before. */
+    head->space =
+        head->is_computed ? namespace_claim(store, name, size) : key_space(store, put->key);
+    if (head->space == SPACE_POOLED)
         offer_set_namespace_tag(put->offer, tag_of_namespace(name, size));
-    }
     sekali_result result = entry_write(store, put->offer);
     struct diagnosis_subject subject = namespace_subject(store, head->space);
     /* A writer that stalled may have lost its row, and no clear would find its entry there. */
-    if (result == SEKALI_OK && !subject.pooled && key_space(store, put->key) != head->space) {
+    if (result == SEKALI_OK && !subject.pooled &&
+        namespace_claim(store, name, size) != head->space) {
         entry_remove_version(&(struct writer){.store = store}, head, GHOST_OTHER);
         return SEKALI_BUSY;
     }

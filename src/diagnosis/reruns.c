@@ -9,6 +9,7 @@
 #include "diagnosis/sightings.h"
 #include "diagnosis/trial.h"
 
+#include <fnmatch.h>
 #include <time.h>
 
 enum {
@@ -35,6 +36,19 @@ static uint32_t id_at(const struct diagnosis_reason *reason, size_t i)
 static bool has_mattered(struct space *space, bool is_found, uint32_t id)
 {
     return (is_found && LOAD(space->reruns.found_mattered)) || name_mattered(space, id);
+}
+
+/* Code is often edited with no effect on a result, and must stay in the key all the same. */
+static bool is_code(const char *name)
+{
+    static const char *const patterns[] = {"(*",    "program", "*release*", "*version*", "*.py",
+                                           "*.sh",  "*.php",   "*.js",      "*.rb",      "*.pl",
+                                           "*.lua", "*.jl",    "*.R",       "*.sql",     "*.[ch]",
+                                           "*.so",  "*.so.*",  "*bin/*"};
+    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
+        if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
 }
 
 static void count_rerun(const struct diagnosis_subject *subject,
@@ -89,7 +103,9 @@ void reruns_note(const struct diagnosis_subject *subject, const struct diagnosis
     bool is_rerun = is_costly && reason->count && (reason->is_found ? same_result : same_work);
     /* The argument of a function with few results also gives bytes that were seen before. */
     for (size_t i = 0; is_rerun && i < reason->count; i++)
-        is_rerun = (is_job && as_last) || !has_mattered(space, reason->is_found, id_at(reason, i));
+        is_rerun =
+            !is_code(reason->changed[i]) &&
+            ((is_job && as_last) || !has_mattered(space, reason->is_found, id_at(reason, i)));
     if (is_rerun)
         count_rerun(subject, origin);
     else

@@ -60,6 +60,13 @@ def test_a_file_that_only_changes_an_output_file_is_not_blamed(sekali):
     assert sekali.stats()["stored"] == 6 and findings(sekali) == []
 
 
+def test_edits_of_a_script_that_change_no_result_are_not_blamed(sekali):
+    for edit in range(6):
+        (sekali.cwd / "job.sh").write_text(f"echo sum # {edit}")
+        sekali("run", "sh", "job.sh")
+    assert reasons(sekali)[0] == "job.sh changed" and findings(sekali) == []
+
+
 def test_a_file_that_once_mattered_gets_evidence_and_no_option(sekali):
     run_daily(sekali, "grep -c 0 'the stamp'; true", range(6))
     [finding] = findings(sekali)

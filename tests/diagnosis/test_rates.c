@@ -138,7 +138,7 @@ static void an_admin_and_a_needless_field(int number)
 static const struct traffic {
     const char *name;
     void (*request)(int number);
-    int requests;
+    int64_t requests;
     const char *right;  /* at the end; NULL if there may be any finding */
     const char *spared; /* never called needless; NULL means all but the right ones */
     int percent;        /* of runs that may have a false finding */

@@ -306,7 +306,10 @@ Test(store, an_idle_empty_namespace_makes_room)
     /* The entry from its time in the pool is still its own. */
     set_item("late", 0);
     cr_assert_eq(fetch(0), SEKALI_HIT);
-    cr_assert_eq(sekali_clear(cache, "late"), SEKALI_OK);
+    sekali_prune_options options = SEKALI_PRUNE_OPTIONS_INIT;
+    options.name_space = "late";
+    options.flags = SEKALI_PRUNE_ALL;
+    cr_assert_eq(sekali_prune(cache, &options, NULL), SEKALI_OK);
     cr_assert_eq(fetch(0), SEKALI_MISS);
 }
 

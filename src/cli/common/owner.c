@@ -30,7 +30,7 @@ static bool parse_uid(const char *text, char end, uid_t *uid)
     return digits > 0 && text[digits] == end && number < UINT32_MAX;
 }
 
-static bool find_user(const char *name, size_t size, uid_t *uid, const char **meant)
+static bool find_user(const char *name, size_t size, uid_t *uid, char meant[LOGIN_NAME_MAX])
 {
     FILE *file = fopen("/etc/passwd", "re");
     if (!file)
@@ -38,8 +38,8 @@ static bool find_user(const char *name, size_t size, uid_t *uid, const char **me
     const struct passwd *user;
     while ((user = fgetpwent(file)) &&
            (strlen(user->pw_name) != size || strncmp(user->pw_name, name, size) != 0))
-        if (!*meant && strlen(user->pw_name) == size && !strncasecmp(user->pw_name, name, size))
-            *meant = strdup(user->pw_name);
+        if (strlen(user->pw_name) == size && !strncasecmp(user->pw_name, name, size))
+            snprintf(meant, LOGIN_NAME_MAX, "%s", user->pw_name);
     if (user)
         *uid = user->pw_uid;
     fclose(file);
@@ -49,13 +49,14 @@ static bool find_user(const char *name, size_t size, uid_t *uid, const char **me
 const char *resolve_store(const subcommand *command, const char *store)
 {
     static char path[PATH_MAX];
-    const char *colon = store && !strchr(store, '/') ? strchr(store, ':') : NULL, *meant = NULL;
+    const char *colon = store && !strchr(store, '/') ? strchr(store, ':') : NULL;
     if (!colon)
         return store;
     int size = (int)(colon - store);
+    char meant[LOGIN_NAME_MAX] = "";
     uid_t uid;
-    if (!parse_uid(store, ':', &uid) && !find_user(store, size, &uid, &meant)) {
-        if (meant)
+    if (!parse_uid(store, ':', &uid) && !find_user(store, size, &uid, meant)) {
+        if (meant[0])
             usage_error(command, "there is no user '%.*s'; did you mean '%s'?", size, store, meant);
         usage_error(command, "/etc/passwd has no user '%.*s'; write USER:NAME or UID:NAME", size,
                     store);
