@@ -140,6 +140,8 @@ struct import *import_new(void)
 void import_free(struct import *import)
 {
     if (import->env && !import->is_in_lmdb) {
+        if (import->cursor)
+            mdb_cursor_close(import->cursor);
         if (import->txn)
             mdb_txn_abort(import->txn);
         mdb_env_close(import->env);
