@@ -69,8 +69,8 @@ void namespace_replace(const struct store *store, unsigned space, const char *na
     row->ready = false;
     row->was_reused = true;
     counters_reset(store, space);
-    store->control->space_hashes[space] = hash_of(name, size);
-    write_name(row, name, size, hash_of(name, size));
+    store->control->space_hashes[space] = namespace_hash(name, size);
+    write_name(row, name, size, namespace_hash(name, size));
 }
 
 bool namespace_name(const struct store *store, unsigned space, char name[SPACE_NAME_SIZE])
