@@ -47,8 +47,11 @@ static sekali_result drop_all(const struct store *store)
 static sekali_result clear_namespace(const struct store *store, const struct event *event)
 {
     for (unsigned space = 0; space < SPACE_POOLED; space++) {
-        if (store->control->space_hashes[space] == event->namespace_hash)
-            return cutoffs_clear(store, space, space + 1);
+        if (store->control->space_hashes[space] != event->namespace_hash)
+            continue;
+        sekali_result result = cutoffs_clear(store, space, space + 1);
+        if (result != SEKALI_OK || !store->control->space_names[space].was_reused)
+            return result;
     }
     return store->control->space_names[SPACE_POOLED].ready ? cutoffs_invalidate(store, event->tag)
                                                            : SEKALI_OK;
