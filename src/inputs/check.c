@@ -5,6 +5,7 @@
 #include "facts.h"
 #include "patterns.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +51,20 @@ static bool is_subset(const struct buffer *names, const struct item *item)
     return true;
 }
 
+static bool may_be_restored_over(const struct item *item, mode_t present)
+{
+    uint64_t left;
+    if (item->size != sizeof left)
+        return false;
+    memcpy(&left, item->data, sizeof left);
+    left = le64toh(left);
+    /* A restore sets a directory's mode, and another one may be under way. */
+    if (S_ISDIR(left))
+        return S_ISDIR(present);
+    return present == left ||
+           (item->flags & ITEM_SETS_MODE && S_ISREG(present) && present & S_IWUSR);
+}
+
 static bool facts_agree(struct checking *state, const struct item *item, const struct stat *now)
 {
     const struct buffer *facts = &state->facts;
@@ -57,9 +72,8 @@ static bool facts_agree(struct checking *state, const struct item *item, const s
                                     state->root};
     if (!facts_of(item, now, &filter, &state->facts))
         return false;
-    /* A restore sets its mode, and another one may be under way. */
     if (item->kind == FOUND_KIND && item->flags & ITEM_RESTORED)
-        return S_ISDIR(now->st_mode);
+        return may_be_restored_over(item, now->st_mode);
     if (item->kind == FOUND_NAMES)
         return is_subset(facts, item);
     size_t digest_size = item->kind == FOUND_CONTENT ? SEKALI_DIGEST_SIZE : 0;

@@ -28,6 +28,7 @@ enum {
     ITEM_OVERWROTE = 1 << 2,   /* ... and the computation replaced a file that was there */
     ITEM_NO_BYTECODE = 1 << 3, /* a listing without __pycache__ */
     ITEM_TIMES = 1 << 4,       /* a stat that was reported with SEKALI_PATH_TIMES */
+    ITEM_SETS_MODE = 1 << 5,   /* a restored file whose mode the computation may have set */
 };
 
 struct item {

@@ -286,6 +286,11 @@ static bool seal_restored(struct sealing *state, struct node *node, const struct
         return add(state, node, now, FOUND_KIND, flags) &&
                (!may_be_emptied || add(state, node, now, FOUND_NAMES, flags));
     }
+    /* Unlike a restore, an open() follows a symlink, keeps the mode, and may be refused. */
+    if (S_ISREG(now->st_mode) && !(all_access(node) & SEKALI_PATH_MOVE_IN) &&
+        !add(state, node, now, FOUND_KIND,
+             flags | (all_access(node) & SEKALI_PATH_EDIT ? ITEM_SETS_MODE : 0)))
+        return false;
     bool is_in_new_tree = is_restored(state, node->parent) && !node->parent->before.st_mode;
     return (now->st_mode && !(node->access & LOOKS) && !is_in_new_tree) ||
            add_state(state, node, now, flags);

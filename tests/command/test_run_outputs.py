@@ -36,6 +36,21 @@ def test_a_restore_replaces_and_never_writes_in_place(run, tmp_path):
     assert [(tmp_path / name).read_text() for name in ["out", "other"]] == ["made\n", "edit\n"]
 
 
+@pytest.mark.parametrize("script, change", [
+    ("echo made >out", "chmod 600 out"),
+    ("echo made >out", "echo mine >out; chmod 444 out"),
+    ("echo made >out", "mv out kept; ln -s kept out"),
+    ("echo made >out", "rm out; mkdir out"),
+    ("echo made >out; chmod +x out", "echo mine >out; chmod 555 out"),
+    ("echo made >out; chmod +x out", "mv out kept; ln -s kept out"),
+])
+def test_a_restore_leaves_a_protected_or_linked_file_to_the_command(run, script, change):
+    words = ["-o", "out", *sh(script + "; true")]
+    run.caches(*words)
+    run.sekali.shell(change)
+    assert "out changed" in run.miss(*words).line
+
+
 def test_what_is_right_is_not_rewritten(run, tmp_path):
     def stamps():
         return {path: path.lstat().st_ctime_ns for path in [tmp_path, *tmp_path.rglob("*")]}
@@ -157,7 +172,7 @@ def test_an_output_that_is_the_users_symlink(run, tmp_path):
 
 
 def test_a_directory_in_the_way_is_left_to_the_command(run, tmp_path):
-    words = ["-o", "out", *sh("echo >out")]
+    words = ["--declared-only", "-o", "out", *sh("echo >out")]
     run.miss(*words)
     (tmp_path / "out").unlink()
     (tmp_path / "out/mine").mkdir(parents=True)
