@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -155,6 +156,44 @@ signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.0001)
 print(all([os.access(".", os.F_OK) for _ in range(5000)]))
 signal.setitimer(signal.ITIMER_REAL, 0)"""))
     assert done.stdout == b"True\n" or "a signal interrupted" in done.line
+
+
+INTERRUPTED_LAST = """
+    #include <signal.h>
+    #include <stdlib.h>
+    #include <time.h>
+    #include <unistd.h>
+    static void handle(int number) {}
+    int main(int count, char **words) {
+        int number = atoi(words[1]), parent = getpid(), calls = 200000;
+        timer_t timer;
+        sigaction(number, &(struct sigaction){.sa_handler = handle}, 0);
+        if (number == SIGALRM) {
+            timer_create(CLOCK_MONOTONIC, 0, &timer);
+            timer_settime(timer, 0, &(struct itimerspec){{0, 200000}, {0, 200000}}, 0);
+        } else if (!fork()) {
+            while (getppid() == parent && !kill(parent, number)) usleep(100);
+            return 0;
+        }
+        while (calls && !access(".", F_OK)) calls--;
+        write(1, calls ? "wrong" : "whole", 5); /* puts() would make another watched call */
+        return atoi(words[2]);
+    }"""
+
+
+@pytest.mark.parametrize("outer", [[], ["sekali", "run"]])
+@pytest.mark.parametrize("number, status", [(signal.SIGALRM, 0), (signal.SIGALRM, 1),
+                                            (signal.SIGHUP, 0)])
+def test_a_harmed_run_says_so_even_after_its_last_call(sekali, tmp_path, outer, number, status):
+    program = compile_c(tmp_path, INTERRUPTED_LAST)
+    done = sekali("run", *outer, program, str(int(number)), str(status), status=status)
+    if done.stdout != b"whole":
+        assert b"may be wrong" in done.stderr and sekali.stats()["entries"] == 0
+
+
+def test_an_exit_trap_and_background_jobs_of_bash_are_stored(run):
+    script = "for i in {1..60}; do /bin/true & for j in {1..20}; do [ -d . ] || echo lost; done; "
+    assert run.caches("bash", "-c", f"trap : EXIT; {script} done; wait").stdout == b""
 
 
 INNER = "sekali run --ignore=runs "

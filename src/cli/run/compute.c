@@ -88,10 +88,17 @@ static bool store(job *self, child *command, const outputs_before *before, sekal
                   const watch_ending *ending)
 {
     reason *why = &self->trouble;
+    /* This comes first, since it may be why the command failed. */
+    bool is_suspect = ending->may_be_harmed && !signals_interrupted();
+    if (is_suspect)
+        because(why, "a signal interrupted a watched call, so this result may be wrong; "
+                     "declare all its inputs and use --declared-only");
     if (!succeeded(self, command, why)) {
         sekali_abandon(take_flight(self));
-        return false;
+        return is_suspect;
     }
+    if (is_suspect)
+        return true;
     if (!is_to_be_kept(command, ending, why))
         return false;
     if (!outputs_save(&self->settings->outputs, before, &command->record, why))

@@ -35,6 +35,23 @@ lineage process_lineage(pid_t thread)
     return (lineage){is_alive ? number_after(text, "\nTgid:") : 0, number_after(text, "\nPPid:")};
 }
 
+bool process_catches(pid_t process, int number)
+{
+    char path[PROC_PATH_SIZE], *line = NULL;
+    size_t room = 0;
+    bool catches = true;
+    snprintf(path, sizeof path, "/proc/%d/status", process);
+    FILE *lines = fopen(path, "re");
+    if (!lines)
+        return errno != ENOENT;
+    while (getline(&line, &room, lines) > 0)
+        if (!strncmp(line, "SigCgt:", 7))
+            catches = strtoull(line + 7, NULL, 16) >> (number - 1) & 1;
+    fclose(lines);
+    free(line);
+    return catches;
+}
+
 bool process_descends_from(pid_t thread, pid_t ancestor)
 {
     while (thread > 0 && thread != ancestor) {

@@ -17,6 +17,9 @@ lineage process_lineage(pid_t thread);
 /* Whether it is that process, one of its threads, or lies below it. */
 bool process_descends_from(pid_t thread, pid_t ancestor);
 
+/* Whether it may have a handler for this signal, whose number is from 1 to 64. */
+bool process_catches(pid_t process, int number);
+
 /* Calls `visit` with each number in a directory of /proc, until that gives true. */
 bool process_any_number(const char *directory, bool (*visit)(void *context, int number),
                         void *context);

@@ -69,7 +69,7 @@ static void add_verdict(filter *self, const call *row)
 {
     /* The signals that a program gets in the ordinary course of its work. */
     static const uint32_t routine[] = {SIGCHLD, SIGALRM, SIGVTALRM, SIGPROF,
-                                       SIGUSR1, SIGUSR2, SIGIO};
+                                       SIGUSR1, SIGUSR2, SIGIO,     SIGWINCH};
     if (row->kind == CALL_SIGNAL_ACTION) {
         load(self, argument_at(0));
         for (size_t i = 0; i < sizeof routine / sizeof *routine; i++)

@@ -21,7 +21,8 @@ typedef enum request {
     TELL_TAG,
     TELL_TTL,
     TELL_REJECTION,
-    IS_WATCHED
+    IS_WATCHED,
+    COUNT_MISSED
 } request;
 enum { AT_TEXT = 1, AT_REQUEST = 3, AT_NUMBER, AT_PROCESS };
 
@@ -66,6 +67,11 @@ void nested_tell_inputs(sekali_inputs *inputs)
 bool nested_is_watched(int descriptor)
 {
     return ask(IS_WATCHED, ".", descriptor) == 0;
+}
+
+long nested_missed_calls(void)
+{
+    return ask(COUNT_MISSED, ".", 0);
 }
 
 static request request_of(const notification *seen)
@@ -179,7 +185,7 @@ static void pass_on(dispatcher *self, const notification *seen, const ancestry *
         if (!run->is_watching || run->serial <= after_serial ||
             !(found->is_below[i] || found->is_orphan))
             continue;
-        passed_call passed = {*seen, covering_ttl(self, found, i + 1), self->missed_calls};
+        passed_call passed = {*seen, covering_ttl(self, found, i + 1)};
         if (sekali_value_append(&run->waiting, seen, sizeof *seen) == SEKALI_OK &&
             send(run->socket, &passed, sizeof passed, MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
             return;
@@ -203,8 +209,11 @@ void dispatcher_take(dispatcher *self, const notification *seen)
         listener_resume(self->listener, seen->id);
     } else if (what == IS_WATCHED) {
         answer_if_watched(self, seen);
+    } else if (what == COUNT_MISSED) {
+        answer(self->listener,
+               (struct seccomp_notif_resp){.id = seen->id, .val = (long)self->missed_calls});
     } else if (!self->run_count) {
-        nested_observe(self->watching, &(passed_call){*seen, -1, 0});
+        nested_observe(self->watching, &(passed_call){*seen, -1});
         listener_resume(self->listener, seen->id);
     } else {
         trace_ancestry(self, (pid_t)seen->pid, &found);
@@ -213,7 +222,7 @@ void dispatcher_take(dispatcher *self, const notification *seen)
             return;
         }
         found.is_orphan &= !found.is_run;
-        nested_observe(self->watching, &(passed_call){*seen, covering_ttl(self, &found, 0), 0});
+        nested_observe(self->watching, &(passed_call){*seen, covering_ttl(self, &found, 0)});
         pass_on(self, seen, &found, 0);
     }
 }

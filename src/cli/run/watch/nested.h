@@ -14,7 +14,6 @@
 typedef struct passed_call {
     notification call;
     int64_t covering_ttl_ms;
-    uint64_t missed_calls; /* by the outermost run, so far */
 } passed_call;
 
 /* ---- The inner run ---- */
@@ -31,6 +30,9 @@ void nested_tell_path(unsigned access, const char *path);
 
 /* Whether the outermost run reports the use of this descriptor of ours. */
 bool nested_is_watched(int descriptor);
+
+/* How many calls were interrupted before the outermost run took them, or -1. */
+long nested_missed_calls(void);
 
 /* Gives a call to the observer, whether it is a request of a run below or an ordinary one. */
 void nested_observe(observer *watching, const passed_call *passed);

@@ -343,6 +343,10 @@ static void see_two_paths(observer *self, const call *row)
 static void see_kill(observer *self)
 {
     pid_t target = (pid_t)argument(self, 0);
+    int number = (int)argument(self, 1);
+    /* The filter does not report the handlers of all signals, so their flags are unknown. */
+    if (number > 0 && number < NSIG && (target <= 0 || process_catches(target, number)))
+        self->has_interrupting_handler = true;
     if (target > 0 && process_lineage(target).process && !process_descends_from(target, getpid()))
         observer_outside(self, "signalled", "another program");
 }
@@ -358,6 +362,9 @@ static void see_signal_action(observer *self)
     uint64_t address = argument(self, 1);
     if (!address || !observer_read(self, address, &action, sizeof action) ||
         action.handler <= (unsigned long)SIG_IGN || action.flags & SA_RESTART)
+        return;
+    /* For `trap ... EXIT`, bash catches every fatal signal, but expects none. */
+    if (process_runs(caller(self), "bash"))
         return;
     action.flags |= SA_RESTART;
     if ((int)argument(self, 0) != SIGCHLD || !process_runs(caller(self), "dash") ||

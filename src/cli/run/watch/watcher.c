@@ -3,19 +3,22 @@
  *
  * A filter cannot be removed, and its calls fail once no one listens. So a second process, the
  * keeper, holds the listener too. It sleeps until we end or die, and then lets every call go on
- * until the last descendant has ended. */
+ * until the last descendant has ended.
+ *
+ * A call that a signal interrupts shows only as a gap in the numbers of later calls. So a third
+ * process, the closer, waits under the filter and makes one call after the command's last. */
 #include "watcher.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -51,7 +54,9 @@ struct watcher {
     int handover[2]; /* for the listener, from the child */
     int stop[2];     /* the thread ends when its writer closes */
     int life[2];     /* the keeper takes over when its writer closes */
-    pid_t keeper;
+    int ended[2];    /* the closer makes its call when its writer closes */
+    pid_t keeper, closer;
+    long missed_before; /* by the outermost run, when this nested one began */
     pthread_t thread;
     bool has_thread;
     progress *shared;
@@ -62,7 +67,10 @@ struct watcher {
 /* ---- The listener's way from the child ---- */
 
 typedef struct parcel {
-    int error;
+    struct {
+        int error;
+        pid_t closer;
+    } facts;
     struct iovec data;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message;
@@ -70,11 +78,25 @@ typedef struct parcel {
 
 static void wrap(parcel *empty)
 {
-    *empty = (parcel){.data = {&empty->error, sizeof empty->error}};
+    *empty = (parcel){.data = {&empty->facts, sizeof empty->facts}};
     empty->message = (struct msghdr){.msg_iov = &empty->data,
                                      .msg_iovlen = 1,
                                      .msg_control = empty->control,
                                      .msg_controllen = sizeof empty->control};
+}
+
+/* It is a child of `run`, since the command would wait for a child of its own. */
+static pid_t start_closer(const watcher *self)
+{
+    char nothing;
+    pid_t closer = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
+    if (closer != 0)
+        return closer;
+    setsid();
+    dup2(self->ended[0], STDIN_FILENO);
+    closefrom(STDOUT_FILENO); /* no pipe must wait for us */
+    read_some(STDIN_FILENO, &nothing, 1);
+    _exit(access("", F_OK) == 0);
 }
 
 bool watcher_enter(watcher *self)
@@ -90,8 +112,10 @@ bool watcher_enter(watcher *self)
     *header = (struct cmsghdr){CMSG_LEN(sizeof listener), SOL_SOCKET, SCM_RIGHTS};
     memcpy(CMSG_DATA(header), &listener, sizeof listener);
     if (listener < 0) {
-        sent.error = errno;
+        sent.facts.error = errno;
         sent.message.msg_controllen = 0;
+    } else {
+        sent.facts.closer = start_closer(self);
     }
     bool has_sent =
         syscall(SYS_sendmsg, self->handover[1], &sent.message, MSG_NOSIGNAL, UNWATCHED_SEND) > 0;
@@ -109,7 +133,8 @@ static int receive_listener(watcher *self)
     const struct cmsghdr *header = CMSG_FIRSTHDR(&got.message);
     if (header && header->cmsg_type == SCM_RIGHTS)
         memcpy(&listener, CMSG_DATA(header), sizeof listener);
-    errno = got.error ? got.error : EPIPE;
+    self->closer = got.facts.closer;
+    errno = got.facts.error ? got.facts.error : EPIPE;
     return listener;
 }
 
@@ -192,7 +217,6 @@ static void *listen_to_outer_run(void *context)
 {
     watcher *self = context;
     struct pollfd events[] = {{self->stop[0], POLLIN, 0}, {self->outer, POLLIN, 0}};
-    uint64_t missed_before = UINT64_MAX;
     for (passed_call passed; !events[0].revents;) {
         if (poll(events, 2, -1) <= 0 || !events[1].revents)
             continue;
@@ -200,8 +224,6 @@ static void *listen_to_outer_run(void *context)
             observer_reject(&self->watching, "the run around it has stopped watching");
             break;
         }
-        missed_before = MIN(missed_before, passed.missed_calls);
-        self->calls.missed_calls = passed.missed_calls - missed_before;
         note_caller(self, (pid_t)passed.call.pid);
         nested_observe(&self->watching, &passed);
         send(self->outer, "", 1, MSG_NOSIGNAL);
@@ -219,6 +241,7 @@ static bool prepare_filter(watcher *self)
         mmap(NULL, sizeof *self->shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     self->shared = shared == MAP_FAILED ? NULL : shared;
     return self->shared && pipe2(self->life, O_CLOEXEC) == 0 &&
+           pipe2(self->ended, O_CLOEXEC) == 0 &&
            socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, self->handover) == 0;
 }
 
@@ -243,12 +266,13 @@ watcher *watcher_new(sekali *cache, sekali_inputs *inputs, char *const *words, i
     self->calls.watching = &self->watching;
     self->calls.listener = -1;
     for (int end = 0; end < 2; end++)
-        self->handover[end] = self->stop[end] = self->life[end] = -1;
+        self->handover[end] = self->stop[end] = self->life[end] = self->ended[end] = -1;
     calls_prepare();
     observer_find_inherited(&self->watching, words);
     if (outer >= 0) {
         check_inherited(&self->watching);
         nested_start_watching();
+        self->missed_before = nested_missed_calls();
     }
     if (access("/proc/self/cwd", F_OK) == 0 && pipe2(self->stop, O_CLOEXEC) == 0 &&
         (outer >= 0 || prepare_filter(self)))
@@ -310,12 +334,33 @@ static void stop_thread(watcher *self)
         pthread_join(self->thread, NULL);
 }
 
+/* False if no call has followed the command's last one. */
+static bool finish_closer(watcher *self)
+{
+    int status = 0;
+    close_descriptor(&self->ended[1]);
+    if (self->closer <= 0)
+        return false;
+    if (!self->has_thread)
+        kill(self->closer, SIGKILL);
+    waitpid(self->closer, &status, 0); /* gives no status where SIGCHLD is ignored */
+    return WIFEXITED(status);
+}
+
+static bool may_have_missed_calls(const watcher *self, bool was_closed)
+{
+    if (self->outer >= 0)
+        return self->missed_before < 0 || nested_missed_calls() != self->missed_before;
+    return self->calls.missed_calls || !was_closed;
+}
+
 watch_ending watcher_finish(watcher *self)
 {
+    bool was_closed = finish_closer(self);
     stop_thread(self);
-    watch_ending ending = {has_descendants(self), self->watching.has_spoken};
-    if (self->calls.missed_calls && self->watching.has_interrupting_handler)
-        observer_reject(&self->watching, "a signal interrupted one of its calls");
+    watch_ending ending = {has_descendants(self), self->watching.has_spoken,
+                           self->watching.has_interrupting_handler &&
+                               may_have_missed_calls(self, was_closed)};
     observer_finish(&self->watching);
     if (self->shared)
         self->shared->is_settled = true;
@@ -325,6 +370,7 @@ watch_ending watcher_finish(watcher *self)
         close_descriptor(&self->handover[end]);
         close_descriptor(&self->stop[end]);
         close_descriptor(&self->life[end]);
+        close_descriptor(&self->ended[end]);
     }
     close_descriptor(&self->calls.listener);
     if (self->shared)

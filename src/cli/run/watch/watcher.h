@@ -20,6 +20,7 @@ bool watcher_start(watcher *self);
 typedef struct watch_ending {
     bool left_processes; /* some descendant still runs */
     bool has_spoken;     /* the user has been told why nothing is stored */
+    bool may_be_harmed;  /* a signal may have made a call fail with EINTR */
 } watch_ending;
 
 /* After the child has been reaped. Frees the watcher. Descendants go on, unwatched. */
