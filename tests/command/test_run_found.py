@@ -117,6 +117,19 @@ def test_make(run, tmp_path):
         assert b"up to date" in run.caches("make").stdout
 
 
+@pytest.mark.parametrize("script, touched", [
+    ("make -s", "d/in"),
+    ("find d -type f -newer out; cat d/in", "d/in"),
+    ("tar -c d | cksum", "d/in"),
+    ("tar -c d | cksum", "d"),
+])
+def test_the_times_of_a_file_that_is_also_read(run, tmp_path, script, touched):
+    write(tmp_path, {"Makefile": "all: out\n\tcat d/in\nout: d/in\n\techo old\n",
+                     "d/in": "a", "out": ""})
+    run.sekali.shell("touch -d 2020-01-01 d/in d; touch -d 2021-01-01 out")
+    follows(run, sh(script), (f"touch -d 2022-01-01 {touched}", f"{touched} changed"))
+
+
 @pytest.mark.parametrize("option", ["", "-o out"])
 def test_a_recipe_is_done_after_a_hit(sekali, tmp_path, option):
     write(tmp_path, {"Makefile": f"out: in also\n\tsekali run {option} sh -c 'cat in >out'\n"})

@@ -185,6 +185,21 @@ static bool is_python(observer *self)
     return thread == self->python_thread;
 }
 
+/* These compare or record the times of files that are then read. Only an archive also holds those
+ * of directories, which make and find look at in passing. */
+static bool uses_times(const observer *self, const char *path)
+{
+    char program[PATH_MAX];
+    struct stat file;
+    if (!process_link(caller(self), "exe", program))
+        return false;
+    const char *name = basename(program);
+    if (!strcmp(name, "tar") || !strcmp(name, "zip"))
+        return true;
+    return (!strcmp(name, "make") || !strcmp(name, "find")) && stat(path, &file) == 0 &&
+           S_ISREG(file.st_mode);
+}
+
 /* Runtimes read /proc/meminfo in passing, but a program that is told to is about that file. */
 static void check_named_system_path(observer *self, unsigned access, const char *full,
                                     const char *typed)
@@ -226,6 +241,8 @@ void observer_report(observer *self, unsigned access, int directory, const char 
     }
     if (concerns_python(ours, access) && is_python(self))
         access |= SEKALI_PATH_BY_PYTHON;
+    if (access & SEKALI_PATH_STAT && uses_times(self, ours))
+        access |= SEKALI_PATH_TIMES;
     /* A descriptor's own file is reported by its name, as if from the directory that holds it. */
     if (!*path && base[1]) {
         char *slash = strrchr(base, '/');
