@@ -73,6 +73,18 @@ def test_a_python_module_and_its_bytecode(run, tmp_path):
     follows(run, ["ls", "lib"], ("rm -r lib/__pycache__", "the names in lib changed"))
 
 
+@pytest.mark.parametrize("remedy", ["touch helper.py", "rm -r __pycache__"])
+def test_bytecode_that_python_wrongly_takes_for_current(run, tmp_path, remedy):
+    words, env = [sys.executable, "-Sc", "import helper"], {"PYTHONDONTWRITEBYTECODE": None}
+    run.sekali.shell("echo 'print(1)' >helper.py; touch -d @1000.1 helper.py")
+    run.caches(*words, env=env)
+    run.sekali.shell("touch -d @1000.2 __pycache__/*; "
+                     "echo 'print(2)' >helper.py; touch -d @1000.3 helper.py")
+    assert run.miss(*words, env=env).stdout == b"1\n"
+    run.sekali.shell(remedy)
+    assert run.miss(*words, env=env).stdout == b"2\n"
+
+
 def test_a_pipeline(run, tmp_path):
     write(tmp_path, {"a.txt": "b\na\n"})
     follows(

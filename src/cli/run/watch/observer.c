@@ -3,6 +3,7 @@
  * run: no access is ever missed silently. */
 #include "observer.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -185,6 +186,36 @@ static bool is_python(observer *self)
     return thread == self->python_thread;
 }
 
+/* Python takes bytecode for current if its source has the same size and whole second. After an edit
+ * within that second it runs the old code, so the source's content does not explain the result. */
+static void check_bytecode(observer *self, const char *path)
+{
+    struct {
+        uint32_t magic, flags, seconds, size;
+    } header;
+    char source[PATH_MAX];
+    struct stat compiled, edited;
+    const char *folder = strstr(path, "/__pycache__/"), *name = basename(path);
+    if (!folder)
+        return;
+    snprintf(source, sizeof source, "%.*s/%.*s.py", (int)(folder - path), path,
+             (int)strcspn(name, "."), name);
+    if (stat(path, &compiled) != 0 || stat(source, &edited) != 0 ||
+        edited.st_mtim.tv_sec != compiled.st_mtim.tv_sec ||
+        edited.st_mtim.tv_nsec <= compiled.st_mtim.tv_nsec)
+        return;
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return;
+    if (read(file, &header, sizeof header) == sizeof header &&
+        le32toh(header.seconds) == (uint32_t)edited.st_mtim.tv_sec &&
+        le32toh(header.size) == (uint32_t)edited.st_size) {
+        sekali_inputs_path(self->inputs, SEKALI_PATH_READ, NULL, path);
+        sekali_inputs_path(self->inputs, SEKALI_PATH_STAT | SEKALI_PATH_TIMES, NULL, source);
+    }
+    close(file);
+}
+
 /* These compare or record the times of files that are then read. Only an archive also holds those
  * of directories, which make and find look at in passing. */
 static bool uses_times(const observer *self, const char *path)
@@ -241,6 +272,8 @@ void observer_report(observer *self, unsigned access, int directory, const char 
     }
     if (concerns_python(ours, access) && is_python(self))
         access |= SEKALI_PATH_BY_PYTHON;
+    if (access & SEKALI_PATH_BY_PYTHON && access & SEKALI_PATH_READ)
+        check_bytecode(self, ours);
     if (access & SEKALI_PATH_STAT && uses_times(self, ours))
         access |= SEKALI_PATH_TIMES;
     /* A descriptor's own file is reported by its name, as if from the directory that holds it. */
