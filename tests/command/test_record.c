@@ -96,6 +96,16 @@ Test(record, only_the_whole_record_passes)
     sekali_value_free(&value);
 }
 
+/* Release 0.1.0 stored unwatched results under the keys that --declared-only has now. */
+Test(record, a_result_of_the_first_format_is_refused)
+{
+    sekali_value value = sample();
+    record parsed;
+    ((char *)value.data)[strlen("run")] = 1;
+    cr_assert(!record_parse(&value, 1, &parsed));
+    sekali_value_free(&value);
+}
+
 Test(record, mutations_are_refused_or_stay_in_bounds)
 {
     sekali_value original = sample();
