@@ -144,19 +144,19 @@ static bool path_of_descriptor(observer *self, int descriptor, char path[PATH_MA
 static bool leave_own_process(observer *self, const char *rest, unsigned access,
                               char path[PATH_MAX])
 {
-    const char *below;
+    const char *below = strchrnul(rest + (*rest == '/'), '/');
     char *end;
-    if ((below = after_prefix(rest, "/fd")) && below[0] && below[1]) {
+    if (path_is_within(rest, "/fd") && below[0] && below[1]) {
         int descriptor = (int)strtol(below + 1, &end, 10);
         if (!*end && access & SEKALI_PATH_NOFOLLOW)
             return false;
         observer_check_descriptor(self, descriptor);
         return path_of_descriptor(self, descriptor, path) && (!*end || path_append(path, end + 1));
     }
-    if ((below = after_prefix(rest, "/cwd")) || (below = after_prefix(rest, "/root")))
+    if (path_is_within(rest, "/cwd") || path_is_within(rest, "/root"))
         return allowed(self, process_link(caller(self), rest[1] == 'c' ? "cwd" : "root", path)) &&
                (!*below || path_append(path, below + 1));
-    if (after_prefix(rest, "/net") || (*rest && process_mentions(caller(self), rest)))
+    if (path_is_within(rest, "/net") || (*rest && process_mentions(caller(self), rest)))
         observer_outside(self, "used its own /proc at", rest);
     return false;
 }
