@@ -103,8 +103,14 @@ const char *address_parse(const char *text, struct address *address)
         rest.start++;
     while (rest.start < rest.end && isspace((unsigned char)rest.end[-1]))
         rest.end--;
+    /* Other clients take a password there, which messages would show as part of the path or host.
+     */
+    if (strcasestr(text, "?password=") || strcasestr(text, "&password="))
+        return "a password goes before the host, as in redis://:password@host";
     if (skip(&rest, "unix://")) {
         address->is_unix = true;
+        if (memchr(rest.start, '?', size_of(rest)))
+            return "a socket's path takes no options; write a ? in its name as %3F";
         return *rest.start == '/' &&
                        decode(rest, address->host, sizeof((struct sockaddr_un){0}).sun_path)
                    ? NULL

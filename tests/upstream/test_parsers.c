@@ -42,6 +42,17 @@ Test(address, mistakes_are_named)
     }
 }
 
+Test(address, a_password_is_never_taken_for_a_path_or_host)
+{
+    static const char *const cases[] = {"unix:///socket?password=word", "unix:///socket?auth=word",
+                                        "redis://a:1/0?db=1&password=wo@rd"};
+    struct address address;
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        cr_assert_not_null(address_parse(cases[i], &address), "%s", cases[i]);
+    cr_assert_null(address_parse("unix:///a%3Fb", &address));
+    cr_assert_str_eq(address.host, "/a?b");
+}
+
 Test(address, any_text_is_safe)
 {
     static const char *const pieces[] = {"@", ":", "/", "[", "]", "%", "%4", "1", "a", " ", "\xff"};
