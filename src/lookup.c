@@ -176,6 +176,20 @@ static inline struct copy *find_copy(const struct store *store, struct lookup *l
     return copy;
 }
 
+static void pass_over(struct lookup *lookup)
+{
+    lookup->query.found = FOUND_NOTHING;
+    lookup->cause = SEKALI_CAUSE_OTHER;
+    if (lookup->query.out)
+        lookup->query.out->size = 0;
+}
+
+/* A fetched value is older than its version, so only the server can judge a tag that it lacks. */
+static inline bool needs_tags(const struct lookup *lookup, const struct head *head)
+{
+    return head->was_fetched && key_tags(lookup->key).count > 0;
+}
+
 static inline sekali_result read_copy_or_entry(const struct store *store, struct lookup *lookup)
 {
     static const struct short_key not_short = {.bytes = not_short.gathered};
@@ -185,14 +199,23 @@ static inline sekali_result read_copy_or_entry(const struct store *store, struct
     bool uses_table = query->out && !(lookup->policy->verify > 0);
     struct sekali_table *table = uses_table ? table_of(keeper) : NULL;
     struct copy *copy = find_copy(store, lookup, table);
+    lookup->kept = NULL;
+    lookup->offers = false;
     if (uses_table && copy && copy_read(store, table, copy, query)) {
+        if (needs_tags(lookup, &copy->head) &&
+            !tags_include((struct tags){copy->tags, copy->tag_count}, key_tags(lookup->key))) {
+            pass_over(lookup);
+            return SEKALI_OK;
+        }
         lookup->kept = copy->kept;
         lookup->offers = keeper && !copy->was_offered;
         return SEKALI_OK;
     }
-    lookup->kept = NULL;
-    lookup->offers = false;
     sekali_result result = entry_read(store, query);
+    if (result == SEKALI_OK && query->found <= FOUND_EXPIRED &&
+        needs_tags(lookup, &query->entry.head) &&
+        !entry_has_tags(store, &query->entry, key_tags(lookup->key)))
+        pass_over(lookup);
     if (uses_table && result == SEKALI_OK && query->found == FOUND_FRESH)
         copies_admit(store, keeper,
                      query->id == &lookup->id && lookup->message.size ? &lookup->message
@@ -223,12 +246,8 @@ static inline sekali_result read_entry(struct store *store, struct lookup *looku
     }
     if (lookup_has_value(lookup) && query->entry.head.version == lookup->refused_version)
         query->found = FOUND_NOTHING;
-    if (query->found <= FOUND_EXPIRED && has_invalid_tag(store, lookup)) {
-        query->found = FOUND_NOTHING;
-        lookup->cause = SEKALI_CAUSE_OTHER;
-        if (query->out)
-            query->out->size = 0;
-    }
+    if (query->found <= FOUND_EXPIRED && has_invalid_tag(store, lookup))
+        pass_over(lookup);
     return SEKALI_OK;
 }
 

@@ -32,8 +32,9 @@ struct head {
     /* `uses` counts hits in ONE_USE, and fades. */
     uint64_t ttl_ms : 46, uses : 16, is_computed : 1, was_hit : 1;
     /* A version is unique for its key, stays the same when the entry moves or is updated, and is
-     * taken before the value is computed. */
-    uint64_t version : 48, idle_laps : 6, was_spared : 1, is_pinned : 1, unused_flags : 8;
+     * taken before the value is computed, unless the entry was fetched from the upstream. */
+    uint64_t version : 48, idle_laps : 6, was_spared : 1, is_pinned : 1, was_fetched : 1,
+        unused_flags : 7;
     /* The attributes are its tags. */
     uint64_t size : 40, attribute_bytes : 24;
 };

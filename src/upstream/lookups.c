@@ -15,22 +15,56 @@ enum {
     MOST_RESTARTS = 8,
 };
 
+bool tags_include(struct tags tags, struct tags wanted)
+{
+    /* Each search goes on from the last, since the two are mostly in the same order. */
+    for (size_t i = 0, at = 0; i < wanted.count; i++) {
+        size_t left = tags.count;
+        for (; left > 0 && tags.hashes[at] != wanted.hashes[i]; left--)
+            at = at + 1 < tags.count ? at + 1 : 0;
+        if (left == 0)
+            return false;
+    }
+    return true;
+}
+
+bool entry_has_tags(const struct store *store, const struct entry *entry, struct tags wanted)
+{
+    uint64_t attributes[SEKALI_MAX_TAGS + 2]; /* with the namespace's tag and the check */
+    size_t size = entry->head.attribute_bytes;
+    return size > 0 && size <= sizeof attributes &&
+           tags_read(store, entry->position, &entry->head, attributes) &&
+           tags_include((struct tags){attributes, size / sizeof *attributes - 1}, wanted);
+}
+
+/* The server has checked the lookup's tags too, so the copy takes them and later lookups hit it. */
+static size_t gather_tags(const struct shared_entry *entry, struct tags given, uint64_t *tags)
+{
+    size_t own = entry->tags.size / sizeof *tags - 1, count = own;
+    memcpy(tags, (const char *)entry->tags.data + sizeof *tags, own * sizeof *tags);
+    for (size_t i = 0; i < given.count && count < SEKALI_MAX_TAGS; i++) {
+        if (!tags_include((struct tags){tags, own}, (struct tags){given.hashes + i, 1}))
+            tags[count++] = given.hashes[i];
+    }
+    return count;
+}
+
 static sekali_result copy_entry(struct lookup *lookup, struct hold *hold,
                                 const struct shared_entry *entry, struct offer *offer)
 {
     const struct record *record = &entry->record;
-    size_t count = entry->tags.size / sizeof(uint64_t) - 1;
-    uint64_t *tags = count ? malloc(count * sizeof *tags) : NULL;
-    if (tags)
-        memcpy(tags, (const char *)entry->tags.data + sizeof *tags, count * sizeof *tags);
+    struct tags given = key_tags(lookup->key);
+    uint64_t *tags = malloc(entry->tags.size + given.count * sizeof *tags);
+    size_t count = tags ? gather_tags(entry, given, tags) : 0;
     head_set_lifetime(&offer->head, entry->ttl_ms, entry->stale_ms);
     offer->head.tag = record->tag;
     offer->head.is_computed = record->is_computed;
     offer->head.compute_seconds = record->compute_seconds;
+    offer->head.was_fetched = true;
     offer->age_ms = entry->age_ms;
     offer_set_tags(offer, (struct tags){tags, count});
     sekali_result result =
-        tags || !count ? hold_store(lookup->cache, hold, offer, record->list) : SEKALI_NO_MEMORY;
+        tags ? hold_store(lookup->cache, hold, offer, record->list) : SEKALI_NO_MEMORY;
     free(tags);
     return result;
 }

@@ -62,6 +62,10 @@ bool upstream_get(struct lookup *lookup);
 /* Fills in what a query with no value would have found of the server's fresh one. */
 void upstream_describe(sekali *cache, struct query *query);
 
+/* These two may be called from a step. The second is false if the entry has moved meanwhile. */
+bool tags_include(struct tags tags, struct tags wanted);
+bool entry_has_tags(const struct store *store, const struct entry *entry, struct tags wanted);
+
 /* ---- Changes. They give what the public calls do. ---- */
 
 sekali_result upstream_put(sekali *cache, const sekali_key *key, struct offer *offer);

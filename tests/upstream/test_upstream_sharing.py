@@ -59,6 +59,29 @@ def test_the_tags_of_a_lookup_reach_an_entry_that_lacks_them(hosts):
     assert b.read(tag="other") == "old"
 
 
+@pytest.mark.parametrize("own", [{}, {"tag": "own"}])
+def test_the_tags_of_a_lookup_reach_a_copy_that_was_fetched_without_them(hosts, own):
+    a, b, newcomer = hosts
+    b.catch_up()
+    a.put(value="old", **own)
+    a.invalidate(tag="added")
+    for each in b, newcomer:
+        assert [each.read() for _ in range(5)] == ["old"] * 5
+        assert each.read(tag="added") is None
+    assert b.begin(tag="added") == MISS
+    assert b.commit(value="new") == OK
+    assert newcomer.read(tag="added") == "new"
+
+
+def test_a_tag_that_a_copy_lacks_is_checked_on_the_server_once(hosts):
+    a, b, _ = hosts
+    a.put(value="old", tag="own")
+    assert b.read() == b.read(tag="own") == "old"
+    assert b.counter("upstream_hits") == 1
+    assert [b.read(tag=tag) for tag in ["added", "own"] * 5] == ["old"] * 10
+    assert b.counter("upstream_hits") == 2
+
+
 def test_a_host_that_is_too_far_behind_drops_what_it_holds(hosts, server):
     a, b, _ = hosts
     a.put(value="old")
