@@ -19,7 +19,8 @@ final class Cache
 
     /**
      * @param string $store A name, or a path if it has a "/".
-     * @param int|string|null $maxSize The limit of a store that this call creates, such as "16M".
+     * @param int|string|null $maxSize The limit of a new store, such as "16M". A smaller store
+     *     grows to it, unless `sekali resize` set its limit.
      */
     public function __construct(string $store, int|string|null $maxSize = null)
     {
