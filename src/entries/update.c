@@ -75,7 +75,7 @@ static sekali_result leave(struct writer *writer, struct update *update, sekali_
 
 sekali_result entry_touch(struct store *store, struct update *update)
 {
-    struct writer writer = {.store = store, .patience_ns = update->patience_ns};
+    struct writer writer = {.store = store, .patience_ns = update->patience_ns, .insists = true};
     struct query query = {.id = update->id, .ttl_ms = SEKALI_FOREVER};
     sekali_result result = find_with_room(&writer, &query);
     if (result == SEKALI_OK) {
@@ -124,7 +124,7 @@ static sekali_result add_to(struct writer *writer, const struct entry *old, stru
 
 sekali_result entry_increment(struct store *store, struct update *update)
 {
-    struct writer writer = {.store = store, .patience_ns = update->patience_ns};
+    struct writer writer = {.store = store, .patience_ns = update->patience_ns, .insists = true};
     struct query query = {.id = update->id, .ttl_ms = SEKALI_FOREVER};
     sekali_result result = find_with_room(&writer, &query);
     if (result == SEKALI_MISS && query.found == FOUND_FRESH)

@@ -304,7 +304,8 @@ static sekali_result remove_older(struct writer *writer, const struct offer *off
 
 sekali_result entry_write(struct store *store, struct offer *offer)
 {
-    struct writer writer = {store, offer->patience_ns, .skips_syncs = offer->is_imported};
+    struct writer writer = {store, offer->patience_ns, .skips_syncs = offer->is_imported,
+                            .insists = offer->only_if_absent};
     if (!offer->is_imported)
         key_note_written(store, &offer->head.id);
     if (!offer->ticket && !offer->is_imported && offer->generation != store->generation) {

@@ -14,6 +14,7 @@ enum {
     LONGEST_SLEEP_MS = 30,
     STALLED_AFTER_MS = 70,
     GIVE_WAY_NS = 50000,
+    INSISTING_MS = 2000,
 };
 
 static void relax(void)
@@ -58,6 +59,13 @@ static int64_t sleep_ns(int64_t waited_ns, int64_t left_ns)
     return wanted_ns < left_ns ? wanted_ns : left_ns;
 }
 
+/* It only waits for a processor. In another PID namespace the answer is wrong, but bounded. */
+static bool holder_is_ready(const struct gate *gate)
+{
+    int32_t tid = gate->holder_tid;
+    return tid == 0 || host_process(tid).is_ready || gate->holder_tid != tid;
+}
+
 /* A stalled holder costs one wait. After that, only callers with more than the usual patience
  * wait for it. */
 static sekali_result wait_for(const struct writer *writer, uint32_t mine, int64_t began_ns)
@@ -77,6 +85,10 @@ static sekali_result wait_for(const struct writer *writer, uint32_t mine, int64_
         int64_t left_ns = writer->patience_ns - (now_ns - began_ns);
         bool gives_up =
             left_ns <= 0 || (writer->patience_ns <= USUAL_PATIENCE_NS && gate_is_stalled(store));
+        if (gives_up && writer->insists) {
+            left_ns += INSISTING_MS * NS_PER_MS;
+            gives_up = left_ns <= 0 || (gate_is_stalled(store) && !holder_is_ready(gate));
+        }
 
         if (word == 0 ||
             ((gives_up || idle_ms >= PROBE_INTERVAL_MS) && !session_is_alive(store, word >> 1))) {

@@ -19,6 +19,7 @@ struct writer {
     struct store *store;
     int64_t patience_ns; /* what it may still spend waiting for others */
     bool skips_syncs;    /* the caller syncs the whole filesystem afterwards */
+    bool insists; /* for a lock or a counter: it waits longer for writers who are only slow */
     bool holds_gate;
     int unlinked_fd; /* of a large file, whose memory is freed outside the gate; or 0 */
 };

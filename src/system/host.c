@@ -137,7 +137,8 @@ struct process_status host_process(int32_t pid)
     const char *name_end = strrchr(text, ')');
     if (!name_end || !name_end[1] || !name_end[2])
         return (struct process_status){0};
-    return (struct process_status){(int32_t)strtol(name_end + 3, NULL, 10), name_end[2] == 'T'};
+    return (struct process_status){(int32_t)strtol(name_end + 3, NULL, 10), name_end[2] == 'T',
+                                   name_end[2] == 'R' || name_end[2] == 'D'};
 }
 
 bool host_descends_from(int32_t pid, int32_t ancestor)

@@ -43,6 +43,7 @@ void host_forget_this_thread(void);
 struct process_status {
     int32_t parent;
     bool is_stopped;
+    bool is_ready; /* it runs, or waits only for a processor or the kernel */
 };
 
 struct process_status host_process(int32_t pid);

@@ -33,13 +33,11 @@ enum { WORKERS = 16, INCREMENTS = 10000 };
 static int count_up(int unused)
 {
     (void)unused;
-    for (int done = 0; done < INCREMENTS;) {
+    for (int done = 0; done < INCREMENTS; done++) {
         int64_t sum;
-        sekali_result result = sekali_increment(cache, key_for(1), 1, NULL, &sum);
-        if (result != SEKALI_OK && result != SEKALI_BUSY)
+        if (sekali_increment(cache, key_for(1), 1, NULL, &sum) != SEKALI_OK)
             return 1;
-        *total += result == SEKALI_OK ? sum : 0;
-        done += result == SEKALI_OK;
+        *total += sum;
     }
     return 0;
 }

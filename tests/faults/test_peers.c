@@ -91,6 +91,19 @@ Test(peers, a_stopped_writer_costs_one_wait)
     expect_recovery(cache);
 }
 
+Test(peers, a_counter_does_not_insist_behind_a_stopped_writer)
+{
+    pid_t holder = stop_a_holder();
+    sekali_key *key = sekali_key_new("counter");
+    int64_t began_ms = held_ms();
+    for (int i = 0; i < 20; i++)
+        must_equal(sekali_increment(cache, key, 1, NULL, NULL), SEKALI_BUSY);
+    must(held_ms() - began_ms < 1000);
+    let_go_on(holder);
+    must_equal(sekali_increment(cache, key, 1, NULL, NULL), SEKALI_OK);
+    sekali_key_free(key);
+}
+
 Test(peers, the_wait_that_run_made_is_spared_to_others)
 {
     pid_t holder = stop_a_holder();

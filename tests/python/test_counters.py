@@ -13,14 +13,11 @@ def test_a_string_is_the_field_called_key(cache):
 
 def test_sixteen_workers_lose_no_increment(project, cache):
     project.script("""
-        while (won := cache.add("n", "lock", os.getpid())) is False and not cache.ttl("n", "lock"):
-            pass
-        print(won)
+        print(cache.add("n", "lock", os.getpid()))
         for _ in range(2000):
-            while cache.increment("n", "count") is None:
-                pass
+            cache.increment("n", "count")
     """)
-    workers = [project.start("-Wignore", "main.py") for _ in range(16)]
+    workers = [project.start() for _ in range(16)]
     winners = [worker.pid for worker in workers if project.finish(worker) == ["True"]]
     assert cache.get_many("n", ["count", "none", "lock"]) == {0: 32000, 2: winners[0]}
     assert len(winners) == 1
