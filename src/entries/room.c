@@ -212,7 +212,8 @@ sekali_result room_lock(struct writer *writer)
         return result;
     const struct store *store = writer->store;
     uint64_t most_bytes = LOG_FILES * max_u64(ledger->old_limit, store->max_size);
-    if (log_end(store) - log_start(store) > most_bytes || log_end(store) % POSITION_ALIGNMENT != 0)
+    if (log_start(store) > log_end(store) || log_end(store) - log_start(store) > most_bytes ||
+        log_end(store) % POSITION_ALIGNMENT != 0)
         return SEKALI_DAMAGED;
     if (ledger->is_changing_files || ledger->value_file_bytes > most_bytes)
         room_recount(writer);

@@ -3,6 +3,7 @@
 #include "support/dice.h"
 #include "support/rig.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -373,4 +374,30 @@ Test(damage, a_prune_of_a_moved_store_spares_its_successor)
     sekali_close(late);
     must_equal(get(cache, 1), 2);
     must_equal(fetch(cache, 2, SIZE_SMALL), STORED);
+}
+
+/* Sizes that are wrong but not absurd are the hardest to tell. */
+Test(damage, each_word_of_the_ledger_with_a_wrong_size)
+{
+    enum { KEYS = 60, TRIES = 20 };
+    static const uint64_t sizes[] = {
+        0, 3000, 12 * MIB, 40 * MIB, UINT64_C(1) << 50, UINT64_MAX - 7};
+    for (size_t at = 0; at < sizeof(struct ledger); at += sizeof *sizes) {
+        for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+            sekali *handle = open_store();
+            for (uint64_t number = 0; number < KEYS; number++)
+                put(handle, number, 1, number ? SIZE_PIECES : SIZE_FILE);
+            int fd = site_open(&site, CONTROL_FILE);
+            must(pwrite(fd, &sizes[i], 8, (off_t)(offsetof(struct control, ledger) + at)) == 8);
+            close(fd);
+            for (int tries = 0, stored = 0; stored < KEYS; usleep(stored ? 0 : 10000)) {
+                stored = put(handle, stored, 2, stored ? SIZE_PIECES : SIZE_FILE) == SEKALI_OK
+                             ? stored + 1
+                             : 0;
+                must_or(stored || ++tries < TRIES, "%" PRIu64 " at %zu", sizes[i], at);
+            }
+            sekali_close(handle);
+            site_remove_store(&site);
+        }
+    }
 }
