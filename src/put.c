@@ -131,6 +131,10 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
                                         : put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
     } else {
         handle_run(cache, count_refusal, &(struct put){.key = key, .refusal = result});
+        sekali_key *named = key_without_excess_tags(key);
+        if (named)
+            sekali_delete(cache, named);
+        sekali_key_free(named);
     }
     if (policy->report)
         policy->report->trouble = result;

@@ -140,8 +140,6 @@ sekali_key *ext_key(const struct ext_call *call)
         sekali_key_reset(key, ZSTR_VAL(call->name_space));
     else
         key = SEKALI_G(key) = sekali_key_new(ZSTR_VAL(call->name_space));
-    if (call->tags)
-        ext_each_tag(call->tags, add_tag, key);
     /* The library's names end at a NUL, so "a\0b" would be taken for "a\0c". */
     if (UNEXPECTED(ext_has_nul(call->name_space)))
         sekali_key_reject(key, "the namespace has a NUL byte");
@@ -149,6 +147,8 @@ sekali_key *ext_key(const struct ext_call *call)
         add_fields(key, call->fields);
     else
         sekali_key_strn(key, "key", ZSTR_VAL(call->text), ZSTR_LEN(call->text));
+    if (call->tags)
+        ext_each_tag(call->tags, add_tag, key);
     return key;
 }
 

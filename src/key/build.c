@@ -146,7 +146,7 @@ void sekali_key_reset(sekali_key *key, const char *name_space)
     key->order = (struct field_order){.first = NO_FIELD, .last = NO_FIELD, .root = NO_FIELD};
     key->namespace_start = key->namespace_end = 0;
     key->depth = 0;
-    key->noted = false;
+    key->noted = key->has_too_many_tags = false;
     atomic_store_explicit(&key->used_with_open_group, false, memory_order_relaxed);
     key->error.status = key->input_error.status = SEKALI_OK;
     if (name_space)
@@ -263,7 +263,7 @@ static void add_input(sekali_key *key, const char *name, enum item_type type, co
                           .max_bytes = max_bytes};
     memset(payload, 0, SEKALI_DIGEST_SIZE);
     end_item(key, payload, SEKALI_DIGEST_SIZE);
-    key->noted = false;
+    key->noted = key->has_too_many_tags = false;
     if (!buffer_append(&key->paths, path, strlen(path) + 1) ||
         !buffer_append(&key->inputs, &input, sizeof input))
         key_fail_memory(&key->error);

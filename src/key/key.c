@@ -52,10 +52,14 @@ static const struct key_error *error_of(const sekali_key *key)
 {
     static const struct key_error no_key = {SEKALI_NO_MEMORY, "no memory for the key"};
     static const struct key_error open_group = {SEKALI_INVALID, "a group lacks sekali_key_end()"};
+    static const struct key_error many_tags = {SEKALI_INVALID, "it has more than 4096 tags"};
+    _Static_assert(SEKALI_MAX_TAGS == 4096, "the text gives the limit");
     if (!key)
         return &no_key;
     if (key->error.status != SEKALI_OK)
         return &key->error;
+    if (key->has_too_many_tags)
+        return &many_tags;
     if (key->depth > 0 && atomic_load(&key->used_with_open_group))
         return &open_group;
     return &key->input_error;
@@ -134,7 +138,7 @@ void key_identify(const sekali_key *key, struct key_id *id)
 static sekali_result finish(sekali_key *key, const struct key_services *services,
                             bool (*visit_inputs)(sekali_key *, const struct key_services *))
 {
-    if (!key || key->error.status != SEKALI_OK)
+    if (!key || key->error.status != SEKALI_OK || key->has_too_many_tags)
         return sekali_key_status(key);
     if (key->depth > 0) {
         atomic_store(&key->used_with_open_group, true);

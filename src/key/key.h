@@ -81,6 +81,9 @@ bool tags_add(struct buffer *set, struct tags added, struct key_error *error);
 struct tags key_tags(const sekali_key *key);
 void key_add_tags(sekali_key *key, struct tags tags);
 
+/* A copy that can name its entry, of a key that was given too many tags. NULL for any other. */
+sekali_key *key_without_excess_tags(const sekali_key *key);
+
 struct key_field {
     const char *name; /* not NUL-terminated */
     size_t name_size;

@@ -83,6 +83,7 @@ struct sekali_key {
     atomic_bool used_with_open_group;
 
     struct buffer tags;
+    bool has_too_many_tags; /* unlike `error`, it lets the fields be completed */
     struct buffer inputs;   /* of struct input */
     struct buffer paths;    /* NUL-terminated, as are the next two */
     struct buffer excluded; /* paths */

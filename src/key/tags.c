@@ -50,8 +50,22 @@ bool tags_add(struct buffer *set, struct tags added, struct key_error *error)
 
 void key_add_tags(sekali_key *key, struct tags tags)
 {
-    if (key)
-        tags_add(&key->tags, tags, &key->error);
+    struct key_error error;
+    error.status = SEKALI_OK;
+    if (!key || tags_add(&key->tags, tags, &error))
+        return;
+    if (error.status == SEKALI_INVALID)
+        key->has_too_many_tags = true;
+    else
+        key_fail_memory(&key->error);
+}
+
+sekali_key *key_without_excess_tags(const sekali_key *key)
+{
+    sekali_key *copy = key && key->has_too_many_tags ? key_clone(key) : NULL;
+    if (copy)
+        copy->has_too_many_tags = false;
+    return copy;
 }
 
 void sekali_key_tag(sekali_key *key, const char *tag, size_t size)

@@ -156,10 +156,12 @@ Test(tags, a_counter_keeps_them_and_too_many_are_refused)
     for (int64_t tag = 0; tag < 2 * SEKALI_MAX_TAGS; tag++)
         tagged(key, tag / 2);
     cr_assert_eq(sekali_put(cache, key, bytes_for(2, 50000), 50000, NULL), SEKALI_OK);
-    cr_assert_eq(sekali_put(cache, tagged(key, -1), "", 0, NULL), SEKALI_INVALID);
-    cr_assert(hits(2));
+    cr_assert_eq(sekali_get(cache, key, &value), SEKALI_HIT);
     invalidate(SEKALI_MAX_TAGS - 1);
-    cr_assert_not(hits(2));
+    cr_assert_eq(sekali_get(cache, key, &value), SEKALI_MISS);
+    cr_assert_eq(sekali_put(cache, key, "old", 3, NULL), SEKALI_OK);
+    cr_assert_eq(sekali_put(cache, tagged(key, -1), "", 0, NULL), SEKALI_INVALID);
+    cr_assert_eq(sekali_get(cache, key_for(2), &value), SEKALI_MISS);
 }
 
 Test(tags, a_clear_takes_one_of_any_number_of_namespaces)
