@@ -35,7 +35,8 @@ uint64_t checksum_of_buffers(const sekali_buffer *buffers, size_t count)
     uint64_t sum = 0;
     if (count == 1)
         return checksum_of(buffers->data, buffers->size);
-    for (const sekali_buffer *buffer = buffers; buffer < buffers + count; buffer++) {
+    for (size_t i = 0; i < count; i++) {
+        const sekali_buffer *buffer = &buffers[i];
         for (size_t done = 0, size; done < buffer->size; done += size) {
             const char *next = (const char *)buffer->data + done;
             size = filled ? 0 : (buffer->size - done) / sizeof block * sizeof block;

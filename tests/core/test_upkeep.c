@@ -23,7 +23,9 @@ static uint64_t prune(void)
 static void fill(int64_t first, int64_t end, size_t size, int64_t ttl_ms)
 {
     for (int64_t id = first; id < end; id++) {
-        if (put_with_ttl(id, size, ttl_ms) != SEKALI_OK)
+        sekali_result result;
+        AWAIT((result = put_with_ttl(id, size, ttl_ms)) != SEKALI_BUSY);
+        if (result != SEKALI_OK)
             cr_assert_fail("put %ld", id);
     }
 }

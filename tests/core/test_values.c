@@ -129,7 +129,10 @@ static int hit_under_seccomp(int unused)
 {
     (void)unused;
     freeze_time();
-    bool all = hits(3) && hits(1) && hits(2);
+    bool all = true;
+    /* Copying to the local table may allocate, so that is done first. */
+    for (int i = 0; i < 3 * 103; i++)
+        all = all && hits(1 + i % 103);
     prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
     for (int i = 0; i < 100; i++)
         all = all && hits(1) && hits(2) && hits(3) && hits(4 + i);

@@ -270,6 +270,7 @@ static int command(bool is_rigged)
 
 static _Noreturn void become_run(const struct run *run, int out, int errors)
 {
+    setenv("LSAN_OPTIONS", "detect_leaks=0", 1); /* it too may leak an environment */
     char number[24];
     snprintf(number, sizeof number, "%" PRIu64, run->number);
     char *words[] = {"sekali", "run",  "-s", site.store, run->is_quiet ? "--" : "-v",
