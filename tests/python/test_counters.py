@@ -129,3 +129,19 @@ def test_only_what_cannot_change_is_shared_between_hits(cache, value, is_kept):
     assert hits == [value] * 6 and (hits[-1] is hits[-2]) == is_kept
     cache.put("n", "k", "new")
     assert cache.get("n", "k") == "new"
+
+
+def test_a_function_in_tags_keeps_its_own_defaults(cache):
+    @cache.memoize(tags=lambda number, kind="product": f"{kind}:{number}")
+    def page(number, language="en"):
+        return number
+
+    page(1)
+    assert page.explain(1)
+    cache.invalidate("product:1")
+    assert not page.explain(1)
+
+
+def test_tags_cannot_come_from_an_ignored_argument(cache):
+    with pytest.raises(ValueError, match="tags cannot depend on 'user'"):
+        cache.memoize(ignore="user", tags=lambda user: f"user:{user}")(lambda user: 1)

@@ -171,6 +171,10 @@ class Recipe:
         self.name = name or f"{self._module}.{self._named.__qualname__.replace('.<locals>', '')}"
         for parameter in set(options.mutates) - set(_signature(function).parameters):
             raise ValueError(f"mutates names {parameter!r}, which {self.name} does not take")
+        tagged = _signature(options.tags).parameters if callable(options.tags) else ()
+        for parameter in set(options.ignore).intersection(tagged):
+            # Calls that differ only in it share one entry, which has only the first call's tags.
+            raise ValueError(f"tags cannot depend on {parameter!r}, since ignore names it")
         self.ignored = frozenset(self._qualify(name) for name in options.ignore)
         self._reducer = argument_reducer(self.ignored, self._package)
 
@@ -245,8 +249,9 @@ class Recipe:
         given = request.arguments()
         call = inspect.BoundArguments(signature, given)  # type: ignore[arg-type]
         call.apply_defaults()
-        if wanted.keys() <= call.arguments.keys():
-            named = {name: call.arguments[name] for name in wanted}
+        named = {name: call.arguments[name] for name in wanted if name in call.arguments}
+        others = [item for name, item in wanted.items() if name not in named]
+        if not others or (named and all(item.default is not item.empty for item in others)):
             call = inspect.BoundArguments(_signature(find), named)  # type: ignore[arg-type]
         return find(*call.args, **call.kwargs) or ()
 
