@@ -123,3 +123,28 @@ def test_sessions(backend):
     visitor = Client()
     assert [visitor.post("/basket").content for _ in range(2)] == [b"1", b"2"]
     assert Client().post("/basket").content == b"1"
+
+
+def test_a_query_inside_a_transaction_is_not_memoized(project):
+    project.script("""
+        import warnings
+        from django.conf import settings
+        from django.db import connection, transaction
+        settings.configure(DATABASES={"default": {
+            "ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}})
+        warnings.showwarning = lambda message, *_: print("transaction" in str(message))
+        warnings.simplefilter("always", sekali.CacheWarning)
+
+        @cache.memoize(ignore="connection")
+        def count():
+            return connection.cursor().execute("select count(*) from t").fetchone()[0]
+
+        connection.cursor().execute("create table t (a)")
+        with transaction.atomic():
+            for _ in range(2):
+                connection.cursor().execute("insert into t values (1)")
+                print(count())
+            transaction.set_rollback(True)
+        print(count(), count.explain())
+    """)
+    assert project.run() == ["True", "1", "2", "0", "HIT"]

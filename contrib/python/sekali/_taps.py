@@ -40,6 +40,13 @@ def _list_variables(original: _Function, environ: Any) -> Any:
     return original(environ)
 
 
+def _query_sqlite(original: _Function, cursor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """In a transaction SQLite answers from memory, with rows that its file may never hold."""
+    for watch in _native.watches() if cursor.connection.in_transaction else ():
+        watch.outside("queried SQLite inside a transaction", False)
+    return original(cursor, *args, **kwargs)
+
+
 # ---- Threads and pools ----
 
 
@@ -165,6 +172,7 @@ _pending: dict[str, list[tuple[str, str, _Function | None]]] = {
     ],
     "ctypes": [("CDLL", "__init__", _load_library)],
     "logging": [("Logger", "callHandlers", None), ("FileHandler", "_open", None)],
+    "django.db.backends.sqlite3.base": [("SQLiteCursorWrapper", "execute", _query_sqlite)],
     "threading": [("Thread", "start", _start_thread)],
     "asyncio.queues": [("Queue", "put_nowait", _hand_over)],
     "queue": [("Queue", "put", _hand_over)],
