@@ -349,3 +349,10 @@ def test_random_steps_agree_with_an_uncached_run(cache, seed):
             cached, bare = ({path.name: path.read_text() for path in Path(root).iterdir()}
                             for root in ("cached", "bare"))
             assert cached == bare
+
+
+def test_the_number_of_variables(cache, monkeypatch):
+    count = cache.memoize(lambda: len(os.environ))
+    before = count()
+    monkeypatch.setenv("SEKALI_TEST_ONE_MORE", "1")
+    assert count() == before + 1

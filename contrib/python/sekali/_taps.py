@@ -164,7 +164,11 @@ _POOL_METHODS = "apply_async map map_async starmap starmap_async imap imap_unord
 
 # Module: (class or "", attribute, replacement). What has no replacement runs unwatched.
 _pending: dict[str, list[tuple[str, str, _Function | None]]] = {
-    "os": [("_Environ", "__getitem__", _read_variable), ("_Environ", "__iter__", _list_variables)],
+    "os": [
+        ("_Environ", "__getitem__", _read_variable),
+        ("_Environ", "__iter__", _list_variables),
+        ("_Environ", "__len__", _list_variables),
+    ],
     "importlib._bootstrap": [
         ("", "_find_spec", None),
         ("", "_load_unlocked", _load_module),
