@@ -185,3 +185,24 @@ def test_values_that_behave_differently_never_share_a_key(cache):
         assert cache.fetch("n", {"value": value}, lambda: expected) == expected
         memoized(value)
     assert min(cache.stats(name)["hits"] for name in ("n", memoized.namespace)) > 200
+
+
+@pytest.mark.parametrize("pool", [
+    parameter("joblib.Parallel(2)(map(joblib.delayed(f), [1, 2]))", needs="joblib"),
+    "futures.ProcessPoolExecutor(2, get_context('spawn')).map(f, [1, 2])",
+])
+def test_a_function_travels_with_lambdas_in_its_options(project, pool):
+    project.script(f"""
+        {"import joblib" if "joblib" in pool else ""}
+        from concurrent import futures
+        from multiprocessing import get_context
+        @cache.memoize(tags=lambda number: f"n:{{number}}", files=lambda: "main.py")
+        def f(number):
+            os.write(1, b"computed ")
+            return number
+        if __name__ == "__main__":
+            print(f(1), sum({pool}), f(2), flush=True)
+            cache.invalidate("n:2")
+            print(f(2))
+    """)
+    assert project.run() == ["computed", "computed", "1", "3", "2", "computed", "2"]

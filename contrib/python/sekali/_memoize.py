@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 from . import _bytecode, _libraries, _native, _travel
@@ -83,6 +83,14 @@ class Options(NamedTuple):
             version,
             tags if callable(tags) else tuple(sorted(tag_names(tags))),
         )
+
+
+def _lambdas(options: Options) -> dict[str, FunctionType]:
+    return {
+        option: find
+        for option, find in (("find_files", options.find_files), ("tags", options.tags))
+        if isinstance(find, FunctionType) and find.__name__ == "<lambda>"
+    }
 
 
 @dataclass(frozen=True)
@@ -162,6 +170,7 @@ class Recipe:
         self.function = function
         self._cache, self._policy = cache, policy
         self._portable: Any = None
+        self.portable_options = options
         self.options = options
         inner = _innermost(function)
         self._named = inner if hasattr(inner, "__qualname__") else type(inner)
@@ -277,13 +286,25 @@ class Recipe:
             is_named = inspect.isfunction(self.function) and _travel.is_reached_by_name(wrapper)
             function: Any = self.function
             self._portable = _travel.portable_copy(function, wrapper) if is_named else function
+            if is_named:
+                self._name_lambdas(wrapper)
         return self._portable
+
+    def _name_lambdas(self, wrapper: "_native.Memoized[Any, Any]") -> None:
+        """pickle refuses a lambda in files= or tags=, so a copy travels whose name leads to it."""
+        copies: dict[str, Any] = {
+            option: _travel.portable_copy(find, wrapper, f"._recipe.portable_options.{option}")
+            for option, find in _lambdas(self.options).items()
+            if find.__module__ == wrapper.__module__
+        }
+        self.portable_options = self.options._replace(**copies)
 
     def reduce(self, wrapper: "_native.Memoized[Any, Any]") -> object:
         in_script = _libraries.module_name(str(wrapper.__module__)) == "__main__"
         if _travel.is_reached_by_name(wrapper) and not in_script:
             return wrapper.__qualname__
-        return _arrived, (wrapper._portable, self._cache, self._policy, self.options, self.name)
+        function = wrapper._portable  # first, since it makes portable_options in the receiver too
+        return _arrived, (function, self._cache, self._policy, self.portable_options, self.name)
 
     @staticmethod
     def explanation(*facts: Any) -> Explanation:
@@ -333,7 +354,11 @@ def _is_async(function: Any) -> bool:
 
 
 def _arrived(function: Any, cache: Any, policy: Policy, options: Options, name: str) -> Any:
-    return _travel.owner_of(function) or memoized(function, cache, policy, options, name)
+    if owner := _travel.owner_of(function):
+        return owner
+    for find in _lambdas(options).values():
+        find.__qualname__ = find.__code__.co_qualname  # the name is in the key
+    return memoized(function, cache, policy, options, name)
 
 
 def memoized(

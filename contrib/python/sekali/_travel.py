@@ -24,7 +24,7 @@ def is_reached_by_name(wrapper: Any) -> bool:
     return resolve(str(getattr(wrapper, "__module__", "")), wrapper.__qualname__) is wrapper
 
 
-def portable_copy(function: FunctionType, wrapper: Any) -> FunctionType:
+def portable_copy(function: FunctionType, wrapper: Any, suffix: str = SUFFIX) -> FunctionType:
     copy = FunctionType(
         function.__code__, function.__globals__, function.__name__, function.__defaults__,
         function.__closure__,
@@ -35,7 +35,7 @@ def portable_copy(function: FunctionType, wrapper: Any) -> FunctionType:
         except (AttributeError, NameError):
             pass
     vars(copy).update(vars(function))
-    copy.__qualname__ = wrapper.__qualname__ + SUFFIX
+    copy.__qualname__ = wrapper.__qualname__ + suffix
     return copy
 
 
