@@ -145,3 +145,10 @@ def test_a_function_in_tags_keeps_its_own_defaults(cache):
 def test_tags_cannot_come_from_an_ignored_argument(cache):
     with pytest.raises(ValueError, match="tags cannot depend on 'user'"):
         cache.memoize(ignore="user", tags=lambda user: f"user:{user}")(lambda user: 1)
+
+
+def test_tags_from_a_column(cache):
+    pandas = pytest.importorskip("pandas")
+    assert cache.put("n", "k", 1, tags=pandas.Series(["a", "b"]))
+    cache.invalidate("b")
+    assert cache.get("n", "k") is None

@@ -22,6 +22,7 @@ _Names = str | Iterable[str]
 Fields = dict[str, Any] | str
 
 _DEFAULT_POLICY = policy()
+_NO_TAGS = ()  # compared by identity, since an array of tags has no truth value
 
 
 def _keep_fault_guard() -> None:
@@ -147,7 +148,7 @@ class Cache:
         The key is the namespace and the fields alone, so put the code's release in them.
         """
         numbers = policy(ttl, stale, wait, verify)
-        names = tag_names(tags) if tags != () else ()
+        names = tag_names(tags) if tags is not _NO_TAGS else ()
         return self._store.fetch(namespace, fields, self._reducer, numbers, compute, names)
 
     async def afetch(
@@ -212,7 +213,7 @@ class Cache:
         tags: Tags = (),
     ) -> bool:
         """Stores a value. False if that did not take effect."""
-        names = tag_names(tags) if tags != () else ()
+        names = tag_names(tags) if tags is not _NO_TAGS else ()
         return self._store.put(namespace, fields, self._reducer, policy(ttl, stale), value, names)
 
     def add(
@@ -241,7 +242,7 @@ class Cache:
         create: bool = True,
     ) -> int | None:
         """The new number, or None if nothing was counted. `ttl` and `tags` are a new counter's."""
-        names = tag_names(tags) if tags != () else ()
+        names = tag_names(tags) if tags is not _NO_TAGS else ()
         return self._store.increment(
             namespace, fields, self._reducer, policy(ttl), (by, create), names
         )
