@@ -356,3 +356,15 @@ def test_the_number_of_variables(cache, monkeypatch):
     before = count()
     monkeypatch.setenv("SEKALI_TEST_ONE_MORE", "1")
     assert count() == before + 1
+
+
+def test_files_is_advised_only_where_it_helps(cache):
+    def run():
+        return os.system("true")
+
+    with pytest.warns(sekali.CacheWarning, match="give it a ttl=$"):
+        cache.memoize(lambda: datetime.datetime.now())()
+    with pytest.warns(sekali.CacheWarning, match="give it a ttl=$"):
+        cache.fetch("n", "k", lambda: cache.increment("n", "count"))
+    with pytest.warns(sekali.CacheWarning, match="in files=$"):
+        cache.memoize(run)()

@@ -17,6 +17,7 @@ from . import _bytecode, _libraries, _local_caches, _native, _taps, _values
 
 _MOST_OUTPUT_ARGUMENTS = 1000
 _CLOCK_FUNCTIONS = {"now", "utcnow", "today"}
+_COVERED_BY_FILES = ("it ran ", "it used a pool ", "it searched for ", "it loaded ")
 
 
 def _paths_in(value: object, depth: int = 3) -> Iterator[bytes]:
@@ -219,9 +220,9 @@ class Computation:
         if trouble:
             needs_ttl, request.warning = trouble
             if needs_ttl:
-                request.warning += (
-                    "; give it a ttl=, or for another process, name all that it reads in files="
-                )
+                request.warning += "; give it a ttl="
+                if request.plan and request.warning.startswith(_COVERED_BY_FILES):
+                    request.warning += ", or name all that it reads in files="
 
     def finish(self, value: object) -> None:
         self.stop()
