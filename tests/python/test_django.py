@@ -148,3 +148,10 @@ def test_a_query_inside_a_transaction_is_not_memoized(project):
         print(count(), count.explain())
     """)
     assert project.run() == ["True", "1", "2", "0", "HIT"]
+
+
+@pytest.mark.parametrize("timeout", [None, 3600])
+def test_get_or_set_keeps_what_was_computed_from_a_counter(backend, timeout):
+    backend.set("n", 0, None)
+    assert [backend.get_or_set("k", lambda: backend.incr("n"), timeout) for _ in "ab"] == [1, 1]
+    assert (backend.get("k"), backend.get_many(["k"]), "k" in backend) == (1, {"k": 1}, True)

@@ -8,7 +8,7 @@ from typing import Any
 from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache  # type: ignore[import]
 
 from ._cache import shared_cache
-from ._policy import policy
+from ._policy import FOREVER, policy
 
 _WAIT_SECONDS = 30
 
@@ -22,27 +22,28 @@ class SekaliCache(BaseCache):  # type: ignore[misc]
         default_name = f"django:{self.key_prefix}" if self.key_prefix else "django"
         self.namespace: str = options.get("namespace", default_name)
 
-    def _ttl(self, timeout: Any) -> float | None:
+    def _ttl(self, timeout: Any) -> float:
         """None is for ever, and zero or less has expired already."""
         seconds = self.default_timeout if timeout is DEFAULT_TIMEOUT else timeout
-        return None if seconds is None else max(float(seconds), 0)
+        return FOREVER if seconds is None else max(float(seconds), 0)
 
     def get(self, key: Any, default: Any = None, version: int | None = None) -> Any:
-        return self.sekali.get(self.namespace, self.make_key(key, version), default)
+        return self.sekali.get(self.namespace, self.make_key(key, version), default, ttl=FOREVER)
 
     def get_many(self, keys: Any, version: int | None = None) -> dict[Any, Any]:
         made = {key: self.make_key(key, version) for key in keys}
-        return self.sekali.get_many(self.namespace, made)
+        return self.sekali.get_many(self.namespace, made, ttl=FOREVER)
 
     def has_key(self, key: Any, version: int | None = None) -> bool:
-        return self.sekali.ttl(self.namespace, self.make_key(key, version)) is not None
+        missing = object()
+        return self.get(key, missing, version) is not missing
 
     def get_or_set(
         self, key: Any, default: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None
     ) -> Any:
         """One process computes for all. As in Django, `timeout` does not age a stored value."""
         cache, made = self.sekali, self.make_key(key, version)
-        request = cache._store.prepare(self.namespace, made, cache._reducer, policy(), None)
+        request = cache._store.prepare(self.namespace, made, cache._reducer, policy(FOREVER), None)
         if hit := request.try_now():  # a miss of get() would be counted a second time
             return hit[0]
         compute = default if callable(default) else lambda: default
