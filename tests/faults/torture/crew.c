@@ -80,7 +80,8 @@ static void check_workers(struct crew *crew)
         for (unsigned i = 0; i < THREADS && crew->pids[worker]; i++) {
             const struct seat *seat = &crew->model->seats[worker][i];
             int64_t spent_ms = clock_ms(CLOCK_MONOTONIC) - seat->call_began_ms;
-            if (crew->model->is_harmed && seat->is_writing && spent_ms > LONGEST_WRITE_MS) {
+            bool met_harm = crew->model->is_harmed || seat->call_began_ms <= crew->harm_ended_ms;
+            if (met_harm && seat->is_writing && spent_ms > LONGEST_WRITE_MS) {
                 crew->model->tallies[ENDLESS_WRITES]++;
                 crew_kill(crew, worker);
             } else if (spent_ms > crew->patience_ms)

@@ -9,7 +9,8 @@
 struct crew {
     struct model *model;
     uint64_t dice;
-    int64_t patience_ms; /* a call that takes longer hangs */
+    int64_t patience_ms;   /* a call that takes longer hangs */
+    int64_t harm_ended_ms; /* when a damaged store was last removed */
     pid_t pids[WORKERS];
 
     /* The store as it was last seen. */

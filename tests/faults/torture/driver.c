@@ -200,6 +200,8 @@ static void remove_store(struct crew *crew)
     crew_watch(crew, UINT64_MAX, REMOVAL_NOTICE_MS);
     model->removals++;
     model->tallies[REMOVALS]++;
+    if (model->is_harmed)
+        crew->harm_ended_ms = clock_ms(CLOCK_MONOTONIC);
     model->is_harmed = model->damages_values = false;
 }
 
