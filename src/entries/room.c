@@ -177,12 +177,12 @@ void room_recount(struct writer *writer)
     struct ledger *ledger = &writer->store->control->ledger;
     drafts_reap(writer, true);
     struct count count = {writer->store, drafts_bytes(writer->store)};
-    ledger->is_changing_files = true;
+    ledger->file_changes = 1;
     if (!files_list(writer->store->location, count_or_remove, &count))
         return;
     log_recount(writer->store);
     ledger->value_file_bytes = count.value_file_bytes;
-    ledger->is_changing_files = false;
+    ledger->file_changes = 0;
 }
 
 static void measure_filesystem(const struct store *store)
@@ -215,7 +215,7 @@ sekali_result room_lock(struct writer *writer)
     if (log_start(store) > log_end(store) || log_end(store) - log_start(store) > most_bytes ||
         log_end(store) % POSITION_ALIGNMENT != 0)
         return SEKALI_DAMAGED;
-    if (ledger->is_changing_files || ledger->value_file_bytes > most_bytes)
+    if (ledger->file_changes || ledger->value_file_bytes > most_bytes)
         room_recount(writer);
     if ((uint64_t)(clock_ms(CLOCK_MONOTONIC_COARSE) - ledger->checked_ms) >= CHECK_INTERVAL_MS)
         look_around(writer);

@@ -143,14 +143,14 @@ static void count_bytes(const struct store *store, uint64_t added, uint64_t remo
 {
     struct ledger *ledger = &store->control->ledger;
     ledger->value_file_bytes = minus_or_zero(ledger->value_file_bytes + added, removed);
-    ledger->is_changing_files = false;
+    ledger->file_changes--;
 }
 
 void value_file_remove(struct writer *writer, const struct head *head)
 {
     const struct store *store = writer->store;
     char path[PATH_MAX];
-    store->control->ledger.is_changing_files = true;
+    store->control->ledger.file_changes++;
     bool was_there = unlink_value(
         writer, path_of(store, head->id.locator, head->version, head->size, path), head->size);
     count_bytes(store, 0, was_there ? value_file_bytes(head->size) : 0);
@@ -160,7 +160,7 @@ static void remove_draft(struct writer *writer, struct draft *draft)
 {
     const struct store *store = writer->store;
     char path[PATH_MAX];
-    store->control->ledger.is_changing_files = true;
+    store->control->ledger.file_changes++;
     unlink_value(writer, path_of(store, draft->locator, draft->version, draft->size, path),
                  draft->size);
     draft->session = 0;
@@ -214,7 +214,7 @@ bool draft_start(struct writer *writer, const struct head *head)
         draft->locator = head->id.locator;
         draft->version = head->version;
         draft->size = head->size;
-        store->control->ledger.is_changing_files = true;
+        store->control->ledger.file_changes++;
         draft->session = store->session.number;
         count_bytes(store, value_file_bytes(head->size), 0);
         return true;

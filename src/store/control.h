@@ -104,7 +104,9 @@ struct ledger {
     uint64_t old_limit; /* holds for the files until they fit a lowered limit */
     uint64_t filesystem_limit;
     int64_t checked_ms;
-    uint64_t is_changing_files; /* the next writer counts them again if it finds this set */
+    /* Begun and not ended. A writer that finds one, which a killed one left, counts the files
+     * again. */
+    _Atomic uint64_t file_changes;
 
     /* The search for expired and void entries. */
     uint64_t expiry_bucket;

@@ -137,7 +137,7 @@ sekali_result log_add_file(struct writer *writer)
         return SEKALI_NO_ROOM;
     if (!store_is_in_place(store))
         return STORE_MOVED;
-    control->ledger.is_changing_files = true;
+    control->ledger.file_changes++;
     remove_file(store, serial);
     sekali_result result = make_files(store, serial);
     int error = errno;
@@ -145,7 +145,7 @@ sekali_result log_add_file(struct writer *writer)
         control->identity.chain = chain_of(serial + 1, store->file_count + 1);
     else
         remove_file(store, serial);
-    control->ledger.is_changing_files = false;
+    control->ledger.file_changes--;
     errno = error;
     return result == SEKALI_OK ? STORE_MOVED : result;
 }
@@ -256,10 +256,10 @@ sekali_result log_drain_closed_file(struct writer *writer)
     /* Without the file, nothing would say that these two are in a gap. */
     ledger->end = log_end(store);
     ledger->start = log_start(store);
-    ledger->is_changing_files = true;
+    ledger->file_changes++;
     store->control->identity.chain = chain_of(store->end_serial, store->file_count - 1);
     store_sync(store);
     remove_file(store, file->serial);
-    ledger->is_changing_files = false;
+    ledger->file_changes--;
     return STORE_MOVED;
 }

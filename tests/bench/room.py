@@ -9,7 +9,7 @@ from harness import GIB, KIB, MIB, Bench, Failure, Result, Row, parse, run_toget
 TRACE_LIMITS = [limit * MIB for limit in (4, 8, 16, 32, 64)]
 REQUEST_BYTES = 4
 CHURN_LIMIT = 64 * MIB
-SHARE_TARGET = 0.6  # for mixed sizes
+SHARE_TARGET = 0.85  # for mixed sizes
 
 
 def unpacked_traces(bench: Bench) -> Iterator[tuple[str, Path, int]]:

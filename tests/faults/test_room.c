@@ -1,4 +1,5 @@
 /* A full filesystem and a full store. */
+#include "store/control.h"
 #include "support/interpose.h"
 #include "support/rig.h"
 
@@ -224,4 +225,20 @@ Test(room, a_full_store_still_stores_and_deletes)
     must_equal(run(1), STORED);
     for (uint64_t number = 0; number < 1000; number++)
         must(erase(cache, number) == SEKALI_OK && get(cache, number) == 0);
+}
+
+/* A delete takes the gate to free a large value, and leaves the tidying to the next put. */
+Test(room, what_a_killed_writer_left_is_removed_even_after_a_delete)
+{
+    char path[PATH_MAX], orphan[PATH_MAX + 16];
+    const uint64_t begun = 1;
+    must_equal(put(cache = open_store(), 1, 1, SIZE_FILE), SEKALI_OK);
+    must(site_path(&site, LOG_FILE, path));
+    snprintf(orphan, sizeof orphan, "%.*s7.mdb", (int)(strlen(path) - strlen("0.mdb")), path);
+    int fd = site_open(&site, CONTROL_FILE);
+    must(mknod(orphan, S_IFREG | S_IRUSR | S_IWUSR, 0) == 0 &&
+         pwrite(fd, &begun, 8, offsetof(struct control, ledger.file_changes)) == 8 && !close(fd));
+    must_equal(erase(cache, 1), SEKALI_OK);
+    must_equal(put(cache, 2, 1, SIZE_SMALL), SEKALI_OK);
+    must(access(orphan, F_OK) != 0);
 }
