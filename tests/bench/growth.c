@@ -1,11 +1,12 @@
 /* Single calls on a store that another run has filled, so that the memory of each can be seen. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "bench.h"
 
 static const int64_t ROUND_NS = 10 * MILLISECOND_NS;
 
-enum { MAX_CALLS = 2000 };
+enum { MAX_CALLS = 2000, SLOW_PUT_NS = 5000 };
 
 size_t expiring_among(size_t keys)
 {
@@ -15,12 +16,18 @@ size_t expiring_among(size_t keys)
 void fill_sekali(void)
 {
     sekali_policy policy = SEKALI_POLICY_INIT;
+    /* Writers remove expired entries, so none expires before the last is stored. */
+    int64_t expiry_ns = now_ns() + 500 * MILLISECOND_NS + (int64_t)settings.keys * SLOW_PUT_NS;
     for (uint32_t id = 0; id < settings.keys; id++) {
         struct span value = value_of(id, settings.size);
-        policy.ttl_ms = expiring_among(id + 1) > expiring_among(id) ? 1 : SEKALI_FOREVER;
+        policy.ttl_ms = expiring_among(id + 1) > expiring_among(id)
+                            ? (expiry_ns - now_ns()) / MILLISECOND_NS
+                            : SEKALI_FOREVER;
         require(!sekali_put(cache, key_of(id), value.data, value.size, &policy), "filling");
     }
     require(counter_now(SEKALI_ENTRIES) == settings.keys, "keeping every entry");
+    while (settings.expired && now_ns() < expiry_ns)
+        usleep(10000);
 }
 
 void fill_store(void)
