@@ -154,12 +154,6 @@ void watch_large_put(void)
     require_value(sekali_peer.get(0), 0, settings.size);
 }
 
-static void fill_and_expire(void)
-{
-    fill_sekali();
-    sleep_ns(2 * MILLISECOND_NS);
-}
-
 static void prune(void)
 {
     sekali_prune_report report = SEKALI_PRUNE_REPORT_INIT;
@@ -169,7 +163,7 @@ static void prune(void)
 
 void watch_prune(void)
 {
-    watch(fill_and_expire, prune);
+    watch(fill_sekali, prune);
     require(counter_now(SEKALI_ENTRIES) - BYSTANDER_KEYS ==
                 settings.keys - expiring_among(settings.keys),
             "pruning just the expired entries");
