@@ -112,7 +112,9 @@ struct span {
 
 struct survey {
     HashTable classes; /* the names met so far */
+    struct span whole;
     uint64_t layout;
+    bool lacks_property;
     char *why;
 };
 
@@ -132,6 +134,26 @@ static uint64_t layout_of(const zend_class_entry *class)
     return layout;
 }
 
+/* Whether an object would come back with a typed property unset, as far as the text shows. */
+static bool lacks_property(const zend_class_entry *class, struct span text)
+{
+    if (class->__unserialize || class->unserialize ||
+        zend_hash_str_exists(&class->function_table, ZEND_STRL("__wakeup")))
+        return false;
+    for (int slot = 0; slot < class->default_properties_count; slot++) {
+        const zend_property_info *property = class->properties_info_table[slot];
+        if (!property || Z_TYPE(class->default_properties_table[slot]) != IS_UNDEF)
+            continue;
+        zend_string *quoted = zend_string_concat3("\"", 1, ZSTR_VAL(property->name),
+                                                  ZSTR_LEN(property->name), "\";", 2);
+        bool is_there = zend_memnstr(text.start, ZSTR_VAL(quoted), ZSTR_LEN(quoted), text.end);
+        zend_string_release(quoted);
+        if (!is_there)
+            return true;
+    }
+    return false;
+}
+
 static bool note_class(struct survey *survey, struct span span)
 {
     size_t length = (size_t)(span.end - span.start);
@@ -140,6 +162,8 @@ static bool note_class(struct survey *survey, struct span span)
     zend_string *name = zend_string_init(span.start, length, false);
     const zend_class_entry *class = zend_lookup_class(name);
     bool is_whole = class && !loses_state(class);
+    if (is_whole && survey->whole.start)
+        survey->lacks_property |= lacks_property(class, survey->whole);
     if (is_whole)
         survey->layout += layout_of(class);
     else
@@ -188,11 +212,14 @@ static bool survey_text(struct survey *survey, struct span text, int depth)
 bool ext_check_serialized(const char *text, size_t size, uint64_t *layout,
                           char why[SEKALI_TEXT_SIZE])
 {
-    struct survey survey = {.layout = 0};
+    struct survey survey = {.whole = {layout ? NULL : text, text + size}};
     survey.why = why;
     zend_hash_init(&survey.classes, 0, NULL, NULL, false);
     bool is_whole = survey_text(&survey, (struct span){text, text + size}, 0);
     zend_hash_destroy(&survey.classes);
-    *layout = survey.layout;
-    return is_whole;
+    if (layout)
+        *layout = survey.layout;
+    if (survey.lacks_property)
+        strlcpy(why, "a class in it has gained a property", SEKALI_TEXT_SIZE);
+    return is_whole && !survey.lacks_property;
 }

@@ -194,7 +194,8 @@ bool ext_decode(const sekali_value *stored, zval *result, char why[SEKALI_TEXT_S
 bool ext_check_value(zval *value, char why[SEKALI_TEXT_SIZE]);
 
 /* `text` starts with the output of serialize(), and ends in a NUL. `layout` gets a hash of the
- * properties that its classes declare now, or 0 if it names none. Autoloaders may run. */
+ * properties that its classes declare now, or 0 if it names none. Without `layout`, the text must
+ * instead name each property that needs a value. Autoloaders may run. */
 bool ext_check_serialized(const char *text, size_t size, uint64_t *layout,
                           char why[SEKALI_TEXT_SIZE]);
 

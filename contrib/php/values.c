@@ -144,7 +144,12 @@ static bool may_hold_objects(const char *text, size_t size)
 static const char *check_layout(const char *text, size_t size, char why[SEKALI_TEXT_SIZE])
 {
     char suffix[LAYOUT_TEXT_SIZE] = "";
-    if (may_hold_objects(text, size) && !describe_layout(text, size, suffix, why))
+    if (!may_hold_objects(text, size))
+        return text + size;
+    /* A value from a format 1 store has no layout after it. */
+    if (text[size - 1] == '}')
+        return ext_check_serialized(text, size, NULL, why) ? text + size : NULL;
+    if (!describe_layout(text, size, suffix, why))
         return NULL;
     size_t length = strlen(suffix);
     if (length <= size && memcmp(text + size - length, suffix, length) == 0)

@@ -182,3 +182,12 @@ def test_an_input_edited_during_the_callback_is_not_stored(php):
         file_put_contents('input', 'before');
         same(null, $cache->get('n', $fields));
     """)
+
+
+@pytest.mark.parametrize("added, expected", [("", "7"), ("public int $added;", "miss")])
+def test_an_object_as_the_first_release_stored_it(php, added, expected):
+    php.peer("put", "2", input=b'a:1:{i:0;O:1:"A":1:{s:4:"\0A\0x";i:7;}}')
+    php(EVERY_TYPE + f"""
+        class A {{ private int $x; {added} function x() {{ return $this->x; }} }}
+        echo ($cache->get('every type', $fields)[0] ?? null)?->x() ?? 'miss';
+    """, prints=expected)
