@@ -183,9 +183,11 @@ void log_add(struct append *append, const void *data, size_t size)
         if (append->space_bytes == 0)
             open_block(append);
         piece = min_u64(append->space_bytes, size - done);
-        if (piece && data)
+        if (piece == 0)
+            return; /* the block could not be opened */
+        if (data)
             copy_piece(append->space, (const char *)data + done, piece);
-        else if (piece)
+        else
             memset(append->space, 0, piece);
         append->space += piece;
         append->space_bytes -= piece;

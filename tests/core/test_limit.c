@@ -1,4 +1,6 @@
 /* The size limit, and what eviction keeps. */
+#include "handle.h"
+#include "store/gate.h"
 #include "support.h"
 
 #include <math.h>
@@ -16,6 +18,17 @@ static size_t size_between(uint64_t *random, size_t least, size_t most)
     return (size_t)((double)least * pow((double)most / (double)least, share));
 }
 
+/* Without the gate, du can count both a file and the one that took its room. */
+static sekali_result measure_in_gate(struct store *store, void *used, unsigned stripe)
+{
+    (void)stripe;
+    struct writer writer = {.store = store, .patience_ns = 60 * NS_PER_SECOND};
+    sekali_result result = gate_enter(&writer);
+    *(uint64_t *)used = store_du();
+    gate_leave(&writer);
+    return result;
+}
+
 static int write_a_quarter_of_50_limits(int number)
 {
     uint64_t random = number;
@@ -30,7 +43,9 @@ static int write_a_quarter_of_50_limits(int number)
             return -result;
         written += size;
         hits(id - (int64_t)(next_random(&random) % 8));
-        if (store_du() > limit)
+        uint64_t used = store_du();
+        if (used > limit &&
+            (handle_run(cache, measure_in_gate, &used) != SEKALI_OK || used > limit))
             return 100;
     }
     return 0;
