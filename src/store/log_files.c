@@ -168,6 +168,12 @@ static void punch_pages(const struct store *store, int fd, uint64_t first, uint6
         files_punch(fd, first * store->page_size, (end - first) * store->page_size);
 }
 
+/* A reader that has fallen behind must find no address, since reading a hole would fill it. */
+static void forget_block(const struct log_file *file, uint64_t block)
+{
+    store_release(log_row(file, block), 0);
+}
+
 static void punch_all_but_blocks(const struct store *store, const struct log_file *file, int fd)
 {
     uint64_t pages = min_u64(open_pages(store), file->header.size / store->page_size);
@@ -176,6 +182,10 @@ static void punch_all_but_blocks(const struct store *store, const struct log_fil
     uint64_t end = min_u64(divide_up(log_end(store), store->block_bytes), block + pages);
     if (!is_kept)
         return;
+    /* The table is a ring, so only that many rows are not those of later blocks. */
+    uint64_t oldest = max_u64(file->header.first_block, minus_or_zero(end, file->header.rows));
+    for (uint64_t gone = oldest; gone < min_u64(block, end); gone++)
+        forget_block(file, gone);
     for (; block < end; block++) {
         uint64_t page = min_u64(page_of(store, file, block), pages);
         is_kept[page / 8] |= 1 << page % 8;
@@ -227,6 +237,9 @@ static void punch_blocks(const struct store *store, const struct log_file *file,
     uint64_t run_end = 0;
     for (; block < end; block++) {
         uint64_t page = page_of(store, file, block);
+        forget_block(file, block);
+        if (page == 0)
+            continue; /* a killed writer had got this far */
         if (page != run_end) {
             punch_pages(store, fd, run_first, run_end);
             run_first = page;
