@@ -38,7 +38,9 @@ void copies_offer(sekali_keeper *keeper, void *context, const struct query *quer
     const struct head *head = &query->entry.head;
     /* Decoding may have run the application's code, and so any other lookup. */
     struct copy *copy = table_find(keeper->table, head->id.locator);
-    if (!copy || copy->was_offered || memcmp(&copy->head, head, sizeof *head) != 0)
+    if (!copy || copy->was_offered || copy->head.check != head->check ||
+        copy->head.version != head->version || copy->head.value_sum != head->value_sum ||
+        copy->head.tag != head->tag)
         return;
     copy->was_offered = true;
     size_t bytes = 0;
