@@ -125,11 +125,12 @@ static sekali_result start_transaction(struct append *append)
     if (result != SEKALI_OK)
         return result;
     /* Damage to the gate can let in a second writer, and the two would share free pages. */
-    if (session_is_alive(store,
-                         (uint32_t)atomic_exchange(&ledger->txn_session, store->session.number)))
+    uint32_t earlier = (uint32_t)atomic_exchange(&ledger->txn_session, store->session.number);
+    if (session_is_alive(store, earlier))
         guard_escape();
     gate_confirm(store);
-    result = environment_begin(store);
+    /* Whatever crashed or hung the last writer in this file could do so again. */
+    result = earlier ? SEKALI_DAMAGED : environment_begin(store);
     if (result != SEKALI_OK)
         store_release(&ledger->txn_session, 0);
     return result;
