@@ -303,8 +303,14 @@ static sekali_result start(struct store *store)
     sekali_result result =
         outcome == MDB_SUCCESS ? SEKALI_OK : failure_to_open(file, path, outcome);
     if (result == SEKALI_OK &&
-        (fstat(environment->fd, &status) != 0 || !file_is(&status, file->data_id)))
+        (fstat(environment->fd, &status) != 0 || !file_is(&status, file->data_id))) {
+        struct environment_state state;
+        read_state(environment, &state);
+        /* The file was removed after all, and LMDB has made an empty one, which nothing counts. */
+        if (state.last_txn == 0)
+            unlink(path);
         result = STORE_MOVED;
+    }
     struct environment *none = NULL;
     if (result == SEKALI_OK &&
         atomic_compare_exchange_strong(&store->environment, &none, environment))

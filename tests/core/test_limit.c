@@ -3,7 +3,9 @@
 #include "store/gate.h"
 #include "support.h"
 
+#include <glob.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -51,11 +53,22 @@ static int write_a_quarter_of_50_limits(int number)
     return 0;
 }
 
+static size_t files_ending_in(const char *suffix)
+{
+    char pattern[PATH_MAX];
+    glob_t found = {0};
+    snprintf(pattern, sizeof pattern, "%s/*%s", store_path, suffix);
+    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    globfree(&found);
+    return count;
+}
+
 static void write_50_limits(uint64_t size)
 {
     open_store(limit = size);
     hits(-1);
     run_children(4, write_a_quarter_of_50_limits);
+    cr_assert_eq(files_ending_in(".mdb"), files_ending_in(".table"));
     /* The store was never taken for damaged. */
     cr_assert(!hits(-1) && counter(SEKALI_LOOKUPS) == counter(SEKALI_STORED) + 2);
 }
