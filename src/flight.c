@@ -190,7 +190,7 @@ static struct diagnosis_origin origin_of(const sekali_flight *flight, sekali_tag
                                       .is_command = tag == SEKALI_TAG_COMMAND};
     if (list->size == 0)
         return origin;
-    struct items items = {list->data, list->data + list->size};
+    struct items items = items_in(list->data, list->size);
     for (struct item item; items_next(&items, &item);) {
         uint64_t hash =
             XXH3_64bits_withSeed(item.data, item.size, XXH3_64bits(item.name, strlen(item.name)));

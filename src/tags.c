@@ -78,9 +78,8 @@ void tags_note_use(const struct lookup *lookup, sekali_inputs *used_by)
         return;
     struct reading reading = {head, malloc(head->attribute_bytes)};
     if (reading.attributes && handle_run(lookup->cache, read_tags, &reading) == SEKALI_OK)
-        list_add_tags(
-            used_by, tags_store_of(lookup->cache),
-            (struct tags){reading.attributes, head->attribute_bytes / sizeof(uint64_t) - 1});
+        list_add_tags(used_by, tags_store_of(lookup->cache),
+                      (struct tags){reading.attributes, head_tag_count(head)});
     else
         sekali_inputs_reject(used_by, "a result that it used was removed meanwhile");
     free(reading.attributes);
@@ -90,11 +89,9 @@ void sekali_inputs_tag(sekali_inputs *inputs, sekali *cache, const char *tag, si
 {
     if (!inputs)
         return;
-    sekali_key *key = sekali_key_new("tag");
-    sekali_key_tag(key, tag, size);
-    if (sekali_key_status(key) == SEKALI_OK)
-        list_add_tags(inputs, tags_store_of(cache), key_tags(key));
+    if (!tag && size > 0)
+        sekali_inputs_reject(inputs, "a tag is NULL");
     else
-        sekali_inputs_reject(inputs, sekali_key_status_text(key));
-    sekali_key_free(key);
+        list_add_tags(inputs, tags_store_of(cache),
+                      (struct tags){&(uint64_t){key_tag_hash(tag, size)}, 1});
 }

@@ -213,7 +213,7 @@ void versions_choose(struct lookup *lookup)
 bool versions_list_holds(const struct lookup *lookup, sekali_buffer list)
 {
     struct input_services services = services_for(lookup->cache, &lookup->id);
-    struct items items = {list.data, (const unsigned char *)list.data + list.size};
+    struct items items = items_in(list.data, list.size);
     struct check check = {&services, &items, 1, policy_covers_outside(lookup->policy),
                           .waited = lookup->waited_seconds > 0};
     return check_items(&check, items);
@@ -284,7 +284,7 @@ static sekali_result renew_manifest(const struct new_version *added, struct vers
                                     int64_t now_ms)
 {
     const struct key_id *id = &added->offer->head.id;
-    struct items list = {added->list->data, added->list->data + added->list->size};
+    struct items list = items_in(added->list->data, added->list->size);
     sekali_value bytes = SEKALI_VALUE_INIT;
     struct buffer encoded = {0};
     struct manifest older;

@@ -115,7 +115,7 @@ void wide_keys_explain(sekali *cache, const sekali_key *key, bool remembers,
     if (services.recall(cache, id, &bytes))
         manifest_parse(&recent, bytes.data, bytes.size);
     if (encode_fields(key, count, &fields)) {
-        struct items ours = {fields.data, fields.data + fields.size};
+        struct items ours = items_in(fields.data, fields.size);
         explain(ours, &recent, why);
         if (remembers)
             remember(&services, id, ours, &recent);

@@ -98,7 +98,7 @@ enum validity tags_judge(const struct store *store, uint64_t position, const str
 bool tags_read(const struct store *store, uint64_t position, const struct head *head,
                uint64_t *attributes)
 {
-    size_t count = head->attribute_bytes / sizeof *attributes - 1;
+    size_t count = head_tag_count(head);
     uint64_t check = head->id.locator;
     if (!log_read(store, position + sizeof *head, attributes, head->attribute_bytes))
         return false;

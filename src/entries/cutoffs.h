@@ -15,6 +15,11 @@ static inline uint64_t tags_bytes(size_t count)
     return count ? (count + 1) * sizeof(uint64_t) : 0;
 }
 
+static inline size_t head_tag_count(const struct head *head)
+{
+    return minus_or_zero(head->attribute_bytes / sizeof(uint64_t), 1);
+}
+
 /* A check starts as the locator, and takes in each hash in turn. */
 static inline uint64_t tags_check_with(uint64_t check, uint64_t hash)
 {

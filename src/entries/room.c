@@ -85,10 +85,16 @@ uint64_t room_left(const struct store *store)
     return minus_or_zero(hard_limit(store), room_used(store));
 }
 
+/* A removal can be counted before the write that it undoes. */
+static uint64_t read_tally(const _Atomic int64_t *tally)
+{
+    int64_t number = load_relaxed(tally);
+    return number > 0 ? (uint64_t)number : 0;
+}
+
 static uint64_t live_bytes(const struct store *store)
 {
-    int64_t bytes = load_relaxed(&store->control->ledger.live_bytes);
-    return bytes > 0 ? (uint64_t)bytes : 0;
+    return read_tally(&store->control->ledger.live_bytes);
 }
 
 uint64_t room_dead_bytes(const struct store *store)
@@ -98,8 +104,7 @@ uint64_t room_dead_bytes(const struct store *store)
 
 uint64_t room_pinned_bytes(const struct store *store)
 {
-    int64_t bytes = load_relaxed(&store->control->ledger.pinned_bytes);
-    return bytes > 0 ? (uint64_t)bytes : 0;
+    return read_tally(&store->control->ledger.pinned_bytes);
 }
 
 bool room_has_pinned_share(const struct store *store, const struct head *head)
@@ -114,8 +119,7 @@ static uint64_t entry_bytes(const struct store *store)
 
 static uint64_t entry_count(const struct store *store)
 {
-    int64_t entries = load_relaxed(&store->control->ledger.entries);
-    return entries > 0 ? (uint64_t)entries : 0;
+    return read_tally(&store->control->ledger.entries);
 }
 
 /* A power of two, since buckets that are not split yet carry twice the load. Beyond the entries,
@@ -191,6 +195,12 @@ static void measure_filesystem(const struct store *store)
         location_largest_size(store->location, room_used(store));
 }
 
+void room_end_old_limit(const struct store *store)
+{
+    if (room_used_with_reserve(store) <= store->max_size)
+        store->control->ledger.old_limit = 0;
+}
+
 static void look_around(struct writer *writer)
 {
     const struct store *store = writer->store;
@@ -198,8 +208,7 @@ static void look_around(struct writer *writer)
     drafts_reap(writer, true);
     measure_filesystem(store);
     ledger->checked_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
-    if (room_used_with_reserve(store) <= store->max_size)
-        ledger->old_limit = 0;
+    room_end_old_limit(store);
 }
 
 sekali_result room_lock(struct writer *writer)

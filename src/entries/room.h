@@ -34,6 +34,9 @@ uint64_t room_used(const struct store *store);
 /* The size that the store has with the cleaner's reserve. */
 uint64_t room_used_with_reserve(const struct store *store);
 
+/* Once the store fits a lowered limit, the earlier one no longer holds. */
+void room_end_old_limit(const struct store *store);
+
 /* How much more memory may be taken now. */
 uint64_t room_left(const struct store *store);
 

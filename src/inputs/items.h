@@ -43,6 +43,12 @@ struct items {
     const unsigned char *next, *end;
 };
 
+static inline struct items items_in(const void *data, size_t size)
+{
+    const unsigned char *start = data; /* NULL for an empty buffer */
+    return (struct items){start, size ? start + size : start};
+}
+
 bool items_add(struct buffer *list, struct item item);
 
 /* Safe on any bytes. False at the end, and at a malformed item, where `next` stops short of it. */

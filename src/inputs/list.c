@@ -134,7 +134,7 @@ void node_look(struct node *node, struct stat *now)
 
 static bool has_item(const struct buffer *list, const struct item *wanted)
 {
-    struct items items = {list->data, list->size ? list->data + list->size : list->data};
+    struct items items = items_in(list->data, list->size);
     for (struct item item; items_next(&items, &item);)
         if (item.kind == wanted->kind && item.size == wanted->size &&
             strcmp(item.name, wanted->name) == 0 && memcmp(item.data, wanted->data, item.size) == 0)
@@ -210,7 +210,7 @@ void sekali_inputs_outside(sekali_inputs *inputs, const char *what)
 
 static int64_t now_ms(void)
 {
-    return clock_ns(CLOCK_BOOTTIME) / NS_PER_MS;
+    return clock_ms(CLOCK_BOOTTIME);
 }
 
 void sekali_inputs_expire(sekali_inputs *inputs, int64_t ttl_ms)

@@ -398,7 +398,7 @@ static bool fill_in_digests(struct sealing *state, const struct input_services *
 static bool check_used_values(sekali_inputs *inputs, const struct input_services *services)
 {
     const struct buffer *others = &inputs->others;
-    struct items items = {others->data, others->size ? others->data + others->size : others->data};
+    struct items items = items_in(others->data, others->size);
     for (struct item item; items_next(&items, &item);)
         if (item.kind == FOUND_RESULT &&
             !services->result_holds(services->keys.cache, item.data, item.size))

@@ -12,6 +12,7 @@
 #include "memo.h"
 
 #include "sha256.h"
+#include "system/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,10 +27,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#define SECOND_NS INT64_C(1000000000)
-#define STILL_NS (2 * SECOND_NS)
-#define DIRTY_NS (40 * SECOND_NS)         /* by default, Linux has written a page back by then */
-#define BOOT_TOLERANCE_NS (SECOND_NS / 2) /* the two clocks are not read at one instant */
+#define STILL_NS (2 * NS_PER_SECOND)
+#define DIRTY_NS (40 * NS_PER_SECOND) /* by default, Linux has written a page back by then */
+#define BOOT_TOLERANCE_NS (NS_PER_SECOND / 2) /* the two clocks are not read at one instant */
 
 struct known_file {
     struct witness stamp;
@@ -40,13 +40,6 @@ struct record {
     int64_t boot_ns;
     struct known_file files[];
 };
-
-static int64_t clock_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * SECOND_NS + now.tv_nsec;
-}
 
 void memo_start(struct memo *memo, const struct key_services *services, const char *directory,
                 const char *path)
@@ -121,7 +114,7 @@ void memo_recall(struct memo *memo, struct scan *scan)
  * are mounted in turn can have the same stamps on different content. */
 static bool may_be_in_image(const struct entry *entry, const struct statfs *filesystem)
 {
-    return entry->changed_ns % SECOND_NS == 0 &&
+    return entry->changed_ns % NS_PER_SECOND == 0 &&
            (filesystem->f_type == OVERLAYFS_SUPER_MAGIC || filesystem->f_flags & ST_RDONLY);
 }
 
@@ -141,7 +134,7 @@ static bool tracks_mapped_writes(const struct statfs *filesystem)
 bool memo_stamp_is_enough(const char *path, const struct stat *status, uint64_t *trusted_device)
 {
     struct statfs filesystem;
-    if (status->st_ctim.tv_sec * SECOND_NS > clock_ns(CLOCK_REALTIME) - DIRTY_NS)
+    if (status->st_ctim.tv_sec * NS_PER_SECOND > clock_ns(CLOCK_REALTIME) - DIRTY_NS)
         return false;
     if (status->st_dev != *trusted_device && statfs(path, &filesystem) == 0 &&
         tracks_mapped_writes(&filesystem))

@@ -9,7 +9,7 @@ void copies_admit(const struct store *store, sekali_keeper *keeper, const struct
     const struct head *head = &entry->head;
     struct sekali_table *table = table_note_hit(keeper, entry, store->max_size);
     uint64_t tags[MOST_COPIED_TAGS + 1];
-    size_t tag_count = minus_or_zero(head->attribute_bytes / sizeof *tags, 1);
+    size_t tag_count = head_tag_count(head);
     if (!table || (query->maps && head_has_file(head)) || tag_count > MOST_COPIED_TAGS ||
         table_find(table, head->id.locator) ||
         (tag_count > 0 && !tags_read(store, entry->position, head, tags)))

@@ -93,8 +93,8 @@ sekali_result upkeep_evict_excess(struct writer *writer, struct upkeep *upkeep)
     bool has_only_pinned = held > 0 && held <= room_pinned_bytes(store);
     phase->is_over = excess == 0 || has_only_pinned || store->file_count == 0 ||
                      phase->cleaning.work > MOST_LAPS * phase->end;
-    if (upkeep->new_limit && excess == 0)
-        store->control->ledger.old_limit = 0;
+    if (upkeep->new_limit)
+        room_end_old_limit(store);
     if (phase->is_over)
         return SEKALI_OK;
     phase->first = max_u64(phase->first, excess);
@@ -110,8 +110,7 @@ sekali_result upkeep_recount_files(struct writer *writer, struct upkeep *upkeep)
 {
     const struct store *store = writer->store;
     room_recount(writer);
-    if (room_used_with_reserve(store) <= store->max_size)
-        store->control->ledger.old_limit = 0;
+    room_end_old_limit(store);
     upkeep->report.size_after = store_size(store);
     upkeep->phase.is_over = true;
     /* Pinned entries, or values that are still being written, are in the way of the new limit. */

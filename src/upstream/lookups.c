@@ -34,7 +34,7 @@ bool entry_has_tags(const struct store *store, const struct entry *entry, struct
     size_t size = entry->head.attribute_bytes;
     return size > 0 && size <= sizeof attributes &&
            tags_read(store, entry->position, &entry->head, attributes) &&
-           tags_include((struct tags){attributes, size / sizeof *attributes - 1}, wanted);
+           tags_include((struct tags){attributes, head_tag_count(&entry->head)}, wanted);
 }
 
 /* The server has checked the lookup's tags too, so the copy takes them and later lookups hit it. */
