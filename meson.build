@@ -25,6 +25,7 @@ if get_option('wheel')
   subdir('contrib/python')
   subdir_done()
 endif
+subdir('src/common')
 subdir('src/cli')
 subdir('tui')
 subdir('contrib')

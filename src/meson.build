@@ -7,58 +7,22 @@ libm = cc.find_library('m')
 library_deps = [lmdb, libcrypto, xxhash, hiredis, threads, libm]
 
 library_include = include_directories('.')
-library_sources = files(
-  'atomic.c',
-  'describe.c',
-  'digest_memory.c',
-  'entries/clean.c',
-  'entries/cutoffs.c',
-  'entries/head.c',
-  'entries/namespaces.c',
-  'entries/read.c',
-  'entries/remove.c',
-  'entries/room.c',
-  'entries/update.c',
-  'entries/value_files.c',
-  'entries/worth.c',
-  'entries/write.c',
-  'fetch.c',
-  'flight.c',
-  'handle.c',
-  'local/copies.c',
-  'local/table.c',
-  'lookup.c',
-  'put.c',
-  'stats.c',
-  'store/counters.c',
-  'store/environment.c',
-  'store/files.c',
-  'store/gate.c',
-  'store/index.c',
-  'store/location.c',
-  'store/log.c',
-  'store/log_files.c',
-  'store/markers.c',
-  'store/session.c',
-  'store/store.c',
-  'stores.c',
-  'system/checksum.c',
-  'system/file_locks.c',
-  'system/guard.c',
-  'system/host.c',
-  'tags.c',
-  'upgrade/format1.c',
-  'upkeep/choose.c',
-  'upkeep/phases.c',
-  'upkeep/shrink.c',
-  'value.c',
-  'versions.c',
-  'wide_keys.c',
-)
+library_sources = []
+
+# The layers, from the lowest up. None depends on a later one.
+subdir('system')
 subdir('key')
+subdir('files')
 subdir('inputs')
 subdir('diagnosis')
+subdir('store')
+subdir('entries')
+subdir('upgrade')
+subdir('upkeep')
+subdir('local')
+subdir('cache')
 subdir('upstream')
+subdir('api')
 
 wide_checksum = []
 if host_machine.cpu_family() == 'x86_64'
@@ -105,8 +69,8 @@ libsekali = both_libraries(
   'sekali',
   library_object,
   dependencies: library_deps,
-  link_args: [stay_loaded, '-Wl,--version-script=' + meson.current_source_dir() / 'sekali.map'],
-  link_depends: 'sekali.map',
+  link_args: [stay_loaded, '-Wl,--version-script=' + meson.current_source_dir() / 'api/sekali.map'],
+  link_depends: 'api/sekali.map',
   link_language: 'c',
   version: meson.project_version(),
   soversion: '0',

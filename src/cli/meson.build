@@ -1,4 +1,3 @@
-subdir('common')
 subdir('run')
 
 # Loading shared libraries would take longer than all the rest of a `sekali run` hit.

@@ -61,3 +61,10 @@ unsigned namespace_claim_or_reuse(struct store *store, const char *name, size_t 
     gate_leave(&writer);
     return space;
 }
+
+unsigned key_space(struct store *store, const sekali_key *key)
+{
+    size_t size;
+    const char *name = key_namespace(key, &size);
+    return namespace_claim_or_reuse(store, name ? name : "", size);
+}

@@ -7,4 +7,7 @@
 /* As namespace_claim(). It never waits for the gate. */
 unsigned namespace_claim_or_reuse(struct store *store, const char *name, size_t size);
 
+/* The same for a key's namespace. */
+unsigned key_space(struct store *store, const sekali_key *key);
+
 #endif

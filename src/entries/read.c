@@ -4,7 +4,7 @@
 
 #include "entries/value_files.h"
 #include "store/log.h"
-#include "value.h"
+#include "system/value.h"
 
 static inline bool copy_head(const struct store *store, uint64_t position, size_t prefetch_bytes,
                              struct head *head)

@@ -2,7 +2,7 @@
 
 #include "store/session.h"
 #include "system/host.h"
-#include "value.h"
+#include "system/value.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
  * file also has a record of its own, which spares a new key the hashing of common libraries. */
 #include "digests.h"
 
-#include "key/read.h"
+#include "files/read.h"
 
 #include <fcntl.h>
 

@@ -2,8 +2,8 @@
 #ifndef SEKALI_INPUTS_DIGESTS_H
 #define SEKALI_INPUTS_DIGESTS_H
 
+#include "files/scan.h"
 #include "found.h"
-#include "key/scan.h"
 
 /* Hashes the files of scan_add_file(). With NULL services nothing is recalled or remembered. */
 bool digests_read(struct scan *files, const struct input_services *services);

@@ -1,6 +1,6 @@
 #include "facts.h"
 
-#include "key/scan.h"
+#include "files/scan.h"
 #include "key/sha256.h"
 #include "patterns.h"
 

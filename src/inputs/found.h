@@ -2,6 +2,7 @@
 #ifndef SEKALI_INPUTS_FOUND_H
 #define SEKALI_INPUTS_FOUND_H
 
+#include "files/services.h"
 #include "items.h"
 #include "key/key.h"
 

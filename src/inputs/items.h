@@ -3,8 +3,8 @@
 #ifndef SEKALI_INPUTS_ITEMS_H
 #define SEKALI_INPUTS_ITEMS_H
 
-#include "key/buffer.h"
 #include "sekali.h"
+#include "system/buffer.h"
 
 /* These letters are part of the stored format. */
 enum item_kind {

@@ -2,7 +2,7 @@
 #ifndef SEKALI_INPUTS_PATTERNS_H
 #define SEKALI_INPUTS_PATTERNS_H
 
-#include "key/buffer.h"
+#include "system/buffer.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* Records an access to a path. The path is resolved name by name, as the kernel is about to do, so
  * that each symlink on the way and the first missing name become inputs too. */
 #include "facts.h"
-#include "key/memo.h"
+#include "files/memo.h"
 #include "list.h"
 #include "system_paths.h"
 #include "timestamps.h"

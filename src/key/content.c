@@ -1,8 +1,8 @@
 /* Chunks are hashed in batches, which bounds the memory for content of any size. */
 #include "content.h"
 
-#include "parallel.h"
 #include "sha256.h"
+#include "system/parallel.h"
 
 enum { BATCH_CHUNKS = 512, BATCH_BYTES = BATCH_CHUNKS * CONTENT_CHUNK_BYTES };
 

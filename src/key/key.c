@@ -1,5 +1,4 @@
-/* Uses a built key: its digest, status, fields and copies. Only the file fields are written here.
- */
+/* Uses a built key: its digest, status, fields and copies. */
 #include "key.h"
 
 #include "layout.h"
@@ -135,8 +134,7 @@ void key_identify(const sekali_key *key, struct key_id *id)
     key_sha256(message.bytes, message.size, id->digest);
 }
 
-static sekali_result finish(sekali_key *key, const struct key_services *services,
-                            bool (*visit_inputs)(sekali_key *, const struct key_services *))
+sekali_result key_finish(sekali_key *key)
 {
     if (!key || key->error.status != SEKALI_OK || key->has_too_many_tags)
         return sekali_key_status(key);
@@ -144,45 +142,7 @@ static sekali_result finish(sekali_key *key, const struct key_services *services
         atomic_store(&key->used_with_open_group, true);
         return SEKALI_INVALID;
     }
-    if (key->inputs.size > 0 && !visit_inputs(key, services))
-        return key->input_error.status;
     return SEKALI_OK;
-}
-
-sekali_result key_read(sekali_key *key, const struct key_services *services)
-{
-    return finish(key, services, key_read_inputs);
-}
-
-sekali_result key_resolve(sekali_key *key, const struct key_services *services, struct key_id *id)
-{
-    sekali_result result = key_read(key, services);
-    if (result == SEKALI_OK)
-        key_identify(key, id);
-    return result;
-}
-
-sekali_result key_confirm(sekali_key *key, const struct key_services *services, struct key_id *id)
-{
-    sekali_result result = finish(key, services, key_check_inputs);
-    if (result == SEKALI_OK)
-        key_identify(key, id);
-    return result;
-}
-
-sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE])
-{
-    struct key_id id;
-    /* On a copy, so that a later put is still checked against the last lookup. */
-    sekali_key *used = key_has_files(key) ? key_clone(key) : key;
-    sekali_result result = key_resolve(used, NULL, &id);
-    if (result == SEKALI_OK)
-        memcpy(digest, id.digest, sizeof id.digest);
-    if (used && used != key) {
-        key->input_error = used->input_error;
-        sekali_key_free(used);
-    }
-    return result;
 }
 
 bool key_has_files(const sekali_key *key)

@@ -31,31 +31,13 @@ struct short_key {
     unsigned char gathered[SHORT_KEY_BYTES];
 };
 
-struct key_services {
-    /* Where file digests are remembered between calls. Both may fail silently. */
-    bool (*recall)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], sekali_value *out);
-    void (*remember)(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], const void *data,
-                     size_t size);
-    void *cache;
-    const char *store_path; /* left out of input trees, since each call changes it */
-    void (*hashing)(void *context, const char *path, uint64_t bytes_done, uint64_t bytes_total);
-    void *context;
-};
+/* SEKALI_OK if the key is complete and has no error. `key` may be NULL. */
+sekali_result key_finish(sekali_key *key);
 
-/* For a lookup or a delete: reads the file fields, notes their state, and gives the id.
- * `key` and `services` may be NULL. */
-sekali_result key_resolve(sekali_key *key, const struct key_services *services, struct key_id *id);
-
-/* The steps of key_resolve(), for a caller that may know a short key's digest by its bytes. The
- * first reads the file fields. The second is false for a key that is not short. */
-sekali_result key_read(sekali_key *key, const struct key_services *services);
+/* These need a finished key whose file fields are read. The first is false if it is not short. */
 bool key_as_short(const sekali_key *key, struct short_key *message);
 uint64_t key_locate_short(const struct short_key *message);
 void key_identify(const sekali_key *key, struct key_id *id);
-
-/* For storing: the id of the last key_resolve(), or SEKALI_INPUT_CHANGED if a file field was
- * touched since. Each resolve is confirmed once; without one, the files are read afresh. */
-sekali_result key_confirm(sekali_key *key, const struct key_services *services, struct key_id *id);
 
 bool key_has_files(const sekali_key *key);
 
@@ -76,6 +58,7 @@ struct key_error;
 
 uint64_t key_tag_hash(const char *tag, size_t size);
 struct tags tags_in(const struct buffer *set);
+bool tags_include(struct tags tags, struct tags wanted);
 bool tags_add(struct buffer *set, struct tags added, struct key_error *error);
 
 struct tags key_tags(const sekali_key *key);

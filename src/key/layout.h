@@ -5,8 +5,8 @@
 #ifndef SEKALI_KEY_LAYOUT_H
 #define SEKALI_KEY_LAYOUT_H
 
-#include "buffer.h"
 #include "sekali.h"
+#include "system/buffer.h"
 
 #include <stdatomic.h>
 
@@ -112,10 +112,5 @@ __attribute__((cold)) bool key_fail_memory(struct key_error *error);
 
 /* Links the newest field into the name order; false if its name is taken. */
 bool key_link_field(sekali_key *key);
-
-/* Read the file fields into `encoded`, or check them against it. False sets `input_error`. */
-struct key_services;
-bool key_read_inputs(sekali_key *key, const struct key_services *services);
-bool key_check_inputs(sekali_key *key, const struct key_services *services);
 
 #endif

@@ -1,17 +1,8 @@
 library_sources += files(
-  '../units.c',
-  'buffer.c',
   'build.c',
   'content.c',
-  'exclude.c',
-  'inputs.c',
   'key.c',
-  'memo.c',
   'order.c',
-  'parallel.c',
-  'pattern.c',
-  'read.c',
-  'scan.c',
   'sha256.c',
   'tags.c',
 )

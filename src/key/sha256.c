@@ -3,7 +3,7 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include "sha256.h"
 
-#include "buffer.h"
+#include "system/buffer.h"
 
 #include <endian.h>
 #include <openssl/sha.h>

@@ -16,6 +16,19 @@ struct tags tags_in(const struct buffer *set)
     return (struct tags){(const uint64_t *)set->data, set->size / sizeof(uint64_t)};
 }
 
+bool tags_include(struct tags tags, struct tags wanted)
+{
+    /* Each search goes on from the last, since the two are mostly in the same order. */
+    for (size_t i = 0, at = 0; i < wanted.count; i++) {
+        size_t left = tags.count;
+        for (; left > 0 && tags.hashes[at] != wanted.hashes[i]; left--)
+            at = at + 1 < tags.count ? at + 1 : 0;
+        if (left == 0)
+            return false;
+    }
+    return true;
+}
+
 static size_t place_of(struct tags tags, uint64_t hash)
 {
     size_t low = 0;

@@ -4,7 +4,7 @@
 #define SEKALI_COPIES_H
 
 #include "local/table.h"
-#include "value.h"
+#include "system/value.h"
 
 static inline unsigned char *copy_key(struct copy *copy)
 {

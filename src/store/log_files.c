@@ -1,7 +1,7 @@
 #include "store/log_files.h"
 
 #include "store/environment.h"
-#include "store/log.h"
+#include "store/log_read.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,6 +7,10 @@
 /* What a new file takes before its first block: LMDB's own first pages. */
 enum { NEW_FILE_PAGES = 5 };
 
+/* What LMDB needs beside the blocks: copies of the paths that two transactions change, and its
+ * list of free pages. It is always kept reserved, so that blocks can be deleted. */
+enum { LMDB_MARGIN_PAGES = 24 };
+
 /* The whole table of a file of this size. It counts as taken from the start, since the pages that
  * the file frees could never make room for it. */
 uint64_t log_table_bytes(const struct store *store, uint64_t file_size);

@@ -1,7 +1,7 @@
 /* Writing to the server. Each change is an event, which the reply also applies to this store. */
-#include "digest_memory.h"
+#include "cache/digest_memory.h"
+#include "cache/put.h"
 #include "entries/proof.h"
-#include "put.h"
 #include "upstream/entry.h"
 
 #include <inttypes.h>

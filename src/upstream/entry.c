@@ -1,8 +1,8 @@
 #include "upstream/entry.h"
 
-#include "put.h"
+#include "cache/put.h"
+#include "cache/versions.h"
 #include "store/session.h"
-#include "versions.h"
 
 enum {
     RESULT_STAMP,

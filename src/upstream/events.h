@@ -3,9 +3,9 @@
 #ifndef SEKALI_UPSTREAM_EVENTS_H
 #define SEKALI_UPSTREAM_EVENTS_H
 
-#include "handle.h"
-#include "key/buffer.h"
+#include "cache/handle.h"
 #include "key/key.h"
+#include "system/buffer.h"
 
 enum event_kind { EVENT_KEY = 'k', EVENT_TAG = 't', EVENT_NAMESPACE = 'n', EVENT_ALL = 'a' };
 

@@ -1,8 +1,8 @@
 /* Asking the server after a local miss, and single flight across hosts. */
+#include "cache/versions.h"
 #include "system/clock.h"
+#include "system/value.h"
 #include "upstream/entry.h"
-#include "value.h"
-#include "versions.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,28 +14,6 @@ enum {
     LONGEST_PAUSE_US = 200000,
     MOST_RESTARTS = 8,
 };
-
-bool tags_include(struct tags tags, struct tags wanted)
-{
-    /* Each search goes on from the last, since the two are mostly in the same order. */
-    for (size_t i = 0, at = 0; i < wanted.count; i++) {
-        size_t left = tags.count;
-        for (; left > 0 && tags.hashes[at] != wanted.hashes[i]; left--)
-            at = at + 1 < tags.count ? at + 1 : 0;
-        if (left == 0)
-            return false;
-    }
-    return true;
-}
-
-bool entry_has_tags(const struct store *store, const struct entry *entry, struct tags wanted)
-{
-    uint64_t attributes[SEKALI_MAX_TAGS + 2]; /* with the namespace's tag and the check */
-    size_t size = entry->head.attribute_bytes;
-    return size > 0 && size <= sizeof attributes &&
-           tags_read(store, entry->position, &entry->head, attributes) &&
-           tags_include((struct tags){attributes, head_tag_count(&entry->head)}, wanted);
-}
 
 /* The server has checked the lookup's tags too, so the copy takes them and later lookups hit it. */
 static size_t gather_tags(const struct shared_entry *entry, struct tags given, uint64_t *tags)

@@ -4,8 +4,8 @@
 #define SEKALI_UPSTREAM_RECORD_H
 
 #include "entries/write.h"
-#include "key/buffer.h"
 #include "key/sha256.h"
+#include "system/buffer.h"
 
 enum { LARGEST_SHARED = 4 << 20 }; /* of a value and its list together */
 

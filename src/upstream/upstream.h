@@ -6,9 +6,9 @@
 #ifndef SEKALI_UPSTREAM_H
 #define SEKALI_UPSTREAM_H
 
+#include "cache/lookup.h"
 #include "entries/update.h"
 #include "entries/write.h"
-#include "lookup.h"
 #include "upstream/events.h"
 
 /* Leaves `*upstream` alone if none is asked for. It does not connect. */
@@ -61,10 +61,6 @@ bool upstream_get(struct lookup *lookup);
 
 /* Fills in what a query with no value would have found of the server's fresh one. */
 void upstream_describe(sekali *cache, struct query *query);
-
-/* These two may be called from a step. The second is false if the entry has moved meanwhile. */
-bool tags_include(struct tags tags, struct tags wanted);
-bool entry_has_tags(const struct store *store, const struct entry *entry, struct tags wanted);
 
 /* ---- Changes. They give what the public calls do. ---- */
 

@@ -1,5 +1,5 @@
 /* The size limit, and what eviction keeps. */
-#include "handle.h"
+#include "cache/handle.h"
 #include "store/gate.h"
 #include "support.h"
 

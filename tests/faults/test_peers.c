@@ -1,5 +1,5 @@
 /* Peers that are stopped or killed at a chosen place: holding the gate, or computing. */
-#include "handle.h"
+#include "cache/handle.h"
 #include "store/gate.h"
 #include "support/rig.h"
 

@@ -1,6 +1,7 @@
 /* Deletes against a writer that is single-stepped while it moves their slots or their entries. */
+#include "cache/handle.h"
 #include "entries/room.h"
-#include "handle.h"
+#include "files/fields.h"
 #include "support/rig.h"
 
 #include <signal.h>

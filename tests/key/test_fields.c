@@ -1,5 +1,5 @@
 /* Keys without files: what tells them apart, and their errors. */
-#include "key/key.h"
+#include "files/fields.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* File and glob fields: what changes a key, what keeps a result from being stored, and when a
  * digest is remembered. Each test runs in a directory and a process of its own. */
-#include "key/key.h"
+#include "files/fields.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>

@@ -1,0 +1,12 @@
+library_sources += files(
+  'atomic.c',
+  'clear.c',
+  'fetch.c',
+  'flight.c',
+  'get.c',
+  'open.c',
+  'prune.c',
+  'put.c',
+  'stats.c',
+  'stores.c',
+)

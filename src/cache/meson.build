@@ -1,0 +1,10 @@
+library_sources += files(
+  'digest_memory.c',
+  'handle.c',
+  'lookup.c',
+  'put.c',
+  'tags.c',
+  'used.c',
+  'versions.c',
+  'wide_keys.c',
+)

@@ -1,0 +1,116 @@
+#include "cache/put.h"
+
+#include "cache/handle.h"
+#include "entries/namespaces.h"
+#include "entries/remove.h"
+#include "store/counters.h"
+#include "system/copy_piece.h"
+
+#include <stdlib.h>
+
+struct put {
+    const sekali_key *key;
+    struct offer *offer;
+    sekali_cause cause;
+};
+
+void put_count_unstored(const struct store *store, unsigned space, sekali_result why)
+{
+    if (why == SEKALI_TOO_LARGE)
+        count(store, space, SEKALI_UNSTORED_TOO_LARGE);
+    else if (why == SEKALI_INPUT_CHANGED)
+        count(store, space, SEKALI_UNSTORED_INPUT_CHANGED);
+    else if (why == SEKALI_OK || why == SEKALI_NEEDS_TTL || why == SEKALI_EDITS_INPUT ||
+             why == SEKALI_APPENDS || why == SEKALI_INPUTS_UNKNOWN)
+        count(store, space, SEKALI_UNSTORED_DECLINED);
+    else if (why != SEKALI_SUPERSEDED)
+        count(store, space, SEKALI_UNSTORED_TROUBLE);
+}
+
+static sekali_result write_offer(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    const struct put *put = argument;
+    struct head *head = &put->offer->head;
+    size_t size;
+    const char *name = key_namespace(put->key, &size);
+    /* Reusing a row now would void a result whose version was taken before. */
+    head->space =
+        head->is_computed ? namespace_claim(store, name, size) : key_space(store, put->key);
+    if (head->space == SPACE_POOLED)
+        offer_set_namespace_tag(put->offer, tag_of_namespace(name, size));
+    sekali_result result = entry_write(store, put->offer);
+    struct diagnosis_subject subject = namespace_subject(store, head->space);
+    /* A writer that stalled may have lost its row, and no clear would find its entry there. */
+    if (result == SEKALI_OK && !subject.pooled &&
+        namespace_claim(store, name, size) != head->space) {
+        entry_remove_version(&(struct writer){.store = store}, head, GHOST_OTHER);
+        return SEKALI_BUSY;
+    }
+    if (result == SEKALI_TOO_LARGE)
+        diagnosis_note_too_large(&subject, head->size, entry_largest_value(store));
+    if (result == SEKALI_OK) {
+        struct diagnosis_result stored = {head->value_sum, head->size, put->cause,
+                                          put->offer->origin};
+        count(store, head->space, SEKALI_STORED);
+        diagnosis_note_result(&subject, put->key, &stored);
+    } else if (result < 0 && result != SEKALI_DAMAGED) {
+        put_count_unstored(store, head->space, result);
+    }
+    return result;
+}
+
+bool buffers_are_valid(const sekali_buffer *buffers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!buffers || (!buffers[i].data && buffers[i].size > 0))
+            return false;
+    }
+    return true;
+}
+
+static sekali_result run_put(sekali *cache, struct put *put)
+{
+    sekali_result result = handle_run_writer(cache, write_offer, put);
+    if (result == SEKALI_OK)
+        handle_note_health(cache);
+    return result;
+}
+
+/* The caller's memory is never read under the guard, where a fault would pass for damage to the
+ * store. A value for the log is copied first, and one for a file is read by the kernel. */
+sekali_result put_offer(sekali *cache, const sekali_key *key, struct offer *offer,
+                        sekali_cause cause)
+{
+    enum { STACK_BYTES = 4096 };
+    unsigned char on_stack[STACK_BYTES];
+    struct put put = {key, offer, cause};
+    size_t size = offer->head.size;
+    unsigned char *copy = size <= sizeof on_stack ? on_stack : NULL;
+    if (head_has_file(&offer->head) || (!copy && !(copy = malloc(size))))
+        return run_put(cache, &put);
+    for (size_t i = 0, done = 0; i < offer->buffer_count; done += offer->buffers[i++].size)
+        copy_piece(copy + done, offer->buffers[i].data, offer->buffers[i].size);
+    struct offer copied = *offer;
+    copied.buffers = &(sekali_buffer){copy, size};
+    copied.buffer_count = 1;
+    put.offer = &copied;
+    sekali_result result = run_put(cache, &put);
+    if (copy != on_stack)
+        free(copy);
+    return result;
+}
+
+static sekali_result read_largest(struct store *store, void *largest, unsigned stripe)
+{
+    (void)stripe;
+    *(uint64_t *)largest = entry_largest_value(store);
+    return SEKALI_OK;
+}
+
+uint64_t sekali_max_value_size(sekali *cache)
+{
+    uint64_t largest = 0;
+    handle_run(cache, read_largest, &largest);
+    return largest;
+}

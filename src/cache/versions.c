@@ -1,0 +1,284 @@
+#include "cache/versions.h"
+
+#include "cache/digest_memory.h"
+#include "cache/put.h"
+#include "cache/steps.h"
+#include "cache/tags.h"
+#include "cache/used.h"
+#include "diagnosis/reason.h"
+#include "entries/remove.h"
+#include "inputs/check.h"
+#include "inputs/manifest.h"
+#include "system/clock.h"
+#include "system/value.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+/* Every lookup copies the manifest, so older versions are kept only within this size. */
+enum { OLDER_VERSIONS_BYTES = 4 << 20 };
+
+struct deletion {
+    struct key_id id;
+    bool was_there;
+};
+
+static sekali_result delete_entry(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct deletion *deletion = argument;
+    return entry_delete(&(struct writer){.store = store, .patience_ns = DELETE_PATIENCE_NS},
+                        &deletion->id, &deletion->was_there);
+}
+
+static void delete_result(sekali *cache, const struct key_id *key, struct version version)
+{
+    handle_run_writer(cache, delete_entry,
+                      &(struct deletion){.id = manifest_result_id(key, version)});
+}
+
+/* The caller frees `bytes`. The head is read first, since a plain value may be large. */
+static void read_manifest(sekali *cache, const struct key_id *id, sekali_value *bytes,
+                          struct manifest *manifest)
+{
+    struct query query = {.id = id, .ttl_ms = SEKALI_FOREVER, .stale_ms = SEKALI_FOREVER};
+    manifest->count = 0;
+    if (handle_run(cache, step_read, &query) != SEKALI_OK || !query_has_manifest(&query))
+        return;
+    query.out = bytes;
+    if (handle_run(cache, step_read, &query) == SEKALI_OK && query_has_manifest(&query))
+        manifest_parse(manifest, bytes->data, bytes->size);
+}
+
+static struct input_services services_for(sekali *cache, const struct key_id *id)
+{
+    return (struct input_services){digest_services(cache), id, used_value_holds};
+}
+
+/* ---- Looking up ---- */
+
+/* The position of the first version that holds, or `count`. `why` is about the newest. */
+static size_t find_version(const struct manifest *manifest, struct check *check,
+                           struct diagnosis_reason *why)
+{
+    check->versions = manifest->lists;
+    check->version_count = manifest->count;
+    for (size_t at = 0; at < manifest->count; at++, check->waited = false) {
+        if (check_items(check, manifest->lists[at]))
+            return at;
+        if (at == 0 && why)
+            reason_set_found(why, check->why, check->changed_name_size);
+    }
+    return manifest->count;
+}
+
+static void read_result(struct lookup *lookup, struct version version, bool is_awaited)
+{
+    struct query *query = &lookup->query;
+    struct key_id id = manifest_result_id(&lookup->id, version);
+    query->id = &id;
+    /* A result that was computed during the call will do, however short its TTL. */
+    query->stale_ms = is_awaited ? SEKALI_FOREVER : lookup->policy->stale_ms;
+    if (handle_run(lookup->cache, lookup_read_result, lookup) != SEKALI_OK)
+        query->found = FOUND_NOTHING;
+    query->id = &lookup->id;
+    query->stale_ms = lookup->policy->stale_ms;
+    if (is_awaited && query->found == FOUND_STALE)
+        query->found = FOUND_FRESH;
+}
+
+static void use_list(struct lookup *lookup, struct check *check, struct items list)
+{
+    unsigned flags = lookup->policy->flags;
+    sekali_inputs *used_by = policy_used_by(lookup->policy);
+    report_newest_input(lookup->policy->report, check->newest_input_ns);
+    if (lookup->query.out && !(flags & SEKALI_DRY_RUN) && check->oldest_output_ns != INT64_MAX &&
+        (check->oldest_output_ns < check->newest_input_ns || flags & SEKALI_TOUCH_OUTPUTS ||
+         key_has_files(lookup->key)))
+        check_touch_outputs(list);
+    if (!used_by)
+        return;
+    /* The enclosing list notes each path as it is now, which must be as it was just checked. */
+    list_inherit(used_by, list);
+    struct items rest = list;
+    for (struct item item; items_next(&rest, &item);)
+        if (item.kind == FOUND_RESULT)
+            list_use_store(used_by, tags_store_of(lookup->cache));
+    if (!check_items(check, list))
+        sekali_inputs_reject(used_by, check->why);
+}
+
+/* Takes the bytes out of the caller's value, unless that is the caller's own kind of memory. */
+static void take_manifest(struct lookup *lookup, sekali_value *bytes, struct manifest *manifest)
+{
+    sekali_value *out = lookup->query.out;
+    if (!out || out->resize) {
+        read_manifest(lookup->cache, &lookup->id, bytes, manifest);
+        if (out)
+            value_clear(out);
+        return;
+    }
+    *bytes = *out;
+    *out = (sekali_value)SEKALI_VALUE_INIT;
+    manifest_parse(manifest, bytes->data, bytes->size);
+}
+
+void versions_choose(struct lookup *lookup)
+{
+    const sekali_policy *policy = lookup->policy;
+    struct input_services services = services_for(lookup->cache, &lookup->id);
+    sekali_value bytes = SEKALI_VALUE_INIT;
+    struct manifest manifest;
+    lookup->checked_version = lookup->query.entry.head.version;
+    bool is_new = lookup->waited_seconds > 0; /* one from before the wait has been checked */
+    struct check check = {
+        .services = &services, .covers_outside = policy_covers_outside(policy), .waited = is_new};
+    take_manifest(lookup, &bytes, &manifest);
+
+    size_t at = find_version(&manifest, &check, &lookup->reason);
+    lookup->query.found = FOUND_NOTHING;
+    lookup->has_other_inputs = manifest.count > 0 && at == manifest.count;
+    lookup->cause = lookup->has_other_inputs ? SEKALI_CAUSE_UNIQUE : SEKALI_CAUSE_OTHER;
+    if (at < manifest.count)
+        read_result(lookup, manifest.versions[at], is_new && at == 0);
+    if (lookup_has_value(lookup))
+        use_list(lookup, &check, manifest.lists[at]);
+    sekali_value_free(&bytes);
+}
+
+bool versions_list_holds(const struct lookup *lookup, sekali_buffer list)
+{
+    struct input_services services = services_for(lookup->cache, &lookup->id);
+    struct items items = items_in(list.data, list.size);
+    struct check check = {&services, &items, 1, policy_covers_outside(lookup->policy),
+                          .waited = lookup->waited_seconds > 0};
+    return check_items(&check, items);
+}
+
+sekali_result sekali_list_inputs(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                                 sekali_input_visitor *visit, void *context)
+{
+    struct key_id id;
+    sekali_result result = digest_for_lookup(cache, key, &id);
+    if (result != SEKALI_OK)
+        return result;
+    struct input_services services = services_for(cache, &id);
+    struct check check = {.services = &services,
+                          .covers_outside = policy && policy_covers_outside(policy)};
+    sekali_value bytes = SEKALI_VALUE_INIT;
+    struct manifest manifest;
+    read_manifest(cache, &id, &bytes, &manifest);
+    size_t at = find_version(&manifest, &check, NULL);
+    struct items list = manifest.count ? manifest.lists[at % manifest.count] : (struct items){0};
+    for (struct item item; result == SEKALI_OK && items_next(&list, &item);) {
+        sekali_input_info info = item_describe(&item);
+        if (!(item.kind == FOUND_IGNORED && item.flags & ITEM_RESTORED) && visit(context, &info))
+            result = SEKALI_INTERRUPTED;
+    }
+    sekali_value_free(&bytes);
+    return result;
+}
+
+/* ---- Storing and deleting ---- */
+
+sekali_result versions_seal(sekali *cache, const struct key_id *id, sekali_inputs *inputs,
+                            bool covers_outside, struct buffer *list)
+{
+    struct input_services services = services_for(cache, id);
+    return list_seal(inputs, &services, covers_outside, list);
+}
+
+static bool is_kept(const struct new_version *added, const struct manifest *older, size_t at,
+                    const struct buffer *encoded, int64_t now_ms)
+{
+    const struct items *list = &older->lists[at];
+    size_t size = (size_t)(list->end - list->next);
+    uint64_t room = min_u64(OLDER_VERSIONS_BYTES, sekali_max_value_size(added->cache) / 4);
+    return !added->drops_others && older->versions[at].ends_ms > now_ms &&
+           encoded->size + size <= room &&
+           (size != added->list->size || memcmp(list->next, added->list->data, size) != 0);
+}
+
+static sekali_result write_manifest(const struct new_version *added, const struct buffer *encoded,
+                                    int64_t lifetime_ms)
+{
+    sekali_buffer bytes = {encoded->data, encoded->size};
+    struct offer offer = offer_of(&added->offer->head.id, &bytes, 1);
+    head_set_lifetime(&offer.head, lifetime_ms, 0);
+    offer.head.space = SPACE_INTERNAL;
+    offer.head.compute_seconds = added->offer->head.compute_seconds;
+    offer.head.is_computed = true;
+    offer.head.version = added->offer->head.version;
+    offer.ticket = added->offer->ticket;
+    offer.patience_ns = added->offer->patience_ns;
+    return handle_run_writer(added->cache, step_write, &offer);
+}
+
+/* A put or delete that comes after the old manifest is read also ends our computation, so the
+ * versions that it dropped are never written back. */
+static sekali_result renew_manifest(const struct new_version *added, struct version newest,
+                                    int64_t now_ms)
+{
+    const struct key_id *id = &added->offer->head.id;
+    struct items list = items_in(added->list->data, added->list->size);
+    sekali_value bytes = SEKALI_VALUE_INIT;
+    struct buffer encoded = {0};
+    struct manifest older;
+    bool kept[SEKALI_MAX_VERSIONS] = {false};
+    int64_t ends_ms = newest.ends_ms;
+    read_manifest(added->cache, id, &bytes, &older);
+    bool is_whole = manifest_append(&encoded, newest, list);
+    for (size_t at = 0, count = 1; is_whole && at < older.count && count < SEKALI_MAX_VERSIONS;
+         at++) {
+        if (!(kept[at] = is_kept(added, &older, at, &encoded, now_ms)))
+            continue;
+        count++;
+        is_whole = manifest_append(&encoded, older.versions[at], older.lists[at]);
+        ends_ms = older.versions[at].ends_ms > ends_ms ? older.versions[at].ends_ms : ends_ms;
+    }
+    int64_t lifetime_ms = ends_ms == SEKALI_FOREVER ? SEKALI_FOREVER : ends_ms - now_ms;
+    sekali_result result =
+        is_whole ? write_manifest(added, &encoded, lifetime_ms) : SEKALI_NO_MEMORY;
+    for (size_t at = 0; result == SEKALI_OK && at < older.count; at++)
+        if (!kept[at])
+            delete_result(added->cache, id, older.versions[at]);
+    sekali_value_free(&bytes);
+    free(encoded.data);
+    return result;
+}
+
+sekali_result versions_add(const struct new_version *added)
+{
+    const struct key_id *id = &added->offer->head.id;
+    int64_t now_ms = clock_ms(CLOCK_REALTIME), lifetime_ms = head_lifetime_ms(&added->offer->head);
+    struct version newest = {.ends_ms = lifetime_ms == SEKALI_FOREVER ? SEKALI_FOREVER
+                                                                      : now_ms + lifetime_ms};
+    if (getentropy(&newest.number, sizeof newest.number) != 0)
+        return SEKALI_UNUSABLE;
+    struct offer result_offer = *added->offer;
+    result_offer.head.id = manifest_result_id(id, newest);
+    result_offer.ticket = NULL;
+    result_offer.generation = added->offer->ticket->generation; /* so that it keeps its version */
+    sekali_result result = put_offer(added->cache, added->key, &result_offer, added->cause);
+    if (result == SEKALI_OK && (result = renew_manifest(added, newest, now_ms)) != SEKALI_OK)
+        delete_result(added->cache, id, newest);
+    /* As for a plain entry, a forced result that is not stored takes the older ones with it. */
+    if (result != SEKALI_OK && result != SEKALI_SUPERSEDED && added->drops_others)
+        versions_delete(added->cache, id, &(bool){false});
+    return result;
+}
+
+sekali_result versions_delete(sekali *cache, const struct key_id *id, bool *was_there)
+{
+    sekali_value bytes = SEKALI_VALUE_INIT;
+    struct manifest manifest;
+    struct deletion deletion = {.id = *id};
+    read_manifest(cache, id, &bytes, &manifest);
+    sekali_result result = handle_run_writer(cache, delete_entry, &deletion);
+    *was_there = deletion.was_there;
+    for (size_t at = 0; at < manifest.count; at++)
+        delete_result(cache, id, manifest.versions[at]);
+    sekali_value_free(&bytes);
+    return result;
+}

@@ -1,0 +1,8 @@
+library_sources += files(
+  'exclude.c',
+  'fields.c',
+  'memo.c',
+  'pattern.c',
+  'read.c',
+  'scan.c',
+)

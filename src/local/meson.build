@@ -1,0 +1,4 @@
+library_sources += files(
+  'copies.c',
+  'table.c',
+)

@@ -1,0 +1,4 @@
+library_sources += files(
+  'choose.c',
+  'shrink.c',
+)
