@@ -2,6 +2,7 @@
 #include "cache.h"
 
 #include <math.h>
+#include <zend_attributes.h>
 
 static zend_object_handlers cache_handlers;
 
@@ -21,7 +22,7 @@ static bool read_max_size(const zend_string *text, zend_long number, uint64_t *b
 }
 
 /* A path is made absolute, since the handle outlives the script's directory. */
-static const char *read_store_name(const char *name, char buffer[MAXPATHLEN])
+static char *read_store_name(char *name, char buffer[MAXPATHLEN])
 {
     if (!name[0]) {
         zend_argument_value_error(1, "cannot be empty");
@@ -29,7 +30,7 @@ static const char *read_store_name(const char *name, char buffer[MAXPATHLEN])
     }
     if (!strchr(name, '/'))
         return name;
-    const char *path = ext_absolute_path(name, buffer);
+    char *path = ext_absolute_path(name, buffer);
     if (path && php_check_open_basedir_ex(path, false) == 0)
         return path;
     zend_argument_value_error(1, path ? "is outside open_basedir" : "cannot be made absolute");
@@ -38,14 +39,18 @@ static const char *read_store_name(const char *name, char buffer[MAXPATHLEN])
 
 static ZEND_METHOD(Cache, __construct)
 {
-    zend_string *given_name;
+    /* A worker must not inherit what its master opened as another user, as when preloading. */
+    struct ext_settings settings = {.user = geteuid()};
+    size_t unused_length;
     zend_string *size_text = NULL;
     zend_long size_number = 0;
     bool no_size = true;
-    ZEND_PARSE_PARAMETERS_START(1, 2)
-    Z_PARAM_PATH_STR(given_name)
+    ZEND_PARSE_PARAMETERS_START(1, 4)
+    Z_PARAM_PATH(settings.name, unused_length)
     Z_PARAM_OPTIONAL
     Z_PARAM_STR_OR_LONG_OR_NULL(size_text, size_number, no_size)
+    Z_PARAM_PATH_OR_NULL(settings.upstream, unused_length)
+    Z_PARAM_PATH_OR_NULL(settings.upstream_secret, unused_length)
     ZEND_PARSE_PARAMETERS_END();
 
     struct cache *cache = cache_of(Z_OBJ_P(ZEND_THIS));
@@ -54,11 +59,10 @@ static ZEND_METHOD(Cache, __construct)
         RETURN_THROWS();
     }
     char buffer[MAXPATHLEN];
-    uint64_t max_size = 0;
-    const char *name = read_store_name(ZSTR_VAL(given_name), buffer);
-    if (!name || (!no_size && !read_max_size(size_text, size_number, &max_size)))
+    settings.name = read_store_name(settings.name, buffer);
+    if (!settings.name || (!no_size && !read_max_size(size_text, size_number, &settings.max_size)))
         RETURN_THROWS();
-    cache->store = ext_store_acquire(name, max_size);
+    cache->store = ext_store_acquire(&settings);
     ext_log_trouble(cache->store);
 }
 
@@ -103,6 +107,8 @@ static ZEND_METHOD(Cache, path)
 ZEND_BEGIN_ARG_INFO_EX(construct_signature, 0, 0, 1)
     ZEND_ARG_TYPE_INFO(0, store, IS_STRING, 0)
     ZEND_ARG_TYPE_MASK(0, maxSize, MAY_BE_LONG | MAY_BE_STRING | MAY_BE_NULL, "null")
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, upstream, IS_STRING, 1, "null")
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, upstream_secret, IS_STRING, 1, "null")
 ZEND_END_ARG_INFO()
 
 /* A call with `tags:` reads the defaults that it skips, and would have to compile a "0.0". */
@@ -249,6 +255,10 @@ void ext_register_cache(void)
     class->ce_flags |= ZEND_ACC_FINAL | ZEND_ACC_NO_DYNAMIC_PROPERTIES | ZEND_ACC_NOT_SERIALIZABLE;
     class->create_object = create_cache;
     zend_declare_class_constant_double(class, ZEND_STRL("FOREVER"), INFINITY);
+    /* Keeps the server's password and the secret out of stack traces. */
+    for (uint32_t offset = 2; offset <= 3; offset++)
+        zend_add_parameter_attribute(class->constructor, offset, zend_ce_sensitive_parameter->name,
+                                     0);
 
     cache_handlers = std_object_handlers;
     cache_handlers.offset = offsetof(struct cache, object);

@@ -117,10 +117,12 @@ static void commit(struct ext_computation *computation, const zend_string *name_
     /* A result that an edit overtook is no trouble. */
     if (outcome >= SEKALI_OK || outcome == SEKALI_SUPERSEDED || outcome == SEKALI_INPUT_CHANGED)
         return;
+    char text[SEKALI_TEXT_SIZE];
     if (inputs && sekali_inputs_status(inputs) == outcome)
         ext_log_once(name_space, "cannot store a result", sekali_inputs_status_text(inputs));
     else if (outcome == SEKALI_TOO_LARGE)
-        ext_log_once(name_space, "cannot store a result", sekali_describe(outcome));
+        ext_log_once(name_space, "cannot store a result",
+                     ext_describe_too_large(computation->store, buffer.size, text));
 }
 
 static void store_result(struct ext_computation *computation, const zend_string *name_space,

@@ -43,7 +43,7 @@ static void add_array(sekali_key *key, const char *name, HashTable *items)
     sekali_key_end(key);
 }
 
-static zend_never_inline void add_file(sekali_key *key, const char *name, const zend_string *file)
+static zend_never_inline void add_file(sekali_key *key, const char *name, zend_string *file)
 {
     char buffer[MAXPATHLEN];
     const char *path = ext_absolute_path(ZSTR_VAL(file), buffer);

@@ -49,6 +49,25 @@ void ext_log_once(const zend_string *name_space, const char *what, const char *w
         log_event(name_space, what, why);
 }
 
+char *ext_describe_too_large(const struct ext_store *store, size_t size,
+                             char text[SEKALI_TEXT_SIZE])
+{
+    char given[SEKALI_UNIT_TEXT_SIZE];
+    char largest[SEKALI_UNIT_TEXT_SIZE];
+    char needed[SEKALI_UNIT_TEXT_SIZE];
+    uint64_t limit = SEKALI_SMALLEST_STORE;
+    while (limit / 2 < size && limit < SEKALI_LARGEST_STORE)
+        limit *= 2;
+    snprintf(needed, sizeof needed, "%" PRIu64 "M", limit >> 20);
+    snprintf(text, SEKALI_TEXT_SIZE,
+             "the value has %s, and the store takes up to %s, which is half its limit; "
+             "to store it, run: sekali resize -s %.300s %s",
+             sekali_format_size(size, given),
+             sekali_format_size(sekali_max_value_size(store->handle), largest),
+             sekali_path(store->handle), needed);
+    return text;
+}
+
 void ext_describe_exception(zend_object *exception, char text[SEKALI_TEXT_SIZE])
 {
     zval scratch;

@@ -17,15 +17,22 @@
 #error "sekali needs PHP 8.2 or later"
 #endif
 
+/* What a store is opened with. Cache objects share a handle if all of it is the same. */
+struct ext_settings {
+    char *name;     /* or an absolute path */
+    char *upstream; /* NULL leaves this and the secret to the environment */
+    char *upstream_secret;
+    uint64_t max_size;
+    uid_t user;
+};
+
 /* An open store. It outlives the request. */
 struct ext_store {
     sekali *handle;
     char trouble[SEKALI_TEXT_SIZE]; /* waits to be logged, unless empty */
     struct ext_store *next;
-    size_t users; /* Cache objects */
-    uid_t owner;
-    uint64_t max_size;
-    char name[];
+    size_t users; /* Cache objects and computations */
+    struct ext_settings settings;
 };
 
 enum { EXT_MAX_NOTICES = 64 };
@@ -202,10 +209,10 @@ bool ext_check_serialized(const char *text, size_t size, uint64_t *layout,
 /* ---- stores.c ---- */
 
 /* `path` itself, or `buffer` holding it below the script's directory. NULL if it does not fit. */
-const char *ext_absolute_path(const char *path, char buffer[MAXPATHLEN]);
+char *ext_absolute_path(char *path, char buffer[MAXPATHLEN]);
 
-/* The user's handle for a name or an absolute path, opened if this thread has none. */
-struct ext_store *ext_store_acquire(const char *name, uint64_t max_size);
+/* The thread's handle for these settings, opened if it has none. */
+struct ext_store *ext_store_acquire(const struct ext_settings *settings);
 void ext_store_release(struct ext_store *store);
 void ext_close_stores(struct ext_store *first);
 
@@ -216,6 +223,10 @@ void ext_log_trouble(struct ext_store *store);
 
 /* Logs that `what` happened in a namespace, unless this thread has logged it before. */
 void ext_log_once(const zend_string *name_space, const char *what, const char *why);
+
+/* For SEKALI_TOO_LARGE: the value's size, the limit and the remedy. Returns `text`. */
+char *ext_describe_too_large(const struct ext_store *store, size_t size,
+                             char text[SEKALI_TEXT_SIZE]);
 
 void ext_describe_exception(zend_object *exception, char text[SEKALI_TEXT_SIZE]);
 

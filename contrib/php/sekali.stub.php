@@ -21,9 +21,16 @@ final class Cache
      * @param string $store A name, or a path if it has a "/".
      * @param int|string|null $maxSize The limit of a new store, such as "16M". A smaller store
      *     grows to it, unless `sekali resize` set its limit.
+     * @param ?string $upstream A Valkey or Redis server through which hosts share the cache, such
+     *     as "redis://:password@host". null means $SEKALI_UPSTREAM, and "" means none.
+     * @param ?string $upstream_secret The same on each host. null means $SEKALI_UPSTREAM_SECRET.
      */
-    public function __construct(string $store, int|string|null $maxSize = null)
-    {
+    public function __construct(
+        string $store,
+        int|string|null $maxSize = null,
+        #[\SensitiveParameter] ?string $upstream = null,
+        #[\SensitiveParameter] ?string $upstream_secret = null,
+    ) {
     }
 
     /**

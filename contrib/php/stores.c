@@ -5,7 +5,7 @@
 /* Bounds the descriptors and mappings of a worker that serves many sites. */
 enum { MAX_IDLE_STORES = 32 };
 
-const char *ext_absolute_path(const char *path, char buffer[MAXPATHLEN])
+char *ext_absolute_path(char *path, char buffer[MAXPATHLEN])
 {
     /* A thread-safe PHP has its own idea of the directory, which the library cannot see. */
     if (path[0] == '/')
@@ -23,20 +23,27 @@ static void note_trouble(void *context, sekali_result trouble, const char *messa
     strlcpy(store->trouble, message, sizeof store->trouble);
 }
 
-static struct ext_store *open_store(const char *name, uid_t owner, uint64_t max_size)
+static char *copy_text(const char *text)
 {
-    size_t name_size = strlen(name) + 1;
-    struct ext_store *store = pecalloc(1, sizeof *store + name_size, true);
-    memcpy(store->name, name, name_size);
-    store->owner = owner;
-    store->max_size = max_size;
+    return text ? pestrdup(text, true) : NULL;
+}
+
+static struct ext_store *open_store(const struct ext_settings *settings)
+{
+    struct ext_store *store = pecalloc(1, sizeof *store, true);
+    store->settings = *settings;
+    store->settings.name = copy_text(settings->name);
+    store->settings.upstream = copy_text(settings->upstream);
+    store->settings.upstream_secret = copy_text(settings->upstream_secret);
 
     sekali_options options = SEKALI_OPTIONS_INIT;
-    options.max_size = max_size;
+    options.max_size = settings->max_size;
+    options.upstream = settings->upstream;
+    options.upstream_secret = settings->upstream_secret;
     options.flags = SEKALI_G(fault_guard) ? 0 : SEKALI_OPEN_NO_FAULT_GUARD;
     options.log = note_trouble;
     options.context = store;
-    store->handle = sekali_open(name, &options);
+    store->handle = sekali_open(settings->name, &options);
     return store;
 }
 
@@ -45,6 +52,9 @@ static void close_first(struct ext_store **link)
     struct ext_store *store = *link;
     *link = store->next;
     sekali_close(store->handle);
+    pefree(store->settings.name, true);
+    pefree(store->settings.upstream, true);
+    pefree(store->settings.upstream_secret, true);
     pefree(store, true);
 }
 
@@ -59,11 +69,22 @@ static void close_surplus(void)
     }
 }
 
-static struct ext_store *unlink_match(const char *name, uid_t owner, uint64_t max_size)
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool same_settings(const struct ext_settings *a, const struct ext_settings *b)
+{
+    return a->user == b->user && a->max_size == b->max_size && same_text(a->name, b->name) &&
+           same_text(a->upstream, b->upstream) && same_text(a->upstream_secret, b->upstream_secret);
+}
+
+static struct ext_store *unlink_match(const struct ext_settings *settings)
 {
     for (struct ext_store **link = &SEKALI_G(stores); *link; link = &(*link)->next) {
         struct ext_store *store = *link;
-        if (store->owner == owner && store->max_size == max_size && !strcmp(store->name, name)) {
+        if (same_settings(&store->settings, settings)) {
             *link = store->next;
             return store;
         }
@@ -71,14 +92,12 @@ static struct ext_store *unlink_match(const char *name, uid_t owner, uint64_t ma
     return NULL;
 }
 
-struct ext_store *ext_store_acquire(const char *name, uint64_t max_size)
+struct ext_store *ext_store_acquire(const struct ext_settings *settings)
 {
-    /* A worker must not inherit what its master opened as another user, as when preloading. */
-    uid_t owner = geteuid();
-    struct ext_store *store = unlink_match(name, owner, max_size);
+    struct ext_store *store = unlink_match(settings);
     if (!store) {
         close_surplus();
-        store = open_store(name, owner, max_size);
+        store = open_store(settings);
     }
     store->next = SEKALI_G(stores);
     SEKALI_G(stores) = store;

@@ -62,8 +62,12 @@ static bool store_value(const zval *object, struct ext_call *call, zval *value, 
     }
     sekali_result outcome = (replaces ? sekali_put : sekali_add)(
         call->store->handle, key, ZSTR_VAL(bytes), ZSTR_LEN(bytes), &call->policy);
+    if (outcome == SEKALI_TOO_LARGE)
+        record_error(object, call, what, ext_describe_too_large(call->store, ZSTR_LEN(bytes), why));
+    else
+        record(object, call, what, outcome);
     zend_string_release(bytes);
-    return record(object, call, what, outcome) == SEKALI_OK;
+    return outcome == SEKALI_OK;
 }
 
 ZEND_METHOD(Cache, put)

@@ -1,5 +1,6 @@
 """Fixtures that run PHP with the extension: on the command line, and under a private php-fpm."""
 
+import functools
 import os
 import shutil
 import signal
@@ -19,6 +20,11 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
+
+
+@functools.cache
+def built_in_extensions(program):
+    return subprocess.check_output([program, "-n", "-m"], text=True).lower().split()
 
 
 class Arrival:
@@ -88,11 +94,13 @@ class Php:
             "display_errors": "1",
             "html_errors": "0",
             "error_reporting": "-1",
+            "include_path": "/usr/share/php",  # Debian's libraries, under any PHP
         }
 
     def options(self, ini=None, extensions=()):
         settings = [f"-d{name}={value}" for name, value in {**self.ini, **(ini or {})}.items()]
-        return ["-n", *settings, *(f"-dextension={name}" for name in extensions)]
+        missing = [name for name in extensions if name not in built_in_extensions(self.program)]
+        return ["-n", *settings, *(f"-dextension={name}" for name in missing)]
 
     def script(self, code):
         self.scripts += 1
@@ -150,6 +158,8 @@ class Fpm:
         )
         cli = Path(php.program)
         program = cli.parent.parent / "sbin" / cli.name.replace("php", "php-fpm")
+        if not program.exists():
+            pytest.skip("this PHP has no php-fpm")
         command = [program, "-F", "-R", "-y", config, *php.options(ini, extensions)]
         self.master = subprocess.Popen(
             command, env={**php.env, **php.sanitizer_env}, start_new_session=True

@@ -112,5 +112,6 @@ def test_without_the_extension_everything_is_computed(php):
         echo (new Sekali\Pool($cache))->get('k', fn() => 2), $simple->set('k', 0);
         echo $simple->get('k', 3), $laravel->remember('k', 5, fn() => 4), $cache->lastError();
     """)
-    output = Running(php.spawn([php.program, "-n", script], php.env)).output()
+    del php.ini["extension"], php.ini["auto_prepend_file"]
+    output = Running(php.spawn([php.program, *php.options(), script], php.env)).output()
     assert output == "1234the sekali extension is not loaded"

@@ -24,6 +24,7 @@ DESCRIBE = r"""
         foreach ($function->getParameters() as $it) {
             echo "\n  {$it->getType()} $it->name ";
             echo $it->isDefaultValueAvailable() ? json_encode($it->getDefaultValue()) : '';
+            echo implode(array_map(fn($attribute) => $attribute->getName(), $it->getAttributes()));
         }
     }
 """
@@ -47,6 +48,8 @@ def test_phpize_builds_it_against_the_shared_library(php, tmp_path):
     for_pie = json.loads((root / "composer.json").read_text())["php-ext"]
     copy = shutil.copytree(root / for_pie["build-path"], tmp_path / "php")
     env = {**os.environ, "PKG_CONFIG_PATH": os.environ["SEKALI_PKG_CONFIG_PATH"], "CFLAGS": "-O0"}
-    subprocess.run("phpize && ./configure && make -j2", shell=True, cwd=copy, env=env, check=True)
+    tools = Path(php.program).parent
+    steps = f"{tools}/phpize && ./configure --with-php-config={tools}/php-config && make -j2"
+    subprocess.run(steps, shell=True, cwd=copy, env=env, check=True)
     php("same([true, false], [computes(KEY), computes(KEY)]);",
         ini={"extension": copy / f"modules/{for_pie['extension-name']}.so"})

@@ -1,6 +1,7 @@
 """Arguments, policies, stores and the status, as a PHP programmer meets them."""
 
 import os
+import socket
 
 import pytest
 
@@ -148,3 +149,42 @@ def test_the_fault_guard_can_be_turned_off(php, setting):
         preg_match('/SigCgt:\s*(\w+)/', file_get_contents('/proc/self/status'), $caught);
         echo hexdec(substr($caught[1], -8)) >> (SIGBUS - 1) & 1;
     """, ini={"sekali.fault_guard": setting}, prints=setting)
+
+
+SECRET = "correct horse battery staple"
+
+
+def test_hosts_share_through_an_upstream_and_no_message_has_its_secrets(php):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    server = php.spawn(["redis-server", "--bind", "127.0.0.1", "--port", str(port),
+                        "--save", "", "--requirepass", "hunter2"], php.env)
+    assert any(b"Ready to accept" in line for line in server.stdout)
+    place = f"127.0.0.1:{port}"
+    shown = php.start(rf"""
+        $host = fn($name, $secret = '{SECRET}', $address = 'redis://:hunter2@{place}')
+            => new Sekali\Cache("./$name", upstream: $address, upstream_secret: $secret);
+        same([true, 'all'], [$host('a')->put('n', KEY, 'all'), $host('b')->get('n', KEY)]);
+        // Each of these differs from an open handle in one setting.
+        same(true, $host('a', address: '')->put('n', 'local', 'a'));
+        same(true, $host('a', '{SECRET}, another')->put('n', 'other', 'a'));
+        same([null, null], [$host('b')->get('n', 'local'), $host('b')->get('n', 'other')]);
+
+        foreach ([$host('c', 'staple'), $host('c', address: 'what://:hunter2@{place}'),
+                  $host('c', address: 'redis://:hunter22@{place}')] as $broken) {{
+            same(false, $broken->put('n', KEY, 1));
+            var_dump($broken, $broken->status(), $broken->lastError());
+        }}
+        foreach ([['', null, 'redis://:hunter2@{place}', '{SECRET}'],
+                  ['./c', 'upstream' => "hunter2\0"], ['./c', 'upstream_secret' => "staple\0"],
+                  ['./c', '4M', 'upstream_secret' => ['staple']]] as $arguments) {{
+            try {{
+                new Sekali\Cache(...$arguments);
+            }} catch (Error $error) {{
+                var_dump("$error", $error->getTrace());
+            }}
+        }}
+    """, ini={"zend.exception_ignore_args": "0"}, env={"SEKALI_UPSTREAM_TIMEOUT": "30s"})
+    text = shown.output() + shown.log
+    assert text.count("Stack trace") == 4 and "16 characters" in text
+    assert "hunter2" not in text and "staple" not in text

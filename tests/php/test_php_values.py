@@ -61,8 +61,7 @@ def test_changing_a_result_does_not_change_the_next_hit(php):
         ("new Holder(new Holder(1), STDERR)", "resource"),
         ("new ArrayObject([STDERR])", "resource"),
         ("new Refuses()", "not today"),
-        ("[new SplPriorityQueue()]", "SplPriorityQueue"),
-        ("new Sleeps(new Heap())", "Heap"),
+        ("new Sleeps(new Limit(new ArrayIterator([1])))", "Limit"),
         ("new LimitIterator(new ArrayIterator([1]))", "LimitIterator"),
         ("array_reduce(range(1, 5000), fn($inner) => [$inner])", "deep"),
         ("new Sleeps(array_reduce(range(1, 4500), fn($inner) => [$inner]))", "deep"),
@@ -71,7 +70,7 @@ def test_changing_a_result_does_not_change_the_next_hit(php):
 def test_what_cannot_be_serialized_is_returned_and_removes_the_older_value(php, value, reason):
     php(f"""
         class Holder {{ function __construct(private $a, private $b = null) {{}} }}
-        class Heap extends SplMinHeap {{}}
+        class Limit extends LimitIterator {{}}
         class Sleeps {{
             function __construct(public $a) {{}}
             function __sleep() {{ return ['a']; }}
@@ -176,16 +175,35 @@ def test_exit_in_a_hook_still_exits(php, hook):
     """, prints="bye")
 
 
-def test_a_value_over_the_limit_is_returned_and_said(php):
-    php(r"""
+def test_a_heap_comes_back_whole_or_is_not_stored(php):
+    php("""
+        [$queue, $least] = [new SplPriorityQueue(), new SplMinHeap()];
+        $queue->insert('item', 1);
+        $least->insert('item');
+        foreach ([$queue, $least] as $heap) {
+            // PHP can serialize heaps since 8.5.
+            same(PHP_VERSION_ID >= 80500, $cache->put('n', KEY, [$heap]));
+            same('item', $cache->fetch('n', KEY, fn() => [$heap])[0]->top());
+        }
+    """)
+
+
+def test_a_value_over_the_limit_is_returned_and_the_advice_stores_it(php, sekali):
+    setting = r"""
         $small = new Sekali\Cache('./small', maxSize: '4M');
-        $large = str_repeat('x', 3 << 20);
+        $large = str_repeat('x', 5 << 20);
+    """
+    php(setting + r"""
         same($large, $small->fetch('n', KEY, fn() => $large));
         same([true, null], [$small->put('n', KEY, 'old'), $small->lastError()]);
         same([false, true], [$small->put('n', KEY, $large), is_string($small->lastError())]);
         same([null, null], [$small->get('n', KEY), $small->status()]);
     """)
-    assert "cannot store a result" in php.log
+    lines = php.log.splitlines()
+    assert "cannot store a result" in lines[0] and "cannot put" in lines[1]
+    assert all("has 5 MiB, and the store takes up to 2 MiB" in line for line in lines)
+    sekali(*lines[0].split("run: sekali ")[1].split())
+    php(setting + "same(true, $small->put('n', KEY, $large));")
 
 
 def test_calls_leak_no_memory(php):

@@ -35,6 +35,8 @@ STORY = """
 
 @pytest.fixture
 def database(php):
+    if php.start("echo (int) extension_loaded('mysqli');", extensions=EXTENSIONS).output() != "1":
+        pytest.skip("this PHP has no mysqli")
     data, address = php.directory / "data", php.directory / "mariadb.socket"
     (data / "wp").mkdir(parents=True)
     php.spawn(["/usr/sbin/mariadbd", "--no-defaults", f"--datadir={data}", f"--socket={address}",

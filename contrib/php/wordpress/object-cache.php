@@ -23,6 +23,8 @@ if (defined('ABSPATH') && extension_loaded('sekali')) {
             $this->store = new Sekali\Cache(
                 defined('WP_SEKALI_STORE') ? WP_SEKALI_STORE : 'wordpress',
                 defined('WP_SEKALI_MAX_SIZE') ? WP_SEKALI_MAX_SIZE : null,
+                defined('WP_SEKALI_UPSTREAM') ? WP_SEKALI_UPSTREAM : null,
+                defined('WP_SEKALI_UPSTREAM_SECRET') ? WP_SEKALI_UPSTREAM_SECRET : null,
             );
             // Sites that share a user share the store, and must not see each other's values.
             $salt = defined('WP_CACHE_KEY_SALT') ? WP_CACHE_KEY_SALT : '';
