@@ -347,7 +347,8 @@ typedef struct sekali_policy {
     /* Optional: zero turns a hit that the caller cannot use into a miss, before it is counted. */
     int (*usable)(void *context, const sekali_value *value);
     /* Optional: the list of the computation that makes this call. It inherits the key's files, and
-     * the tags, found inputs, outputs and expiry of the result. It must outlive the flight. */
+     * the tags, found inputs, outputs and expiry of the result, and ends when the key's namespace
+     * is cleared. It must outlive the flight. */
     sekali_inputs *used_by;
     sekali_keeper *keeper; /* optional */
 } sekali_policy;
@@ -433,7 +434,8 @@ sekali_result sekali_delete(sekali *cache, sekali_key *key);
 
 /* As sekali_delete(), but SEKALI_HIT if it removed a fresh value and SEKALI_MISS if not. Given
  * `only_if`, it removes only a value with those bytes, which releases a lock safely. */
-sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer *only_if);
+sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer *only_if,
+                            const sekali_policy *policy);
 
 /* These two end the entries, and the computations under way, of one tag, of one namespace, or of
  * all if that is NULL. They take constant time, and like a delete cannot be held up. */
@@ -441,12 +443,15 @@ sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size);
 sekali_result sekali_clear(sekali *cache, const char *name_space);
 
 /* SEKALI_HIT with what is left of the value's TTL, which may be SEKALI_FOREVER; or SEKALI_MISS. */
-sekali_result sekali_ttl(sekali *cache, sekali_key *key, int64_t *left_ms);
+sekali_result sekali_ttl(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                         int64_t *left_ms);
 
 /* ---- Locks and counters ----
  *
  * Each call is atomic across processes. After an error it has changed nothing. What the first two
  * make is pinned: it is not evicted, and all such entries may take an eighth of the limit.
+ * To the policy's `used_by` these calls are the outside world, as are sekali_remove() and
+ * sekali_ttl().
  */
 
 /* SEKALI_OK if it stored the value, and SEKALI_HIT if the key has one. */

@@ -116,7 +116,7 @@ ZEND_METHOD(Cache, ttl)
         RETURN_THROWS();
 
     int64_t left_ms;
-    sekali_result outcome = sekali_ttl(call.store->handle, ext_key(&call), &left_ms);
+    sekali_result outcome = sekali_ttl(call.store->handle, ext_key(&call), &call.policy, &left_ms);
     ext_log_trouble(call.store);
     if (outcome == SEKALI_HIT)
         RETURN_DOUBLE(left_ms == SEKALI_FOREVER ? INFINITY : (double)left_ms / 1000);

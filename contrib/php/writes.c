@@ -179,8 +179,8 @@ ZEND_METHOD(Cache, remove)
         RETURN_THROWS();
     zend_string *bytes = text ? zend_string_copy(text) : zend_long_to_str(number);
     sekali_buffer only_if = {ZSTR_VAL(bytes), ZSTR_LEN(bytes)};
-    sekali_result outcome =
-        sekali_remove(call.store->handle, ext_key(&call), is_unconditional ? NULL : &only_if);
+    sekali_result outcome = sekali_remove(call.store->handle, ext_key(&call),
+                                          is_unconditional ? NULL : &only_if, &call.policy);
     zend_string_release(bytes);
     RETURN_BOOL(record(ZEND_THIS, &call, "cannot remove", outcome) == SEKALI_HIT);
 }

@@ -27,7 +27,9 @@ static sekali_result add(sekali *cache, sekali_key *key, const struct key_id *id
 /* What these give differs from call to call, so a result that was computed from it needs a TTL. */
 static sekali_result report(const sekali_policy *policy, sekali_result result)
 {
-    sekali_inputs_outside(policy_used_by(policy), "used a counter or a lock");
+    if (!policy)
+        return result;
+    sekali_inputs_outside(policy_used_by(policy), "used a lock, a counter or a TTL of the cache");
     if (policy->report)
         policy->report->trouble = result < 0 ? result : SEKALI_OK;
     return result;
@@ -94,7 +96,7 @@ sekali_result sekali_touch(sekali *cache, sekali_key *key, const sekali_policy *
         result = handle_run_writer(cache, touch, &update);
     if (result >= 0 && handle_upstream(cache))
         result = upstream_touch(cache, key, &update, result);
-    return result == SEKALI_OK ? SEKALI_HIT : result;
+    return report(policy, result == SEKALI_OK ? SEKALI_HIT : result);
 }
 
 static sekali_result remove_version(struct store *store, void *head, unsigned stripe)
@@ -146,7 +148,7 @@ static sekali_result remove_id(sekali *cache, sekali_key *key, const struct key_
     return result == SEKALI_HIT ? result : stores_check_removal(cache, result);
 }
 
-sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer *only_if)
+static sekali_result remove_key(sekali *cache, sekali_key *key, const sekali_buffer *only_if)
 {
     struct key_id id;
     if (only_if)
@@ -156,9 +158,15 @@ sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer 
     return result == SEKALI_OK ? remove_id(cache, key, &id) : result;
 }
 
+sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer *only_if,
+                            const sekali_policy *policy)
+{
+    return report(policy, remove_key(cache, key, only_if));
+}
+
 sekali_result sekali_delete(sekali *cache, sekali_key *key)
 {
-    sekali_result result = sekali_remove(cache, key, NULL);
+    sekali_result result = remove_key(cache, key, NULL);
     return result < 0 ? result : SEKALI_OK;
 }
 
@@ -169,11 +177,12 @@ sekali_result sekali_remove_listed(sekali *cache, const sekali_entry_info *entry
     return remove_id(cache, NULL, &id);
 }
 
-sekali_result sekali_ttl(sekali *cache, sekali_key *key, int64_t *left_ms)
+sekali_result sekali_ttl(sekali *cache, sekali_key *key, const sekali_policy *policy,
+                         int64_t *left_ms)
 {
     struct lookup lookup;
     sekali_result result = peek(&lookup, cache, key, NULL);
     if (result == SEKALI_HIT)
         *left_ms = head_ttl_left_ms(&lookup.query.entry.head);
-    return result;
+    return report(policy, result);
 }

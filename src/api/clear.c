@@ -2,8 +2,8 @@
 #include "api/stores.h"
 #include "cache/handle.h"
 #include "entries/cutoffs.h"
+#include "entries/namespaces.h"
 #include "entries/write.h"
-#include "store/counters.h"
 #include "upstream/upstream.h"
 
 static sekali_result invalidate(struct store *store, void *hash, unsigned stripe)
@@ -25,16 +25,26 @@ sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size)
                                   : stores_check_removal(cache, result);
 }
 
-static sekali_result clear(struct store *store, void *name, unsigned stripe)
+struct clearing {
+    const char *name;
+    uint64_t hash; /* 0 for all */
+};
+
+static sekali_result clear(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
-    return entries_clear_namespace(store, name);
+    struct clearing *clearing = argument;
+    if (clearing->name)
+        clearing->hash = namespace_hash_of_shown(store, clearing->name);
+    return namespace_clear(store, clearing->name);
 }
 
 sekali_result sekali_clear(sekali *cache, const char *name_space)
 {
-    sekali_result result = handle_run_writer(cache, clear, (void *)name_space);
+    struct clearing clearing = {name_space,
+                                name_space ? namespace_hash(name_space, strlen(name_space)) : 0};
+    sekali_result result = handle_run_writer(cache, clear, &clearing);
     return handle_upstream(cache)
-               ? upstream_remove(cache, NULL, event_of_namespace(name_space), result)
+               ? upstream_remove(cache, NULL, event_of_namespace(clearing.hash), result)
                : stores_check_removal(cache, result);
 }

@@ -1,14 +1,12 @@
 #include "cache/lookup.h"
 
 #include "cache/digest_memory.h"
-#include "cache/tags.h"
 #include "cache/used.h"
 #include "cache/wide_keys.h"
 #include "diagnosis/reason.h"
 #include "diagnosis/recent.h"
 #include "entries/namespaces.h"
 #include "entries/remove.h"
-#include "inputs/found.h"
 #include "key/sha256.h"
 #include "local/copies.h"
 #include "store/counters.h"
@@ -103,10 +101,8 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     lookup->query.maps = policy->flags & SEKALI_MAP && out && !out->resize;
     if (policy->report)
         clear_report(policy->report);
-    if (policy_used_by(policy) && key_has_files(key))
-        list_inherit_key(policy->used_by, key, sekali_path(cache));
     if (policy_used_by(policy))
-        list_add_tags(policy->used_by, tags_store_of(cache), key_tags(key));
+        used_note_key(cache, key, policy->used_by);
     return locate(lookup);
 }
 

@@ -38,7 +38,7 @@ static sekali_result write_offer(struct store *store, void *argument, unsigned s
     head->space =
         head->is_computed ? namespace_claim(store, name, size) : key_space(store, put->key);
     if (head->space == SPACE_POOLED)
-        offer_set_namespace_tag(put->offer, tag_of_namespace(name, size));
+        offer_set_namespace_tag(put->offer, key_namespace_tag(put->key));
     sekali_result result = entry_write(store, put->offer);
     struct diagnosis_subject subject = namespace_subject(store, head->space);
     /* A writer that stalled may have lost its row, and no clear would find its entry there. */

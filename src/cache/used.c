@@ -35,6 +35,15 @@ bool used_value_holds(void *cache, const unsigned char *data, size_t size)
     return memcmp(&now, &then, sizeof now) == 0;
 }
 
+void used_note_key(sekali *cache, const sekali_key *key, sekali_inputs *used_by)
+{
+    uint64_t store = tags_store_of(cache);
+    if (key_has_files(key))
+        list_inherit_key(used_by, key, sekali_path(cache));
+    list_add_tags(used_by, store, key_tags(key));
+    list_add_tags(used_by, store, (struct tags){&(uint64_t){key_namespace_tag(key)}, 1});
+}
+
 void used_note_lookup(sekali *cache, const sekali_key *key, const sekali_policy *policy,
                       const struct query *query)
 {

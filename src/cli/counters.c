@@ -59,7 +59,7 @@ static int ttl_main(int argc, char **argv)
     sekali_key *key = parse_key(&ttl_subcommand, &given);
     sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
     int64_t left_ms;
-    sekali_result result = sekali_ttl(cache, key, &left_ms);
+    sekali_result result = sekali_ttl(cache, key, NULL, &left_ms);
     sekali_key_free(key);
     if (result == SEKALI_HIT && left_ms == SEKALI_FOREVER)
         puts("forever");

@@ -164,7 +164,7 @@ static int del_main(int argc, char **argv)
     sekali_key *key = settings.hex ? NULL : parse_key(&del_subcommand, &given);
     sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
     sekali_result result = settings.hex ? remove_listed_key(cache, given.name_space, settings.hex)
-                                        : sekali_remove(cache, key, NULL);
+                                        : sekali_remove(cache, key, NULL, NULL);
     sekali_key_free(key);
     bool is_absent = result == SEKALI_MISS || result == SEKALI_NO_STORE;
     return conclude_lookup(cache, "delete the value",

@@ -9,11 +9,6 @@ enum {
     TAGS_AT_A_TIME = 32,
 };
 
-uint64_t tag_of_namespace(const char *name, size_t size)
-{
-    return XXH3_64bits_withSeed(name, size, TAG_OF_UNKNOWN_NAMESPACE);
-}
-
 static uint64_t cell_count(const struct store *store)
 {
     return min_u64(store_unseal(store->control->identity.tag_cells), MOST_TAG_CELLS);

@@ -27,10 +27,9 @@ static inline uint64_t tags_check_with(uint64_t check, uint64_t hash)
     return mixed ^ mixed >> 32;
 }
 
-/* Namespaces that share the pooled row are cleared through a tag each. Imported entries of those
- * have this one, since their names are not known. */
-#define TAG_OF_UNKNOWN_NAMESPACE UINT64_C(0x243F6A8885A308D3)
-uint64_t tag_of_namespace(const char *name, size_t size);
+/* An entry in the pooled row is cleared through its namespace's tag. An imported one has this tag
+ * instead, since its namespace's name is not known. */
+#define TAG_OF_UNKNOWN_NAMESPACE UINT64_C(0xA43F6A8885A308D3)
 
 bool tag_is_invalid(const struct store *store, uint64_t hash, uint64_t version);
 

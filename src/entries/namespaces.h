@@ -1,4 +1,4 @@
-/* Gives the row of an idle, empty namespace to a new one, once the rows have run out. */
+/* The rows of namespaces: giving that of an idle, empty one to a new one, and clearing them. */
 #ifndef SEKALI_NAMESPACES_H
 #define SEKALI_NAMESPACES_H
 
@@ -9,5 +9,13 @@ unsigned namespace_claim_or_reuse(struct store *store, const char *name, size_t 
 
 /* The same for a key's namespace. */
 unsigned key_space(struct store *store, const sekali_key *key);
+
+/* A long name is shown cut short. This takes either spelling. */
+uint64_t namespace_hash_of_shown(const struct store *store, const char *name);
+
+/* Ends the namespace's entries and computations, and the results that were computed from them.
+ * A NULL name means all. */
+sekali_result namespace_clear(const struct store *store, const char *name);
+sekali_result namespace_clear_hashed(const struct store *store, uint64_t hash);
 
 #endif

@@ -349,19 +349,3 @@ sekali_result entries_add_tag_table(struct store *store)
     gate_leave(&writer);
     return result;
 }
-
-sekali_result entries_clear_namespace(struct store *store, const char *name)
-{
-    char pooled[SPACE_NAME_SIZE];
-    unsigned space = name ? namespace_find(store, name) : 0;
-    if (space < SPACES) {
-        sekali_result result = cutoffs_clear(store, space, name ? space + 1 : SPACES);
-        if (!name || result != SEKALI_OK || !store->control->space_names[space].was_reused)
-            return result;
-    }
-    /* One with no row has no entry and no computation, unless it is or was pooled. */
-    if (!namespace_name(store, SPACE_POOLED, pooled))
-        return SEKALI_OK;
-    cutoffs_invalidate(store, TAG_OF_UNKNOWN_NAMESPACE);
-    return cutoffs_invalidate(store, tag_of_namespace(name, strlen(name)));
-}

@@ -43,7 +43,4 @@ sekali_result entries_add_markers(struct store *store);
 
 sekali_result entries_add_tag_table(struct store *store);
 
-/* By a name as given or as shown; NULL means all. */
-sekali_result entries_clear_namespace(struct store *store, const char *name);
-
 #endif

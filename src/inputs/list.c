@@ -164,7 +164,10 @@ void list_use_store(sekali_inputs *inputs, uint64_t store)
 
 void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags)
 {
-    if (tags.count > 0)
+    bool has_callers_tag = false;
+    for (size_t i = 0; i < tags.count; i++)
+        has_callers_tag |= !tag_is_of_namespace(tags.hashes[i]);
+    if (has_callers_tag)
         list_use_store(inputs, store);
     for (; inputs && tags.count > 0; inputs = inputs->enclosing) {
         pthread_mutex_lock(&inputs->lock);
@@ -179,7 +182,13 @@ sekali_result list_give_tags(sekali_inputs *inputs, uint64_t store, sekali_key *
     if (inputs->uses_store && inputs->store != store)
         key_fail(&inputs->error, SEKALI_INPUTS_UNKNOWN,
                  "it used a tag or a value of another store");
-    key_add_tags(key, tags_in(&inputs->tags));
+    /* A clear of its own namespace reaches it without a tag. */
+    struct tags tags = tags_in(&inputs->tags);
+    uint64_t own = tags.count ? key_namespace_tag(key) : 0;
+    for (size_t i = 0; i < tags.count; i++) {
+        if (tags.hashes[i] != own)
+            key_add_tags(key, (struct tags){&tags.hashes[i], 1});
+    }
     sekali_result result = inputs->error.status;
     pthread_mutex_unlock(&inputs->lock);
     return result == SEKALI_OK ? sekali_key_status(key) : result;

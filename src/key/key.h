@@ -56,7 +56,22 @@ struct tags {
 struct buffer;
 struct key_error;
 
+/* The top bit tells the two kinds of tag apart: a caller's, and the one that clearing a namespace
+ * invalidates. A result inherits that of each namespace that it looks in. */
 uint64_t key_tag_hash(const char *tag, size_t size);
+uint64_t namespace_hash(const char *name, size_t size); /* always odd */
+uint64_t key_namespace_tag(const sekali_key *key);
+
+static inline uint64_t tag_of_namespace(uint64_t name_hash)
+{
+    return name_hash >> 1 | UINT64_C(1) << 63;
+}
+
+static inline bool tag_is_of_namespace(uint64_t tag)
+{
+    return tag >> 63;
+}
+
 struct tags tags_in(const struct buffer *set);
 bool tags_include(struct tags tags, struct tags wanted);
 bool tags_add(struct buffer *set, struct tags added, struct key_error *error);

@@ -8,7 +8,19 @@
 
 uint64_t key_tag_hash(const char *tag, size_t size)
 {
-    return XXH3_64bits(tag, size);
+    return XXH3_64bits(tag, size) >> 1;
+}
+
+uint64_t namespace_hash(const char *name, size_t size)
+{
+    return XXH3_64bits(name, size) | 1;
+}
+
+uint64_t key_namespace_tag(const sekali_key *key)
+{
+    size_t size;
+    const char *name = key_namespace(key, &size);
+    return tag_of_namespace(namespace_hash(name, size));
 }
 
 struct tags tags_in(const struct buffer *set)

@@ -1,17 +1,12 @@
 #include "store/counters.h"
 
-#include "system/checksum.h"
+#include "key/key.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 enum { SUFFIX_LENGTH = sizeof "~12345678" - 1 };
-
-uint64_t namespace_hash(const char *name, size_t size)
-{
-    return XXH3_64bits(name, size) | 1;
-}
 
 /* Everyone who writes a name writes the same bytes, so a killed writer needs no lock. */
 static void write_name(struct space_name *row, const char *name, size_t size, uint64_t hash)

@@ -4,8 +4,6 @@
 
 #include "store/store.h"
 
-uint64_t namespace_hash(const char *name, size_t size);
-
 /* The space of a namespace, which gets one if it has none; SPACE_POOLED when they have run out. */
 unsigned namespace_claim(const struct store *store, const char *name, size_t size);
 

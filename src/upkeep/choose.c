@@ -1,9 +1,9 @@
 /* Entries are chosen and removed by walking the index. */
 #include "upkeep/upkeep.h"
 
+#include "entries/namespaces.h"
 #include "entries/remove.h"
 #include "entries/worth.h"
-#include "entries/write.h"
 #include "store/log.h"
 #include "store/markers.h"
 
@@ -31,7 +31,7 @@ sekali_result upkeep_survey(struct writer *writer, struct upkeep *upkeep)
     upkeep->phase.is_over = true;
     if (is_dry(upkeep) || !(upkeep->options.flags & SEKALI_PRUNE_ALL) || upkeep->space == SPACES)
         return SEKALI_OK;
-    return entries_clear_namespace(writer->store, name_space);
+    return namespace_clear(writer->store, name_space);
 }
 
 /* Fills the batch, and gives the bucket to go on from once it is dealt with. */

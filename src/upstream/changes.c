@@ -36,9 +36,7 @@ static bool upload_start(struct upload *upload, sekali *cache, const sekali_key 
 {
     struct command *command = &upload->request.command;
     const struct head *head = &offer->head;
-    size_t size;
-    const char *name = key_namespace(key, &size);
-    uint64_t own_tag = tag_of_namespace(name, size);
+    uint64_t own_tag = key_namespace_tag(key);
     upload->event = event_of_key(&head->id);
     upload->tags = upload->sealed = (struct buffer){0};
     request_start(&upload->request, cache, key, &head->id, operation);

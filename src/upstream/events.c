@@ -1,5 +1,6 @@
 #include "upstream/events.h"
 
+#include "entries/namespaces.h"
 #include "entries/proof.h"
 #include "entries/remove.h"
 #include "entries/write.h"
@@ -25,36 +26,20 @@ struct event event_of_tag(uint64_t hash)
     return event;
 }
 
-static struct event event_of_name(const char *name, size_t size)
+struct event event_of_namespace(uint64_t hash)
 {
+    if (!hash)
+        return (struct event){.kind = EVENT_ALL};
     struct event event = {.kind = EVENT_NAMESPACE};
-    event.tag = tag_of_namespace(name, size);
-    event.namespace_hash = namespace_hash(name, size);
+    event.tag = tag_of_namespace(hash);
+    event.namespace_hash = hash;
     return event;
-}
-
-struct event event_of_namespace(const char *name)
-{
-    return name ? event_of_name(name, strlen(name)) : (struct event){.kind = EVENT_ALL};
 }
 
 /* Remembered digests stay. So do manifests, whose results go. */
 static sekali_result drop_all(const struct store *store)
 {
     return cutoffs_clear(store, 0, SPACE_INTERNAL);
-}
-
-static sekali_result clear_namespace(const struct store *store, const struct event *event)
-{
-    for (unsigned space = 0; space < SPACE_POOLED; space++) {
-        if (store->control->space_hashes[space] != event->namespace_hash)
-            continue;
-        sekali_result result = cutoffs_clear(store, space, space + 1);
-        if (result != SEKALI_OK || !store->control->space_names[space].was_reused)
-            return result;
-    }
-    return store->control->space_names[SPACE_POOLED].ready ? cutoffs_invalidate(store, event->tag)
-                                                           : SEKALI_OK;
 }
 
 sekali_result event_apply(struct store *store, const struct event *event)
@@ -68,7 +53,7 @@ sekali_result event_apply(struct store *store, const struct event *event)
     case EVENT_TAG:
         return cutoffs_invalidate(store, event->tag);
     case EVENT_NAMESPACE:
-        return clear_namespace(store, event);
+        return namespace_clear_hashed(store, event->namespace_hash);
     default:
         return drop_all(store);
     }
@@ -172,7 +157,8 @@ void unsent_add(const struct store *store, const struct event *event, const seka
     struct upstream_state *state = &store->control->upstream;
     size_t size;
     const char *name = key_namespace(key, &size);
-    if (!write_event(state, *event) && !(key && write_event(state, event_of_name(name, size))))
+    if (!write_event(state, *event) &&
+        !(key && write_event(state, event_of_namespace(namespace_hash(name, size)))))
         state->overflow = host_random();
     state->noted++;
     store_sync(store);
@@ -195,7 +181,7 @@ void unsent_read(const struct store *store, struct unsent *unsent)
             unsent->events[unsent->count++] = read_row(&state->unsent[at]);
     }
     if (unsent->overflow) {
-        unsent->events[0] = event_of_namespace(NULL);
+        unsent->events[0] = event_of_namespace(0);
         unsent->count = 1;
     }
 }

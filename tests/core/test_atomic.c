@@ -24,7 +24,7 @@ static int64_t increment(int64_t id, int64_t by)
 static int64_t ttl_left(int64_t id)
 {
     int64_t left_ms = -1;
-    sekali_ttl(cache, key_for(id), &left_ms);
+    sekali_ttl(cache, key_for(id), NULL, &left_ms);
     return left_ms;
 }
 
@@ -99,7 +99,7 @@ static int take_turns(int number)
     sekali_buffer owner = {&number, sizeof number};
     for (int turns = 0; turns < 300;) {
         if (sekali_add(cache, key_for(1), owner.data, owner.size, NULL) != SEKALI_OK) {
-            if (sekali_remove(cache, key_for(1), &owner) != SEKALI_MISS)
+            if (sekali_remove(cache, key_for(1), &owner, NULL) != SEKALI_MISS)
                 return 1;
             pause_briefly();
             continue;
@@ -107,7 +107,7 @@ static int take_turns(int number)
         bool is_alone = ++*total == 1;
         put(2, 100);
         --*total;
-        if (!is_alone || sekali_remove(cache, key_for(1), &owner) != SEKALI_HIT)
+        if (!is_alone || sekali_remove(cache, key_for(1), &owner, NULL) != SEKALI_HIT)
             return 2;
         turns++;
     }
@@ -131,10 +131,10 @@ Test(atomic, add_replaces_only_what_cannot_be_served)
         else
             pass_time(1000);
     }
-    cr_assert_eq(sekali_remove(cache, key_for(1), NULL), SEKALI_MISS);
+    cr_assert_eq(sekali_remove(cache, key_for(1), NULL, NULL), SEKALI_MISS);
     put(1, 10);
-    cr_assert_eq(sekali_remove(cache, key_for(1), NULL), SEKALI_HIT);
-    cr_assert_eq(sekali_remove(cache, key_for(1), NULL), SEKALI_MISS);
+    cr_assert_eq(sekali_remove(cache, key_for(1), NULL, NULL), SEKALI_HIT);
+    cr_assert_eq(sekali_remove(cache, key_for(1), NULL, NULL), SEKALI_MISS);
 }
 
 Test(atomic, touch_gives_a_new_ttl_to_a_value_of_any_size)

@@ -143,6 +143,67 @@ Test(tags, a_result_inherits_them_from_hits_and_from_misses)
     }
 }
 
+static const char *const chain[] = {"rate", "price", "price", "report"};
+
+static bool chain_hits(int64_t id)
+{
+    return sekali_get(cache, key_in(chain[id], id), &value) == SEKALI_HIT;
+}
+
+static void compute_chain(int64_t id, sekali_inputs *enclosing)
+{
+    sekali_policy policy = SEKALI_POLICY_INIT;
+    sekali_flight *flight;
+    policy.used_by = enclosing;
+    if (sekali_begin(cache, key_in(chain[id], id), &policy, &value, &flight) == SEKALI_HIT)
+        return;
+    sekali_inputs *inputs = sekali_inputs_new(enclosing);
+    if (id > 0)
+        compute_chain(id - 1, inputs);
+    cr_assert_eq(commit(flight, inputs, id), SEKALI_OK);
+}
+
+Test(tags, a_clear_reaches_the_results_that_were_computed_from_the_namespace)
+{
+    static const int64_t firsts[] = {0, 1, 3};
+    for (int64_t warm = 0; warm <= 3; warm++) {
+        for (size_t i = 0; i < sizeof firsts / sizeof *firsts; i++) {
+            sekali_clear(cache, NULL);
+            compute_chain(warm, NULL);
+            compute_chain(3, NULL);
+            cr_assert_eq(sekali_clear(cache, "unrelated"), SEKALI_OK);
+            cr_assert_eq(sekali_clear(cache, chain[firsts[i]]), SEKALI_OK);
+            for (int64_t id = 0; id <= 3; id++)
+                cr_assert_eq(chain_hits(id), id < firsts[i]);
+        }
+    }
+}
+
+Test(tags, a_clear_stops_a_computation_that_has_used_the_namespace)
+{
+    sekali_flight *flight = begin(key_in("report", 9), NULL);
+    sekali_inputs *inputs = sekali_inputs_new(NULL);
+    compute_chain(0, inputs);
+    sekali_clear(cache, "rate");
+    cr_assert_eq(commit(flight, inputs, 9), SEKALI_SUPERSEDED);
+}
+
+Test(tags, a_result_that_asked_about_a_lock_or_a_ttl_needs_a_ttl)
+{
+    for (int call = 0; call < 3; call++) {
+        sekali_flight *flight = begin(key_for(1), NULL);
+        sekali_policy policy = SEKALI_POLICY_INIT;
+        policy.used_by = sekali_inputs_new(NULL);
+        if (call == 0)
+            sekali_touch(cache, key_for(2), &policy);
+        else if (call == 1)
+            sekali_ttl(cache, key_for(2), &policy, &(int64_t){0});
+        else
+            sekali_remove(cache, key_for(2), NULL, &policy);
+        cr_assert_eq(commit(flight, policy.used_by, 1), SEKALI_NEEDS_TTL);
+    }
+}
+
 Test(tags, a_counter_keeps_them_and_too_many_are_refused)
 {
     sekali_increment(cache, tagged(key_for(1), 7), 1, NULL, NULL);

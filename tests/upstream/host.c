@@ -144,12 +144,12 @@ static sekali_result call(void)
     if (is("increment"))
         return give_number(sekali_increment(cache, key, number("by", 1), &policy, &found), &found);
     if (is("ttl"))
-        return give_number(sekali_ttl(cache, key, &found), &found);
+        return give_number(sekali_ttl(cache, key, NULL, &found), &found);
     if (is("touch"))
         return sekali_touch(cache, key, &policy);
     if (is("remove"))
         return sekali_remove(cache, key,
-                             given.size ? &(sekali_buffer){given.data, given.size} : NULL);
+                             given.size ? &(sekali_buffer){given.data, given.size} : NULL, NULL);
     if (is("clear"))
         return sekali_clear(cache, text("space", NULL));
     if (is("invalidate"))

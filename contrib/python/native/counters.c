@@ -71,7 +71,8 @@ PyObject *request_remove(Request *request, PyObject *only_if)
     if (only_if != Py_None && view_parts(only_if, &parts) < 0)
         return NULL;
     PyThreadState *thread = enter_for_counters();
-    sekali_result result = sekali_remove(request->store->handle, request->key, parts.buffers);
+    sekali_result result =
+        sekali_remove(request->store->handle, request->key, parts.buffers, &request->policy);
     leave_library(thread);
     release_parts(&parts);
     return conclude(request, result, PyBool_FromLong(result == SEKALI_HIT));
@@ -81,7 +82,8 @@ PyObject *request_ttl(Request *request, PyObject *Py_UNUSED(operand))
 {
     int64_t left_ms;
     PyThreadState *thread = enter_for_counters();
-    sekali_result result = sekali_ttl(request->store->handle, request->key, &left_ms);
+    sekali_result result =
+        sekali_ttl(request->store->handle, request->key, &request->policy, &left_ms);
     leave_library(thread);
     if (result != SEKALI_HIT)
         return conclude(request, result, Py_NewRef(Py_None));
