@@ -1,6 +1,9 @@
 /* Small files are shared out among the cores; large ones are taken in turn, and their chunks are.
  * Files are read, never mapped, so one that is truncated meanwhile cannot crash the caller. A
- * digest counts only if the file's stamp after reading is still the one of the scan. */
+ * digest counts only if the file's stamp after reading is still the one of the scan.
+ *
+ * Closing any descriptor of a file drops all of the process's record locks on it, and SQLite then
+ * loses commits. So a file that may be a database is read with another table of descriptors. */
 #include "files/read.h"
 
 #include "key/content.h"
@@ -17,6 +20,7 @@ enum {
     LARGE_FILE_BYTES = 2 << 20,
     UNSTATED_MAX_BYTES = 64 << 20, /* of a file whose size lies, as in /proc: some have no end */
     OPEN_COST_BYTES = 8 << 10,     /* hashing this much takes about as long as opening a file */
+    SMALLEST_PAGE_BYTES = 512,     /* the size of a database is a multiple of this */
     PROGRESS_INTERVAL_MS = 100,
     FILE_CHANGED = -1 /* beside the errno values that say why a file has no digest */
 };
@@ -25,6 +29,9 @@ struct reading {
     struct scan *scan;
     struct memo *memo;
     unsigned char *buffers[PARALLEL_MAX_WORKERS];
+    uint64_t unread, small_cost;
+    bool is_apart; /* from the caller's thread and descriptors */
+    bool is_complete;
 
     const struct key_services *services; /* NULL unless it wants progress */
     const char *path;
@@ -41,8 +48,11 @@ struct open_file {
     atomic_int trouble;
 };
 
-static void report_progress(struct reading *reading)
+static void report_progress(void *context)
 {
+    struct reading *reading = context;
+    if (!reading->services)
+        return;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     int64_t now_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
@@ -87,7 +97,7 @@ static ssize_t hash_range(struct open_file *file, uint64_t offset, size_t size, 
     key_sha256_finish(&hash, digest);
     if (reading->services) {
         atomic_fetch_add(&reading->done_bytes, done);
-        if (worker == 0)
+        if (worker == 0 && !reading->is_apart)
             report_progress(reading);
     }
     return (ssize_t)done;
@@ -168,36 +178,44 @@ static bool hash_the_rest(struct reading *reading)
     return true;
 }
 
+static void hash_all(void *context)
+{
+    struct reading *reading = context;
+    if (reading->unread > 1)
+        memo_start_write_back(reading->memo, reading->scan);
+    size_t workers = (size_t)(reading->small_cost / CONTENT_BYTES_PER_WORKER);
+    if (workers > 1)
+        parallel_run(hash_if_small, reading, entry_count(reading->scan), workers);
+    reading->is_complete = hash_the_rest(reading);
+}
+
 bool read_files(struct scan *scan, struct memo *memo, const struct key_services *services,
                 const char *path)
 {
-    uint64_t unread = 0, total_bytes = 0, small_cost = 0;
+    struct reading reading = {.scan = scan,
+                              .memo = memo,
+                              .services = services && services->hashing ? services : NULL,
+                              .path = path};
     for (size_t at = 0; at < entry_count(scan); at++) {
         const struct entry *entry = &entries_of(scan)[at];
         if (!is_unread(entry))
             continue;
-        unread++;
-        total_bytes += entry->size;
+        reading.unread++;
+        reading.total_bytes += entry->size;
+        reading.is_apart |= entry->size % SMALLEST_PAGE_BYTES == 0;
         if (entry->size < LARGE_FILE_BYTES)
-            small_cost += entry->size + OPEN_COST_BYTES;
+            reading.small_cost += entry->size + OPEN_COST_BYTES;
     }
-    if (unread == 0)
+    if (reading.unread == 0)
         return true;
-    if (unread > 1)
-        memo_start_write_back(memo, scan);
-
-    struct reading reading = {.scan = scan,
-                              .memo = memo,
-                              .services = services && services->hashing ? services : NULL,
-                              .path = path,
-                              .total_bytes = total_bytes};
-    size_t workers = (size_t)(small_cost / CONTENT_BYTES_PER_WORKER);
-    if (workers > 1)
-        parallel_run(hash_if_small, &reading, entry_count(scan), workers);
-    bool complete = hash_the_rest(&reading);
+    if (reading.is_apart)
+        parallel_run_apart(hash_all, report_progress, &reading, scan->base);
+    else
+        hash_all(&reading);
     if (reading.reported)
-        reading.services->hashing(reading.services->context, path, total_bytes, total_bytes);
+        reading.services->hashing(reading.services->context, path, reading.total_bytes,
+                                  reading.total_bytes);
     for (size_t worker = 0; worker < PARALLEL_MAX_WORKERS; worker++)
         free(reading.buffers[worker]);
-    return complete;
+    return reading.is_complete;
 }

@@ -2,12 +2,21 @@
  * works too, which makes a thread that could not be created only a loss of speed. */
 #include "system/parallel.h"
 
+#include "system/clock.h"
+
+#include <errno.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-enum { WORKER_STACK_BYTES = 256 << 10 };
+#ifndef SYS_close_range
+#define SYS_close_range 436 /* on every architecture but Alpha and MIPS */
+#endif
+
+enum { WORKER_STACK_BYTES = 256 << 10, CLOSE_IN_OWN_TABLE = 2 /* CLOSE_RANGE_UNSHARE */ };
 
 struct team {
     parallel_task *run;
@@ -45,22 +54,29 @@ static size_t usable_cores(void)
     return (size_t)CPU_COUNT(&cores);
 }
 
-/* Returns how many started. They block every signal: the application's are not theirs to take. */
-static size_t start_helpers(struct team *team, pthread_t *helpers, size_t workers)
+/* It blocks every signal: the application's are not its to take. */
+static bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
 {
-    size_t cores = usable_cores();
-    size_t wanted = (workers < cores ? workers : cores) - 1;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    size_t started = 0;
-    while (started < wanted && pthread_create(&helpers[started], &attributes, help, team) == 0)
-        started++;
+    bool started = pthread_create(thread, &attributes, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    return started;
+}
+
+/* Returns how many started. */
+static size_t start_helpers(struct team *team, pthread_t *helpers, size_t workers)
+{
+    size_t cores = usable_cores();
+    size_t wanted = (workers < cores ? workers : cores) - 1;
+    size_t started = 0;
+    while (started < wanted && start_thread(&helpers[started], help, team))
+        started++;
     return started;
 }
 
@@ -79,4 +95,47 @@ bool parallel_run(parallel_task *run, void *context, size_t tasks, size_t max_wo
         pthread_join(helpers[--started], NULL);
     pthread_setcancelstate(cancel_state, NULL);
     return !atomic_load(&team.stopped);
+}
+
+struct apart {
+    void (*run)(void *context);
+    void *context;
+    int kept;
+};
+
+/* Docker refuses unshare(), and Linux before 5.9 has no close_range(). */
+static void *run_with_own_table(void *argument)
+{
+    const struct apart *apart = argument;
+    int last = apart->kept > STDERR_FILENO ? apart->kept : STDERR_FILENO;
+    if (syscall(SYS_close_range, last + 1, ~0U, CLOSE_IN_OWN_TABLE) == 0)
+        syscall(SYS_close_range, STDERR_FILENO + 1, last - 1, 0);
+    else
+        unshare(CLONE_FILES);
+    apart->run(apart->context);
+    return NULL;
+}
+
+static bool ends_soon(pthread_t thread)
+{
+    int64_t ns = clock_ns(CLOCK_REALTIME) + NS_PER_SECOND / 10;
+    struct timespec deadline = {(time_t)(ns / NS_PER_SECOND), (long)(ns % NS_PER_SECOND)};
+    return pthread_timedjoin_np(thread, NULL, &deadline) != ETIMEDOUT;
+}
+
+void parallel_run_apart(void (*run)(void *context), void (*waiting)(void *context), void *context,
+                        int kept)
+{
+    struct apart apart = {run, context, kept};
+    pthread_t thread;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (start_thread(&thread, run_with_own_table, &apart)) {
+        do
+            waiting(context);
+        while (!ends_soon(thread));
+    } else {
+        run(context);
+    }
+    pthread_setcancelstate(cancel_state, NULL);
 }

@@ -14,4 +14,11 @@ typedef bool parallel_task(void *context, size_t task, unsigned worker);
  * returns. False if a task gave false. */
 bool parallel_run(parallel_task *run, void *context, size_t tasks, size_t max_workers);
 
+/* Calls `run` on a thread with a table of descriptors of its own, in which only the standard ones
+ * and `kept` are open. Closing a file there leaves the process's record locks on it alone.
+ * Meanwhile the caller calls `waiting` ten times a second. Where the system gives no such thread,
+ * the table is the process's. */
+void parallel_run_apart(void (*run)(void *context), void (*waiting)(void *context), void *context,
+                        int kept);
+
 #endif

@@ -29,6 +29,7 @@ python_tests = [
   'libraries',
   'pipeline',
   'projects',
+  'sqlite',
   'tables',
 ]
 if get_option('b_sanitize').contains('address')
