@@ -6,6 +6,7 @@
 #include "system/buffer.h"
 
 #include <endian.h>
+#include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <string.h>
 
@@ -16,6 +17,25 @@ enum {
     LENGTH_BYTES = 8,
     SHORT_MESSAGE_BYTES = 2 * BLOCK_BYTES - LENGTH_BYTES - 1
 };
+
+/* Weak, so that a static link takes in no more of OpenSSL than its SHA-256. That part includes the
+ * first function, which the shared library hides. */
+void OPENSSL_cpuid_setup(void) __attribute__((weak));
+#pragma weak OPENSSL_init_crypto
+#pragma weak OpenSSL_version_num
+
+/* Some releases, from 3.6.0 to 4.0.0, look for the CPU's SHA extensions only when they are
+ * initialised, and the low-level calls do not initialise them. */
+__attribute__((constructor)) static void find_cpu_extensions(void)
+{
+    enum { RELEASE_3_6_0 = 0x30600000, RELEASE_4_0_1 = 0x40000010 };
+    unsigned long release = OpenSSL_version_num ? OpenSSL_version_num() : 0;
+    if (OPENSSL_cpuid_setup)
+        OPENSSL_cpuid_setup();
+    else if (OPENSSL_init_crypto && release >= RELEASE_3_6_0 && release < RELEASE_4_0_1)
+        /* With no option it would return at once. This one has no effect of its own. */
+        OPENSSL_init_crypto(OPENSSL_INIT_ATFORK, NULL);
+}
 
 void key_sha256_start(struct sha256 *hash)
 {
