@@ -164,22 +164,17 @@ static sekali_result check_users_directory(const struct location *location, char
 /* Their mappings and locks are not shared between hosts, or not known to be. */
 static bool is_remote(uint32_t type)
 {
-    enum { LUSTRE = 0x0BD00BD0, GFS2 = 0x01161970, GPFS = 0x47504653 };
     static const uint32_t remote[] = {
-        NFS_SUPER_MAGIC,
-        SMB_SUPER_MAGIC,
-        CIFS_SUPER_MAGIC,
-        SMB2_SUPER_MAGIC,
-        CEPH_SUPER_MAGIC,
-        AFS_SUPER_MAGIC,
-        AFS_FS_MAGIC,
-        CODA_SUPER_MAGIC,
-        V9FS_MAGIC,
-        FUSE_SUPER_MAGIC,
-        OCFS2_SUPER_MAGIC,
-        LUSTRE,
-        GFS2,
-        GPFS,
+        NFS_SUPER_MAGIC, SMB_SUPER_MAGIC, AFS_SUPER_MAGIC, AFS_FS_MAGIC, CODA_SUPER_MAGIC,
+        V9FS_MAGIC, OCFS2_SUPER_MAGIC,
+        /* <linux/magic.h> lacks the rest, or did in Linux 5.14. */
+        0xFF534D42, /* CIFS */
+        0xFE534D42, /* SMB2 */
+        0x00C36400, /* Ceph */
+        0x65735546, /* FUSE */
+        0x0BD00BD0, /* Lustre */
+        0x01161970, /* GFS2 */
+        0x47504653, /* GPFS */
     };
     for (size_t i = 0; i < sizeof remote / sizeof *remote; i++) {
         if (type == remote[i])

@@ -2,14 +2,21 @@
 
 #include "system/numbers.h"
 
-#ifdef __x86_64__
+#include <features.h>
+
+/* glibc has already asked the CPU. The compiler's way asks again at each start, which is slow in a
+ * virtual machine. */
+#if defined __x86_64__ && __GLIBC_PREREQ(2, 34)
 #include <sys/platform/x86.h>
+#define HAS_AVX2 CPU_FEATURE_ACTIVE(AVX2)
+#elif defined __x86_64__
+#define HAS_AVX2 __builtin_cpu_supports("avx2")
 #endif
 
 static uint64_t sum_block(const void *data, size_t size)
 {
-#ifdef __x86_64__
-    if (size > XXH3_MIDSIZE_MAX && CPU_FEATURE_ACTIVE(AVX2))
+#ifdef HAS_AVX2
+    if (size > XXH3_MIDSIZE_MAX && HAS_AVX2)
         return checksum_block_avx2(data, size);
 #endif
     return XXH3_64bits(data, size);

@@ -1,6 +1,7 @@
 #include "system/host.h"
 
 #include "system/clock.h"
+#include "system/compat.h"
 
 #include <errno.h>
 #include <fcntl.h>

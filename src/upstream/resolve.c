@@ -2,6 +2,7 @@
 #include "upstream/resolve.h"
 
 #include "system/clock.h"
+#include "system/compat.h"
 
 #include <netdb.h>
 #include <pthread.h>

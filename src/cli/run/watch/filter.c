@@ -9,9 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV /* Linux 5.19 */
-#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
-#endif
+#include "compat.h"
 
 #define REPORT SECCOMP_RET_USER_NOTIF
 #define FIRST_X32_CALL 0x40000000U /* they share the architecture of x86-64 */

@@ -3,12 +3,12 @@
 #define SEKALI_WATCH_OBSERVER_H
 
 #include <limits.h>
-#include <linux/seccomp.h>
 #include <stdbool.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
 #include "calls.h"
+#include "seccomp_abi.h"
 #include "sekali.h"
 
 typedef struct seccomp_notif notification;

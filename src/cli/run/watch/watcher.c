@@ -24,15 +24,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "compat.h"
 #include "filter.h"
 #include "io.h"
 #include "nested.h"
 #include "processes.h"
-
-#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS /* Linux 6.6 */
-#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
-#endif
 
 enum {
     STRAGGLER_MS = 100,  /* for helpers that end with the command */
