@@ -6,24 +6,27 @@ man_pages = {
 }
 
 man_page_targets = []
-foreach name, contents : man_pages
-  sources = []
-  foreach index : range(1, contents.length())
-    sources += contents[index]
+if find_program('lowdown', required: get_option('man')).found()
+  foreach name, contents : man_pages
+    sources = []
+    foreach index : range(1, contents.length())
+      sources += contents[index]
+    endforeach
+    man_page_targets += custom_target(
+      name,
+      input: sources,
+      output: name,
+      command: [find_program('man-page'), name, meson.project_version(), contents[0], '@INPUT@'],
+      capture: true,
+      install: true,
+      install_dir: get_option('mandir') / 'man' + name.split('.')[1],
+    )
   endforeach
-  man_page_targets += custom_target(
-    name,
-    input: sources,
-    output: name,
-    command: [find_program('to_man.py'), '@OUTPUT@', meson.project_version(), contents[0], '@INPUT@'],
-    install: true,
-    install_dir: get_option('mandir') / 'man' + name.split('.')[1],
-  )
-endforeach
+endif
 
 # The man pages refer to the other pages.
 install_subdir(
   '.',
-  exclude_files: ['meson.build', 'to_man.py'],
+  exclude_files: ['meson.build', 'man-page'],
   install_dir: get_option('datadir') / 'doc/sekali',
 )

@@ -102,13 +102,15 @@ def test_manual_has_every_option_as_the_help_does():
 
 
 @pytest.mark.parametrize("page, phrase", [
-    ("sekali.1", "--older-than DURATION also remove the entries"),
+    ("sekali.1", "--older-than DURATION │ also remove the entries"),
+    ("sekali.1", "(default: $SEKALI_MAX_SIZE,"),
     ("sekali-top.1", "NO_COLOR"),
     ("sekali.3", "sekali_fetch("),
 ])
 def test_man_page_renders(page, phrase):
     path = os.path.join(os.environ["SEKALI_BUILD"], "docs", page)
-    done = subprocess.run(["groff", "-man", "-Tutf8", "-P-cbou", "-ww", path], capture_output=True)
+    groff = ["groff", "-k", "-t", "-man", "-Tutf8", "-P-cbou", "-ww", "-rLL=500n"]
+    done = subprocess.run([*groff, path], capture_output=True)
     assert not done.stderr
     assert phrase in " ".join(done.stdout.decode().split())
 
