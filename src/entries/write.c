@@ -306,6 +306,7 @@ sekali_result entry_write(struct store *store, struct offer *offer)
 {
     struct writer writer = {store, offer->patience_ns, .skips_syncs = offer->is_imported,
                             .insists = offer->only_if_absent};
+    index_prefetch(store->control->buckets, index_shape(store).count, offer->head.id.locator);
     if (!offer->is_imported)
         key_note_written(store, &offer->head.id);
     if (!offer->ticket && !offer->is_imported && offer->generation != store->generation) {

@@ -1,5 +1,6 @@
 #include "store/index.h"
 
+#include "system/huge_pages.h"
 #include "system/numbers.h"
 
 enum {
@@ -255,9 +256,14 @@ sekali_result index_grow(const struct writer *writer)
     const struct store *store = writer->store;
     uint64_t count = index_shape(store).count;
     sekali_result result = store_reserve_control(store, offset_of(count), INDEX_STEP_BYTES);
-    if (result == SEKALI_OK)
-        change_size(writer, count, count + STEP_BUCKETS);
-    return result;
+    if (result != SEKALI_OK)
+        return result;
+    change_size(writer, count, count + STEP_BUCKETS);
+    /* Each huge page that the index has come to fill. */
+    uint64_t end = offset_of(count + STEP_BUCKETS) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
+    if (!store->on_disk && end > offset_of(count) && end >= offset_of(0) + HUGE_PAGE_BYTES)
+        huge_page_make((const char *)store->control + end - HUGE_PAGE_BYTES);
+    return SEKALI_OK;
 }
 
 bool index_shrink(const struct writer *writer)

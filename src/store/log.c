@@ -6,12 +6,15 @@
 #include "store/log_files.h"
 #include "store/session.h"
 #include "system/checksum.h"
+#include "system/huge_pages.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 
 enum {
     GROWTH_PAGES = 16,
+    /* A file in RAM that is this large grows by huge pages, which spares readers page faults. */
+    HUGE_FROM_BYTES = 2 * HUGE_PAGE_BYTES,
     /* Blocks that are given up go with the next append, unless there are this many. */
     MOST_WAITING_BLOCKS = 32,
     MOST_DELETED_BLOCKS = 128,
@@ -128,6 +131,8 @@ static void begin(struct append *append, struct writer *writer)
     append->failure = start_transaction(append);
     uint64_t block = first_undeleted(store);
     append->deleted_end = block + min_u64(waiting_blocks(store), MOST_DELETED_BLOCKS);
+    for (uint64_t next = block; next < append->deleted_end; next++)
+        log_prefetch(store, next * store->block_bytes, 1);
     for (enum hint hint = HINT_NONE; append->failure == SEKALI_OK && block < append->deleted_end &&
                                      seek_checked(append, block++, hint, &bytes);
          hint = HINT_AFTER_DELETED)
@@ -265,28 +270,53 @@ static sekali_result reserve_table(const struct store *store, uint64_t bytes)
     return result;
 }
 
-static sekali_result grow(struct writer *writer, uint64_t missing, uint64_t allowed)
+static sekali_result back_up_to(const struct store *store, uint64_t end_page)
 {
-    const struct store *store = writer->store;
     struct ledger *ledger = &store->control->ledger;
     const struct log_file *file = open_file(store);
     char path[PATH_MAX];
     uint64_t backed = ledger->backed_pages;
-    uint64_t left = minus_or_zero(file->header.size / store->page_size, backed);
+    sekali_result result =
+        files_reserve_at(store_log_path(store, file->serial, FILE_LOG, path), file->data_id,
+                         backed * store->page_size, (end_page - backed) * store->page_size);
+    if (result == SEKALI_OK)
+        ledger->backed_pages = end_page;
+    return result;
+}
+
+/* The kernel needs one small page to make a huge one of, and would copy any others. */
+static sekali_result back_with_huge_page(const struct store *store, uint64_t start_page)
+{
+    sekali_result result = back_up_to(store, start_page + 1);
+    if (result == SEKALI_OK)
+        huge_page_make(open_file(store)->data + start_page * store->page_size);
+    return result;
+}
+
+static sekali_result grow(struct writer *writer, uint64_t missing, uint64_t allowed)
+{
+    const struct store *store = writer->store;
+    struct ledger *ledger = &store->control->ledger;
+    uint64_t backed = ledger->backed_pages;
+    uint64_t left = minus_or_zero(open_file(store)->header.size / store->page_size, backed);
     /* The limit was raised since the file was made. */
     if (missing > left) {
         log_close_file(writer);
         return STORE_MOVED;
     }
-    uint64_t pages = min_u64(missing + GROWTH_PAGES, min_u64(allowed, left));
+    uint64_t most = backed + min_u64(allowed, left);
+    uint64_t end = min_u64(backed + missing + GROWTH_PAGES, most);
+    uint64_t huge_start = round_up(backed, HUGE_PAGE_BYTES / store->page_size);
+    uint64_t huge_end = huge_start + HUGE_PAGE_BYTES / store->page_size;
+    bool takes_huge = !store->on_disk && huge_start * store->page_size >= HUGE_FROM_BYTES &&
+                      end > huge_start && huge_end <= most;
+    end = takes_huge ? max_u64(end, huge_end) : end;
     uint64_t asked = ledger->asked_pages;
-    ledger->asked_pages = max_u64(asked, backed + pages);
-    sekali_result result =
-        files_reserve_at(store_log_path(store, file->serial, FILE_LOG, path), file->data_id,
-                         backed * store->page_size, pages * store->page_size);
+    ledger->asked_pages = max_u64(asked, end);
+    sekali_result result = takes_huge ? back_with_huge_page(store, huge_start) : SEKALI_OK;
     if (result == SEKALI_OK)
-        ledger->backed_pages = backed + pages;
-    else
+        result = back_up_to(store, end);
+    if (result != SEKALI_OK)
         ledger->asked_pages = asked;
     return result;
 }

@@ -4,6 +4,7 @@
 
 #include "system/checksum.h"
 #include "system/host.h"
+#include "system/huge_pages.h"
 #include "system/numbers.h"
 
 #include <errno.h>
@@ -74,7 +75,8 @@ static sekali_result apply_size(struct store *store, uint64_t max_size, bool imp
 
 static sekali_result map_file(struct mapping *mapping, int fd, size_t size, int access, char *why)
 {
-    void *start = mmap(NULL, size, access, MAP_SHARED, fd, 0);
+    void *start = size < 2 * (size_t)HUGE_PAGE_BYTES ? mmap(NULL, size, access, MAP_SHARED, fd, 0)
+                                                     : huge_pages_map(fd, size, access);
     if (start == MAP_FAILED)
         return location_failure("map the store", why);
     *mapping = (struct mapping){start, size};

@@ -6,6 +6,7 @@ library_sources += files(
   'guard.c',
   'host.c',
   'parallel.c',
+  'huge_pages.c',
   'units.c',
   'value.c',
 )

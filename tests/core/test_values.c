@@ -1,11 +1,14 @@
 /* Get, put, delete, TTLs and counters. */
 #include "support.h"
+#include "system/huge_pages.h"
 
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -148,6 +151,42 @@ Test(values, a_hit_of_up_to_64_kib_makes_no_system_call)
     for (int i = 0; i < 100; i++)
         put_with_ttl(4 + i, 100, MINUTE_MS);
     cr_assert_eq(wait_for_exit(spawn(hit_under_seccomp, 0)), 0);
+}
+
+static bool kernel_makes_huge_pages(void)
+{
+    enum { COLLAPSE = 25 };
+    int fd = memfd_create("probe", 0);
+    cr_assert(write(fd, "x", 1) == 1 && ftruncate(fd, HUGE_PAGE_BYTES) == 0);
+    void *start = huge_pages_map(fd, HUGE_PAGE_BYTES, PROT_READ);
+    bool does = madvise(start, HUGE_PAGE_BYTES, COLLAPSE) == 0;
+    munmap(start, HUGE_PAGE_BYTES);
+    close(fd);
+    return does;
+}
+
+static long page_faults(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+Test(values, a_new_handle_on_a_large_store_takes_few_page_faults)
+{
+    enum { KEYS = 6000, SIZE = 16 * KIB, SMALL_FAULT_BYTES = 64 * KIB };
+    if (!kernel_makes_huge_pages())
+        cr_skip_test("this kernel makes no huge pages in RAM files");
+    for (int64_t id = 0; id < KEYS; id++)
+        cr_assert_eq(put(id, SIZE), SEKALI_OK);
+    sekali_close(cache);
+    cache = sekali_open(store_path, NULL);
+    sekali_value value = SEKALI_VALUE_INIT;
+    long before = page_faults();
+    for (int64_t id = 0; id < KEYS; id++)
+        cr_assert_eq(sekali_get(cache, key_for(id), &value), SEKALI_HIT);
+    cr_assert_lt(page_faults() - before, (long)KEYS * SIZE / SMALL_FAULT_BYTES / 2);
+    sekali_value_free(&value);
 }
 
 enum { LOOKUPS_EACH = 20000 };

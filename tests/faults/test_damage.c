@@ -376,6 +376,23 @@ Test(damage, a_prune_of_a_moved_store_spares_its_successor)
     must_equal(fetch(cache, 2, SIZE_SMALL), STORED);
 }
 
+/* The file may hold whatever crashed that writer, or kept it in LMDB until it was killed. */
+Test(damage, a_log_file_in_which_a_writer_died_takes_no_more_writes)
+{
+    char before[PATH_MAX], after[PATH_MAX];
+    const uint64_t dead_session = 12345;
+    cache = open_store();
+    must_equal(put(cache, 1, 1, SIZE_PIECES), SEKALI_OK);
+    must(site_path(&site, LOG_FILE, before));
+    int fd = site_open(&site, CONTROL_FILE);
+    must(pwrite(fd, &dead_session, 8, offsetof(struct control, ledger.txn_session)) == 8);
+    close(fd);
+    must_equal(put(cache, 2, 1, SIZE_PIECES), SEKALI_OK);
+    must(site_path(&site, LOG_FILE, after) && strcmp(before, after) != 0);
+    must_equal(get(cache, 1), 1);
+    must_equal(get(cache, 2), 1);
+}
+
 /* Sizes that are wrong but not absurd are the hardest to tell. */
 Test(damage, each_word_of_the_ledger_with_a_wrong_size)
 {

@@ -1,0 +1,32 @@
+#include "system/huge_pages.h"
+
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+void *huge_pages_map(int fd, size_t size, int access)
+{
+    size_t length = size + -size % (size_t)sysconf(_SC_PAGESIZE);
+    char *room =
+        mmap(NULL, length + HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return MAP_FAILED;
+    size_t before = -(uintptr_t)room % HUGE_PAGE_BYTES;
+    char *start = mmap(room + before, length, access, MAP_SHARED | MAP_FIXED, fd, 0);
+    if (start == MAP_FAILED) {
+        munmap(room, length + HUGE_PAGE_BYTES);
+        return MAP_FAILED;
+    }
+    munmap(room, before);
+    munmap(start + length, HUGE_PAGE_BYTES - before);
+    return start;
+}
+
+void huge_page_make(const void *start)
+{
+    madvise((void *)start, HUGE_PAGE_BYTES, MADV_COLLAPSE);
+}
