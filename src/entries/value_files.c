@@ -2,6 +2,7 @@
 
 #include "store/session.h"
 #include "system/host.h"
+#include "system/huge_pages.h"
 #include "system/value.h"
 
 #include <errno.h>
@@ -48,7 +49,7 @@ static sekali_result copy_from(int fd, const struct head *head, sekali_value *ou
 
 static sekali_result map_from(int fd, uint64_t size, sekali_value *out)
 {
-    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    void *data = huge_pages_map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
     if (data == MAP_FAILED)
         return result_of_errno(errno);
     value_adopt_mapping(out, data, size);
@@ -81,15 +82,22 @@ sekali_result value_file_read(const struct store *store, const struct head *head
     return result;
 }
 
-static bool write_all(int fd, const sekali_buffer *buffers, size_t count)
+/* The file's bytes below `huge_end` go into huge pages. */
+static bool write_all(int fd, const sekali_buffer *buffers, size_t count, uint64_t huge_end)
 {
+    uint64_t offset = 0;
     for (size_t i = 0; i < count; i++) {
         for (size_t done = 0; done < buffers[i].size;) {
-            ssize_t written = TEMP_FAILURE_RETRY(
-                write(fd, (const char *)buffers[i].data + done, buffers[i].size - done));
+            if (offset % HUGE_PAGE_BYTES == 0 && offset < huge_end)
+                huge_page_reserve(fd, (off_t)offset);
+            size_t size =
+                min_u64(buffers[i].size - done, HUGE_PAGE_BYTES - offset % HUGE_PAGE_BYTES);
+            ssize_t written =
+                TEMP_FAILURE_RETRY(write(fd, (const char *)buffers[i].data + done, size));
             if (written < 0)
                 return false;
             done += (size_t)written;
+            offset += (size_t)written;
         }
     }
     return true;
@@ -106,7 +114,7 @@ sekali_result value_file_write(const struct writer *writer, const struct head *h
         return SEKALI_UNUSABLE;
     int fd =
         host_open_above_stderr(path_of(store, head->id.locator, head->version, head->size, path),
-                               O_WRONLY | O_CREAT | O_EXCL, S_IRUSR);
+                               O_RDWR | O_CREAT | O_EXCL, S_IRUSR);
     int error = errno;
     /* Only now, or the file could land in the directory of a successor, which would not count it.
      */
@@ -119,7 +127,9 @@ sekali_result value_file_write(const struct writer *writer, const struct head *h
     if (fd < 0 || !is_in_place)
         return is_in_place ? result_of_errno(error) : STORE_MOVED;
     bool is_written =
-        write_all(fd, buffers, count) && futimens(fd, times) == 0 && (!syncs || fsync(fd) == 0);
+        write_all(fd, buffers, count,
+                  store->on_disk ? 0 : head->size / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES) &&
+        futimens(fd, times) == 0 && (!syncs || fsync(fd) == 0);
     error = errno;
     close(fd);
     if (is_written && syncs)

@@ -73,10 +73,8 @@ static sekali_result apply_size(struct store *store, uint64_t max_size, bool imp
     return result;
 }
 
-static sekali_result map_file(struct mapping *mapping, int fd, size_t size, int access, char *why)
+static sekali_result keep_mapping(struct mapping *mapping, void *start, size_t size, char *why)
 {
-    void *start = size < 2 * (size_t)HUGE_PAGE_BYTES ? mmap(NULL, size, access, MAP_SHARED, fd, 0)
-                                                     : huge_pages_map(fd, size, access);
     if (start == MAP_FAILED)
         return location_failure("map the store", why);
     *mapping = (struct mapping){start, size};
@@ -85,7 +83,8 @@ static sekali_result map_file(struct mapping *mapping, int fd, size_t size, int 
 
 static sekali_result map_control(struct store *store, int fd, size_t size, char *why)
 {
-    sekali_result result = map_file(&store->maps[0], fd, size, PROT_READ | PROT_WRITE, why);
+    void *start = huge_pages_map(size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    sekali_result result = keep_mapping(&store->maps[0], start, size, why);
     store->control = (struct control *)store->maps[0].start;
     return result;
 }
@@ -179,8 +178,9 @@ static sekali_result map_log_part(struct store *store, unsigned index, enum file
         result = SEKALI_DAMAGED;
     if (result == SEKALI_OK) {
         *(is_table ? &file->table_id : &file->data_id) = file_id_of(&status);
-        result = map_file(&store->maps[1 + 2 * index + is_table], fd, size,
-                          is_table ? PROT_READ | PROT_WRITE : PROT_READ, why);
+        void *start = is_table ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                               : huge_pages_map(size, PROT_READ, MAP_SHARED, fd, 0);
+        result = keep_mapping(&store->maps[1 + 2 * index + is_table], start, size, why);
     }
     close(fd);
     return result;

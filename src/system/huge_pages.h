@@ -1,17 +1,21 @@
-/* Huge pages for files in RAM. A process maps one with a single fault, where small pages take 32,
- * and it takes one entry of the processor's TLB. */
+/* Huge pages for files in RAM. One is taken, mapped and freed far faster than as many small ones,
+ * and needs one entry of the processor's TLB. */
 #ifndef SEKALI_HUGE_PAGES_H
 #define SEKALI_HUGE_PAGES_H
 
 #include <stddef.h>
+#include <sys/types.h>
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
 
-/* As a shared mmap() of a file's start, at an address where huge pages fit. */
-void *huge_pages_map(int fd, size_t size, int access);
+/* As mmap(), at an address where the file's huge pages fit. `offset` is a multiple of one. */
+void *huge_pages_map(size_t size, int access, int flags, int fd, off_t offset);
 
-/* Asks the kernel to make one huge page of that much of such a mapping, which must not be all hole.
- * That fills its holes. Before Linux 6.1, or with no huge page free, nothing changes. */
+/* Asks the kernel to make one huge page of that much of such a mapping, which fills its holes. It
+ * must not be all hole. Before Linux 6.1, or with no huge page to be had, nothing changes. */
 void huge_page_make(const void *start);
+
+/* The same for a part of a file that is about to be written. The file grows to its end. */
+void huge_page_reserve(int fd, off_t offset);
 
 #endif

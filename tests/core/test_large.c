@@ -29,6 +29,21 @@ static bool is_mapped(void)
     return value.resize && (uintptr_t)value.data % (uintptr_t)getpagesize() == 0;
 }
 
+Test(large, buffers_may_end_anywhere_about_the_edge_of_a_huge_page)
+{
+    for (size_t size = 4 * MIB - 1; size <= 4 * MIB + 1; size++) {
+        for (size_t cut = 2 * MIB - 1; cut <= 2 * MIB + 1; cut++) {
+            const unsigned char *bytes = bytes_for(1, size);
+            sekali_buffer parts[] = {{bytes, cut}, {bytes, 0}, {bytes + cut, size - cut}};
+            cr_assert_eq(sekali_put_buffers(cache, key_for(1), parts, 3, NULL), SEKALI_OK);
+            cr_assert_eq(sekali_map(cache, key_for(1), NULL, &value), SEKALI_HIT);
+            cr_assert(holds(1, size) && is_mapped());
+            memset(value.data, 0, size);
+            cr_assert(hits(1));
+        }
+    }
+}
+
 Test(large, a_value_over_64_kib_is_mapped_and_a_smaller_one_copied)
 {
     for (size_t size = 64 * KIB - 1; size <= 64 * KIB + 2; size++) {

@@ -158,7 +158,7 @@ static bool kernel_makes_huge_pages(void)
     enum { COLLAPSE = 25 };
     int fd = memfd_create("probe", 0);
     cr_assert(write(fd, "x", 1) == 1 && ftruncate(fd, HUGE_PAGE_BYTES) == 0);
-    void *start = huge_pages_map(fd, HUGE_PAGE_BYTES, PROT_READ);
+    void *start = huge_pages_map(HUGE_PAGE_BYTES, PROT_READ, MAP_SHARED, fd, 0);
     bool does = madvise(start, HUGE_PAGE_BYTES, COLLAPSE) == 0;
     munmap(start, HUGE_PAGE_BYTES);
     close(fd);
