@@ -283,7 +283,11 @@ sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument
                       result == SEKALI_NO_ROOM || result == SEKALI_BUSY;
     if (is_trouble && cache && cache->current && cache->status != result) {
         char why[SEKALI_TEXT_SIZE];
-        if (result == SEKALI_UNUSABLE)
+        if (result == SEKALI_UNUSABLE && errno == FOREIGN_LMDB_ERRNO)
+            snprintf(why, sizeof why,
+                     "cannot write: it was made with another major version of LMDB; once all its "
+                     "programs use the same one, empty it with sekali prune --all");
+        else if (result == SEKALI_UNUSABLE)
             location_failure("write", why);
         else
             snprintf(why, sizeof why, "cannot write: %s", sekali_describe(result));

@@ -383,6 +383,8 @@ sekali_result room_make(struct writer *writer, struct need need)
     const struct store *store = writer->store;
     uint64_t bytes = need.log_bytes + need.other_bytes;
     struct cleaning cleaning = {0};
+    if (need.log_bytes > 0 && environment_is_foreign(store))
+        return SEKALI_UNUSABLE;
     if (need.may_exceed && fits_with_excess(store, need))
         return SEKALI_OK;
     sekali_result result = is_small(store) ? SEKALI_OK : clean_expired(writer, bytes);

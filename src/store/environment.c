@@ -71,13 +71,20 @@ static int open_above_stderr(MDB_env *env, const char *path)
     return status;
 }
 
-static int open_file(struct environment *environment, const char *path, uint64_t size)
+static int open_file(struct environment *environment, const char *path, uint64_t size,
+                     uint32_t page_size)
 {
     int status = mdb_env_create(&environment->env);
     if (status != MDB_SUCCESS)
         return status;
     mdb_env_set_assert(environment->env, on_failed_assertion);
     mdb_env_set_mapsize(environment->env, size);
+#if MDB_VERSION_MAJOR >= 1
+    /* It would take a 64 KiB page whole, where 0.9 and the store take half. */
+    mdb_env_set_pagesize(environment->env, (int)page_size);
+#else
+    (void)page_size;
+#endif
     status = open_above_stderr(environment->env, path);
     if (status != MDB_SUCCESS) {
         mdb_env_close(environment->env);
@@ -181,7 +188,7 @@ sekali_result environment_create(const struct store *store, const char *path, ui
     struct environment environment = {0};
     if (!host_allows_file_size(header->size))
         return SEKALI_UNUSABLE;
-    int status = open_file(&environment, path, header->size);
+    int status = open_file(&environment, path, header->size, store->page_size);
     if (status != MDB_SUCCESS)
         return result_of(status);
     /* The file may have landed in the directory of a successor, which would not count it. */
@@ -205,6 +212,14 @@ sekali_result environment_create(const struct store *store, const char *path, ui
 static const struct log_file *newest_file(const struct store *store)
 {
     return &store->files[store->file_count - 1];
+}
+
+bool environment_is_foreign(const struct store *store)
+{
+    if (store->file_count == 0 || newest_file(store)->header.lmdb_major == lmdb_major())
+        return false;
+    errno = FOREIGN_LMDB_ERRNO;
+    return true;
 }
 
 /* For a file that was unlinked. If it is still the store's, tells the others that the store is
@@ -290,15 +305,14 @@ static sekali_result start(struct store *store)
     /* LMDB would make a missing file, and lengthen a truncated one. */
     if (!store_is_in_place(store))
         return STORE_MOVED;
-    errno = EPROTO;
-    if (file->header.lmdb_major != lmdb_major())
+    if (environment_is_foreign(store))
         return SEKALI_UNUSABLE;
     struct environment *environment = calloc(1, sizeof *environment);
     if (!environment)
         return SEKALI_NO_MEMORY;
     set_busy(environment, true);
     int outcome = open_file(environment, store_log_path(store, file->serial, FILE_LOG, path),
-                            file->header.size);
+                            file->header.size, store->page_size);
     set_busy(environment, false);
     sekali_result result =
         outcome == MDB_SUCCESS ? SEKALI_OK : failure_to_open(file, path, outcome);

@@ -8,6 +8,8 @@
 
 #include "store/store.h"
 
+#include <errno.h>
+
 struct environment_state {
     uint64_t last_txn;
     uint64_t used_pages; /* apart from the list of free ones */
@@ -18,6 +20,12 @@ struct environment_state {
  * says of LMDB. */
 sekali_result environment_create(const struct store *store, const char *path, uint64_t pages,
                                  struct table_header *header, struct environment_state *state);
+
+/* Whether the log was written with another major version of LMDB, whose files this one cannot
+ * open. Such a process may read and remove entries, which needs no LMDB, but must add none. If so,
+ * sets errno, by which the cause of SEKALI_UNUSABLE is known. */
+bool environment_is_foreign(const struct store *store);
+#define FOREIGN_LMDB_ERRNO EPROTO
 
 /* Needs no gate. Opening is slow, so a process tries it before it first takes the gate. */
 void environment_prepare(struct store *store);

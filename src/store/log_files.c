@@ -137,6 +137,9 @@ sekali_result log_add_file(struct writer *writer)
         return SEKALI_NO_ROOM;
     if (!store_is_in_place(store))
         return STORE_MOVED;
+    /* Its file would shut out every other writer. */
+    if (environment_is_foreign(store))
+        return SEKALI_UNUSABLE;
     control->ledger.file_changes++;
     remove_file(store, serial);
     sekali_result result = make_files(store, serial);

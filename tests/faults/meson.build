@@ -3,9 +3,9 @@ faults_support = declare_dependency(
     'faults_support',
     'support/sample.c',
     'support/site.c',
-    dependencies: sekali_static_dep.partial_dependency(includes: true),
+    dependencies: [sekali_static_dep.partial_dependency(includes: true), lmdb],
   ),
-  dependencies: [sekali_static_dep, threads],
+  dependencies: [sekali_static_dep, lmdb, threads],
 )
 
 # The command, with the stand-ins that make the C library fail.
@@ -13,7 +13,13 @@ rigged_command = executable(
   'sekali-rigged',
   'support/interpose.c',
   objects: sekali_command.extract_all_objects(recursive: false),
-  dependencies: [cli_common_dep, sekali_static_dep, dependency('jansson'), dependency('libseccomp')],
+  dependencies: [
+    cli_common_dep,
+    sekali_static_dep,
+    lmdb,
+    dependency('jansson'),
+    dependency('libseccomp'),
+  ],
 )
 
 faults_programs = [sekali_command, rigged_command, libsekali.get_shared_lib()]
@@ -41,6 +47,7 @@ foreach suite, sources : {
     'test_guard.c',
     'test_import.c',
     'test_limits.c',
+    'test_other_lmdb.c',
     'test_peers.c',
     'test_process.c',
     'test_races.c',

@@ -1,6 +1,7 @@
 /* A store that is removed, truncated or overwritten, at rest and while it is open. */
 #include "store/control.h"
 #include "support/dice.h"
+#include "support/lmdb_layout.h"
 #include "support/rig.h"
 
 #include <inttypes.h>
@@ -198,7 +199,7 @@ Test(damage, an_observer_that_meets_damage_holds_nobody_up)
 /* LMDB reads both when it opens. */
 Test(damage, either_meta_page_at_any_field)
 {
-    enum { META_BYTES = 152, FIELD = 8 };
+    enum { FIELD = 8 };
     for (off_t page = 0; page < 2 * PAGE; page += PAGE) {
         for (off_t offset = 0; offset < META_BYTES; offset += FIELD) {
             sekali *handle = open_store();
@@ -218,20 +219,15 @@ Test(damage, either_meta_page_at_any_field)
 /* LMDB would list every page of such a span as free, in memory, before it noticed. */
 Test(damage, an_overflow_page_that_claims_millions_more)
 {
-    struct {
-        uint64_t number;
-        uint16_t padding, flags;
-        uint32_t span;
-    } header;
-    enum { OVERFLOW = 4 };
+    const uint32_t span = 50000000;
+    uint16_t flags;
     int damaged = 0;
     fill_store(cache = open_store());
     int fd = site_open(&site, LOG_FILE);
     for (off_t offset = 0; offset < used_bytes(LOG_FILE); offset += PAGE) {
-        must(pread(fd, &header, sizeof header, offset) == sizeof header);
-        header.span = 50000000;
-        if (header.flags == OVERFLOW)
-            damaged += pwrite(fd, &header, sizeof header, offset) > 0;
+        must(pread(fd, &flags, sizeof flags, offset + PAGE_FLAGS_AT) == sizeof flags);
+        if (flags == OVERFLOW_FLAG)
+            damaged += pwrite(fd, &span, sizeof span, offset + PAGE_SPAN_AT) > 0;
     }
     must(damaged > 0 && close(fd) == 0);
     must_equal(put(cache, 2, 2, SIZE_SMALL), SEKALI_OK);
@@ -266,17 +262,17 @@ Test(damage, an_expired_value_in_the_next_store_is_not_served)
 /* The tree of the transaction before is whole, and so are its checksums. */
 Test(damage, a_root_that_leads_to_the_older_tree)
 {
-    enum { ROOT_AT = 128, ROOT_BYTES = 8 };
+    enum { ROOT_BYTES = 8 };
     uint64_t roots[2];
     cache = open_store();
     must_equal(put(cache, 1, 1, SIZE_SMALL), SEKALI_OK);
     must_equal(put(cache, 1, 2, SIZE_SMALL), SEKALI_OK);
     int fd = site_open(&site, LOG_FILE);
     for (off_t page = 0; page < 2; page++)
-        must(pread(fd, &roots[page], ROOT_BYTES, page * PAGE + ROOT_AT) == ROOT_BYTES);
+        must(pread(fd, &roots[page], ROOT_BYTES, page * PAGE + META_ROOT_AT) == ROOT_BYTES);
     must(roots[0] != roots[1]);
     for (off_t page = 0; page < 2; page++)
-        must(pwrite(fd, &roots[1 - page], ROOT_BYTES, page * PAGE + ROOT_AT) == ROOT_BYTES);
+        must(pwrite(fd, &roots[1 - page], ROOT_BYTES, page * PAGE + META_ROOT_AT) == ROOT_BYTES);
     close(fd);
     must_equal(get(cache, 1), 2);
     expect_recovery(cache);
@@ -285,8 +281,9 @@ Test(damage, a_root_that_leads_to_the_older_tree)
 /* Readers never ask the tree, and the writer leaves one that it finds at fault. */
 Test(damage, each_key_of_the_root_page_with_its_top_bit_flipped)
 {
-    enum { KEYS = 300, POINTERS_AT = 16, LOWER_AT = 12, KEY_AT = 8 };
-    for (uint16_t pointer = POINTERS_AT, lower = UINT16_MAX; pointer < lower; pointer += 2) {
+    enum { KEYS = 300, KEY_AT = PAGE_BASE + 8 };
+    for (uint16_t pointer = PAGE_POINTERS_AT, lower = PAGE; pointer < PAGE_BASE + lower;
+         pointer += 2) {
         uint16_t node;
         unsigned char top;
         sekali *handle = open_store();
@@ -294,9 +291,10 @@ Test(damage, each_key_of_the_root_page_with_its_top_bit_flipped)
             must_equal(put(handle, number, 1, SIZE_PIECES), SEKALI_OK);
         int fd = site_open(&site, LOG_FILE);
         off_t root = (off_t)site_root_offset(fd);
-        must(pread(fd, &lower, 2, root + LOWER_AT) == 2 &&
+        must(pread(fd, &lower, 2, root + PAGE_LOWER_AT) == 2 &&
              pread(fd, &node, 2, root + pointer) == 2);
-        must(lower > POINTERS_AT + 4 && pread(fd, &top, 1, root + node + KEY_AT) == 1);
+        must(PAGE_BASE + lower > PAGE_POINTERS_AT + 4 &&
+             pread(fd, &top, 1, root + node + KEY_AT) == 1);
         top ^= 0x80;
         must(pwrite(fd, &top, 1, root + node + KEY_AT) == 1 && close(fd) == 0);
         for (uint64_t number = 0; number < KEYS; number += 2)

@@ -4,6 +4,7 @@
  * deleted every 50th, and evicted some. Every 7th has a TTL of 200 years, from January 2027. */
 #include "store/control.h"
 #include "support/dice.h"
+#include "support/lmdb_layout.h"
 #include "support/rig.h"
 
 #include <glob.h>
@@ -48,7 +49,7 @@ static bool has_old_value(sekali *handle, int id)
     return true;
 }
 
-static void unpack(void)
+static void unpack_for_any_lmdb(void)
 {
     char command[2 * PATH_MAX];
     if (sysconf(_SC_PAGESIZE) != 4096 || time(NULL) < MADE_AT)
@@ -57,6 +58,13 @@ static void unpack(void)
     must(mkdir(site.store, S_IRWXU) == 0 || access(site.store, F_OK) == 0);
     snprintf(command, sizeof command, "tar -xJmf \"$FORMAT_1_STORE\" -C %s", site.store);
     must(system(command) == 0);
+}
+
+static void unpack(void)
+{
+    if (MDB_VERSION_MAJOR > 0)
+        skip("the old store was made with LMDB 0.9");
+    unpack_for_any_lmdb();
 }
 
 static size_t old_files(void)
@@ -238,6 +246,24 @@ Test(import, where_both_cannot_fit_the_old_one_is_left_untouched)
     must(old_files() == 2 && system(command) == 0);
 }
 
+Test(import, one_that_this_lmdb_cannot_read_is_left_untouched)
+{
+    char text[SEKALI_TEXT_SIZE];
+    char command[3 * PATH_MAX];
+    unpack_for_any_lmdb();
+    snprintf(command, sizeof command,
+             "cd %s && printf c | dd of=\"$(echo *.mdb)\" bs=1 seek=%d conv=notrunc status=none && "
+             "cksum sekali-1.* >../before",
+             site.store, META_VERSION_AT);
+    must(system(command) == 0);
+    cache = open_store();
+    must(strstr(sekali_status_text(cache, text), "format 1 entries were not imported"));
+    must_equal(fetch(cache, 1, SIZE_SMALL), STORED);
+    must(!has_old_value(cache, IDS - 1));
+    snprintf(command, sizeof command, "cd %s && cksum sekali-1.* | cmp - ../before", site.store);
+    must(system(command) == 0);
+}
+
 Test(import, damage_gives_no_wrong_value)
 {
     char pattern[PATH_MAX];
@@ -249,6 +275,7 @@ Test(import, damage_gives_no_wrong_value)
         snprintf(pattern, sizeof pattern, "%s/*.mdb", site.store);
         must(glob(pattern, 0, NULL, &files) == 0);
         FILE *data = fopen(files.gl_pathv[0], "r+");
+        must(data);
         for (int blows = 0; blows < 20; blows++) {
             uint64_t at = dice_below(&dice, 800) * 4096 + dice_below(&dice, blows % 2 ? 32 : 4096);
             must(fseek(data, (long)at, SEEK_SET) == 0 && fputc((int)dice_roll(&dice), data) >= 0);

@@ -3,7 +3,7 @@
 #include "support/sanitizers.h"
 
 #include <errno.h>
-#include <stdbool.h>
+#include <lmdb.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -14,6 +14,7 @@ _Thread_local volatile long interpose_allocations_left;
 uint32_t interpose_filesystem;
 _Thread_local volatile unsigned interpose_syncs;
 long interpose_page_size;
+bool interpose_next_lmdb;
 
 static long setting(const char *name)
 {
@@ -33,6 +34,14 @@ int statfs(const char *path, struct statfs *filesystem)
     if (status == 0 && interpose_filesystem)
         filesystem->f_type = interpose_filesystem;
     return status;
+}
+
+char *mdb_version(int *major, int *minor, int *patch)
+{
+    (void)minor;
+    (void)patch;
+    *major = MDB_VERSION_MAJOR + interpose_next_lmdb;
+    return "";
 }
 
 int fsync(int fd)

@@ -3,6 +3,7 @@
 #ifndef FAULTS_INTERPOSE_H
 #define FAULTS_INTERPOSE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* FAULTS_ALLOCATION. Counts down with this thread's allocations; the one that takes it to zero
@@ -17,5 +18,8 @@ extern _Thread_local volatile unsigned interpose_syncs;
 
 /* Unless it is 0, what sysconf() gives as the size of a page. */
 extern long interpose_page_size;
+
+/* Whether LMDB gives its major version as one more than it is. */
+extern bool interpose_next_lmdb;
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "store/control.h"
 #include "support/dice.h"
+#include "support/lmdb_layout.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -210,7 +211,7 @@ static uint64_t aim_at_control(uint64_t size, uint64_t *dice)
 
 static uint64_t aim_at_data(int fd, uint64_t resident, uint64_t *dice)
 {
-    enum { META_BYTES = 152, PAGE_HEAD_BYTES = 48 };
+    enum { PAGE_HEAD_BYTES = 48 };
     if (dice_below(dice, 16) == 0)
         return dice_below(dice, 2) * PAGE_BYTES + dice_below(dice, META_BYTES);
     off_t page =
@@ -252,23 +253,17 @@ bool site_damage(const struct site *site, enum store_file file, uint64_t *dice)
     return done;
 }
 
-/* The layout of LMDB 0.9, which only the tests know. */
-enum {
-    META_FREE_ROOT_AT = 80,
-    META_ROOT_AT = 128,
-    META_TXN_AT = 144,
-    PAGE_FLAGS_AT = 10,
-    PAGE_LOWER_AT = 12,
-    PAGE_UPPER_AT = 14,
-    PAGE_POINTERS_AT = 16,
-    BRANCH_FLAG = 1,
-};
-
 static uint64_t number_at(int fd, uint64_t offset, size_t size)
 {
     uint64_t number = 0;
     (void)!pread(fd, &number, size, (off_t)offset);
     return number;
+}
+
+/* Reads one of a page's offsets, and gives it from the page's start. */
+static uint64_t offset_at(int fd, uint64_t position)
+{
+    return PAGE_BASE + number_at(fd, position, 2);
 }
 
 static uint64_t root_offset(int fd, uint64_t field)
@@ -288,10 +283,10 @@ bool site_list_as_free(const struct site *site, uint64_t page)
     enum { RECORD_AT = 16 }; /* after the node's header and key */
     int fd = site_open(site, LOG_FILE);
     uint64_t root = root_offset(fd, META_FREE_ROOT_AT);
-    uint64_t lower = root ? number_at(fd, root + PAGE_LOWER_AT, 2) : 0;
+    uint64_t lower = root ? offset_at(fd, root + PAGE_LOWER_AT) : 0;
     bool done = false;
     for (uint64_t pointer = PAGE_POINTERS_AT; pointer < lower; pointer += 2) {
-        uint64_t record = root + number_at(fd, root + pointer, 2) + RECORD_AT;
+        uint64_t record = root + offset_at(fd, root + pointer) + RECORD_AT;
         uint64_t count = number_at(fd, record, 8);
         done |= count > 0 && pwrite(fd, &page, 8, (off_t)(record + 8 * count)) == 8;
     }
@@ -303,15 +298,14 @@ bool site_damage_tree(const struct site *site, uint64_t *dice)
 {
     int fd = site_open(site, LOG_FILE);
     uint64_t page = root_offset(fd, dice_below(dice, 2) ? META_ROOT_AT : META_FREE_ROOT_AT);
-    uint64_t lower = number_at(fd, page + PAGE_LOWER_AT, 2);
+    uint64_t lower = offset_at(fd, page + PAGE_LOWER_AT);
     if (number_at(fd, page + PAGE_FLAGS_AT, 2) & BRANCH_FLAG && dice_below(dice, 3) == 0) {
-        uint64_t node =
-            number_at(fd, page + (dice_below(dice, 2) ? PAGE_POINTERS_AT : lower - 2), 2);
+        uint64_t node = offset_at(fd, page + (dice_below(dice, 2) ? PAGE_POINTERS_AT : lower - 2));
         page = number_at(fd, page + node, 4) * PAGE_BYTES;
-        lower = number_at(fd, page + PAGE_LOWER_AT, 2);
+        lower = offset_at(fd, page + PAGE_LOWER_AT);
     }
     /* Only the two ends of a page are in use. */
-    uint64_t upper = number_at(fd, page + PAGE_UPPER_AT, 2);
+    uint64_t upper = offset_at(fd, page + PAGE_UPPER_AT);
     uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END);
     bool done = page > 0 && page < size && lower > 0 && lower <= upper && upper < PAGE_BYTES;
     if (done) {
