@@ -52,10 +52,26 @@ static sekali_result increment(struct store *store, void *update, unsigned strip
     return entry_increment(store, update);
 }
 
+static sekali_result increment_or_create(sekali *cache, sekali_key *key,
+                                         const sekali_policy *policy, struct update *update)
+{
+    char text[COUNTER_TEXT_SIZE];
+    for (;;) {
+        sekali_result result = handle_run_writer(cache, increment, update);
+        if (result != SEKALI_MISS || policy->flags & SEKALI_EXISTING)
+            return result;
+        update->sum = update->by;
+        sekali_buffer first = {text, (size_t)snprintf(text, sizeof text, "%" PRId64, update->by)};
+        result = add(cache, key, update->id, first, SEKALI_TAG_INTEGER, policy);
+        /* Another caller may have made the counter between the two steps. */
+        if (result != SEKALI_HIT)
+            return result;
+    }
+}
+
 sekali_result sekali_increment(sekali *cache, sekali_key *key, int64_t by,
                                const sekali_policy *policy, int64_t *sum)
 {
-    char text[COUNTER_TEXT_SIZE];
     struct key_id id;
     policy = policy ? policy : &default_policy;
     struct update update = {.id = &id,
@@ -64,17 +80,8 @@ sekali_result sekali_increment(sekali *cache, sekali_key *key, int64_t by,
                             .pins = !(policy->flags & SEKALI_EVICTABLE)};
     sekali_result result = digest_for_lookup(cache, key, &id);
     if (result == SEKALI_OK)
-        result =
-            handle_upstream(cache) ? upstream_increment(cache, key, policy, &update) : SEKALI_HIT;
-    /* Another caller may make the counter between the two steps. */
-    while (result == SEKALI_HIT) {
-        result = handle_run_writer(cache, increment, &update);
-        if (result != SEKALI_MISS || policy->flags & SEKALI_EXISTING)
-            break;
-        update.sum = by;
-        sekali_buffer first = {text, (size_t)snprintf(text, sizeof text, "%" PRId64, by)};
-        result = add(cache, key, &id, first, SEKALI_TAG_INTEGER, policy);
-    }
+        result = handle_upstream(cache) ? upstream_increment(cache, key, policy, &update)
+                                        : increment_or_create(cache, key, policy, &update);
     if (result == SEKALI_OK && sum)
         *sum = update.sum;
     return report(policy, result);

@@ -114,11 +114,11 @@ sekali_result sekali_stats_reset(sekali *cache, const char *name_space)
 struct flight_listing {
     struct selection selection;
     uint32_t position;
+    bool is_over;
     sekali_flight_info info;
     char name[SPACE_NAME_SIZE];
 };
 
-/* SEKALI_MISS at the end. */
 static sekali_result next_flight(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
@@ -133,7 +133,8 @@ static sekali_result next_flight(struct store *store, void *argument, unsigned s
             namespace_name(store, space, listing->name))
             return SEKALI_OK;
     }
-    return SEKALI_MISS;
+    listing->is_over = true;
+    return SEKALI_OK;
 }
 
 sekali_result sekali_list_flights(sekali *cache, const char *name_space,
@@ -143,11 +144,11 @@ sekali_result sekali_list_flights(sekali *cache, const char *name_space,
     struct flight_listing listing = {.selection.name = name_space};
     sekali_result result;
     listing.info.name_space = listing.name;
-    while ((result = handle_run(cache, next_flight, &listing)) == SEKALI_OK) {
+    while ((result = handle_run(cache, next_flight, &listing)) == SEKALI_OK && !listing.is_over) {
         if (visit(context, &listing.info) != 0)
             return SEKALI_INTERRUPTED;
     }
-    return result == SEKALI_MISS ? SEKALI_OK : result;
+    return result;
 }
 
 enum { ENTRY_BATCH = 256 };
@@ -324,13 +325,14 @@ struct diagnosis_listing {
     struct selection selection;
     unsigned next;
     bool wants_fields;
+    bool is_over;
     char name[SPACE_NAME_SIZE];
     size_t count;
     struct diagnosis_finding findings[DIAGNOSIS_FINDINGS];
     struct diagnosis_field fields[DIAGNOSIS_FIELDS];
 };
 
-/* Diagnoses the next namespace; SEKALI_MISS at the end. */
+/* Diagnoses the next namespace. */
 static sekali_result next_diagnosis(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
@@ -346,7 +348,8 @@ static sekali_result next_diagnosis(struct store *store, void *argument, unsigne
                                                : diagnosis_findings(&subject, listing->findings);
         return SEKALI_OK;
     }
-    return SEKALI_MISS;
+    listing->is_over = true;
+    return SEKALI_OK;
 }
 
 sekali_result sekali_list_findings(sekali *cache, const char *name_space,
@@ -355,7 +358,8 @@ sekali_result sekali_list_findings(sekali *cache, const char *name_space,
 {
     struct diagnosis_listing listing = {.selection.name = name_space};
     sekali_result result;
-    while ((result = handle_run(cache, next_diagnosis, &listing)) == SEKALI_OK) {
+    while ((result = handle_run(cache, next_diagnosis, &listing)) == SEKALI_OK &&
+           !listing.is_over) {
         for (size_t i = 0; i < listing.count; i++) {
             const struct diagnosis_finding *found = &listing.findings[i];
             const char *fields[DIAGNOSIS_FIELDS];
@@ -368,7 +372,7 @@ sekali_result sekali_list_findings(sekali *cache, const char *name_space,
                 return SEKALI_INTERRUPTED;
         }
     }
-    return result == SEKALI_MISS ? SEKALI_OK : result;
+    return result;
 }
 
 sekali_result sekali_list_fields(sekali *cache, const char *name_space,
@@ -383,5 +387,5 @@ sekali_result sekali_list_fields(sekali *cache, const char *name_space,
         sekali_field_info info = {field->name, field->distinct_values, field->verdict};
         result = visit(context, &info) == 0 ? SEKALI_OK : SEKALI_INTERRUPTED;
     }
-    return result == SEKALI_MISS ? SEKALI_OK : result;
+    return result;
 }

@@ -87,10 +87,18 @@ sekali_result sekali_list_stores(store_visitor *visit, void *context)
     return result;
 }
 
-static sekali_result has_held_a_value(struct store *store, void *unused, unsigned stripe)
+static sekali_result read_stored_count(struct store *store, void *count, unsigned stripe)
 {
-    (void)unused, (void)stripe;
-    return store->control->ledger.stored ? SEKALI_HIT : SEKALI_MISS;
+    (void)stripe;
+    *(uint64_t *)count = store->control->ledger.stored;
+    return SEKALI_OK;
+}
+
+static bool has_held_a_value(sekali *cache)
+{
+    uint64_t count = 0;
+    handle_run(cache, read_stored_count, &count);
+    return count > 0;
 }
 
 static int refuse_if_namesake(void *cache, const sekali_store_info *store)
@@ -107,7 +115,7 @@ static int refuse_if_namesake(void *cache, const sekali_store_info *store)
 sekali_result stores_check_removal(sekali *cache, sekali_result result)
 {
     if ((result < 0 && result != SEKALI_NO_STORE) || !handle_is_named(cache) ||
-        handle_run(cache, has_held_a_value, NULL) == SEKALI_HIT || geteuid() != 0)
+        has_held_a_value(cache) || geteuid() != 0)
         return result;
     return sekali_list_stores(refuse_if_namesake, cache) == SEKALI_INTERRUPTED ? SEKALI_OTHER_OWNER
                                                                                : result;

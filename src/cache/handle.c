@@ -27,7 +27,7 @@ enum { CHECK_INTERVAL_MS = 100, STEP_ATTEMPTS = 256, DAMAGE_ATTEMPTS = 4 };
 struct sekali {
     struct {
         alignas(2 * CACHE_LINE) _Atomic uint32_t count;
-    } visitors[STRIPES];
+    } callers[STRIPES];
     _Atomic(struct store *) current;
     _Atomic int64_t next_check_ms;
     struct store *detached;
@@ -37,7 +37,7 @@ struct sekali {
     _Atomic bool is_checking;
     _Atomic bool has_import; /* pending, as of the last check */
     _Atomic uint64_t generation;
-    _Atomic uint64_t told_generation; /* of the store whose limit and import have been told of */
+    _Atomic uint64_t logged_generation; /* of the store whose limit and import have been logged */
     _Atomic int64_t next_refresh_ms;
     struct upstream *upstream;
     const struct upstream_calls *upstream_calls;
@@ -66,7 +66,7 @@ static void free_attachment(struct store *store)
 static void free_detached(sekali *cache)
 {
     for (unsigned stripe = 0; stripe < STRIPES && cache->detached; stripe++) {
-        if (cache->visitors[stripe].count == 0)
+        if (cache->callers[stripe].count == 0)
             cache->stripes_to_drain &= ~(1U << stripe);
     }
     while (cache->detached && cache->stripes_to_drain == 0) {
@@ -76,7 +76,7 @@ static void free_detached(sekali *cache)
     }
 }
 
-static void tell(sekali *cache, sekali_result trouble, const char *why)
+static void log_message(sekali *cache, sekali_result trouble, const char *why)
 {
     char text[LOCATION_PATH_SIZE + SEKALI_TEXT_SIZE + 16];
     if (!cache->options.log)
@@ -92,7 +92,7 @@ static void set_status(sekali *cache, sekali_result status, const char *why)
     snprintf(cache->why, sizeof cache->why, "%s", why);
     pthread_mutex_unlock(&registry_mutex);
     if (is_news && status != SEKALI_OK)
-        tell(cache, status, why);
+        log_message(cache, status, why);
 }
 
 static sekali_result reattach(sekali *cache, bool *replaced, char *why)
@@ -159,9 +159,9 @@ static void refresh(sekali *cache, const struct store *failed, bool replaced)
     pthread_setcancelstate(cancel_state, NULL);
 
     if (result != SEKALI_OK && is_news)
-        tell(cache, result, why);
+        log_message(cache, result, why);
     else if (attaches && replaced)
-        tell(cache, SEKALI_DAMAGED, "it was damaged, and is replaced by an empty one");
+        log_message(cache, SEKALI_DAMAGED, "it was damaged, and is replaced by an empty one");
 }
 
 static sekali_result do_nothing(struct store *store, void *argument, unsigned stripe)
@@ -190,14 +190,14 @@ static sekali_result read_notices(struct store *store, void *argument, unsigned 
     return SEKALI_OK;
 }
 
-/* What the caller would not expect of a store is told once. */
-static void tell_notices(sekali *cache)
+/* What the caller would not expect of a store is logged once. */
+static void log_notices(sekali *cache)
 {
     char sizes[2][SEKALI_UNIT_TEXT_SIZE];
     struct notices notices = {0};
     uint64_t asked = cache->location.may_create ? cache->location.max_size : 0;
     if (handle_run(cache, read_notices, &notices) != SEKALI_OK ||
-        atomic_exchange(&cache->told_generation, notices.generation) == notices.generation)
+        atomic_exchange(&cache->logged_generation, notices.generation) == notices.generation)
         return;
     if (notices.refusal != SEKALI_OK)
         set_status(cache, notices.refusal, notices.why);
@@ -206,7 +206,7 @@ static void tell_notices(sekali *cache)
     snprintf(notices.why, sizeof notices.why,
              "it keeps its limit of %s, not the %s asked for; 'sekali resize' changes it",
              sekali_format_size(notices.max_size, sizes[0]), sekali_format_size(asked, sizes[1]));
-    tell(cache, SEKALI_INVALID, notices.why);
+    log_message(cache, SEKALI_INVALID, notices.why);
 }
 
 static void run_import(sekali *cache)
@@ -227,10 +227,10 @@ static void check(sekali *cache)
     refresh(cache, NULL, false);
     if (cache->current && !atomic_exchange(&cache->is_checking, true)) {
         /* Only on coming to a store, so that no later hit is held up. */
-        if (cache->generation != cache->told_generation) {
+        if (cache->generation != cache->logged_generation) {
             if (cache->has_import)
                 run_import(cache);
-            tell_notices(cache);
+            log_notices(cache);
         }
         cache->is_checking = false;
     }
@@ -262,12 +262,12 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
         if (clock_ms(CLOCK_MONOTONIC_COARSE) >= load_relaxed(&cache->next_check_ms))
             check(cache);
         unsigned stripe = (unsigned)sched_getcpu() % STRIPES;
-        cache->visitors[stripe].count++;
+        cache->callers[stripe].count++;
         struct store *store = cache->current;
         sekali_result result = store ? guarded(store, step, argument, stripe) : cache->status;
         bool has_failed = store && (result == SEKALI_DAMAGED || result == STORE_FAULTED);
         bool replaced = has_failed && recover(store, result, ++failures);
-        cache->visitors[stripe].count--;
+        cache->callers[stripe].count--;
         if (store ? result != STORE_MOVED && !has_failed : result != SEKALI_OK)
             return result;
         refresh(cache, store, replaced);
@@ -380,7 +380,7 @@ static void after_fork_in_child(void)
     host_forget_this_thread();
     for (sekali *cache = registry; cache; cache = cache->next) {
         for (unsigned stripe = 0; stripe < STRIPES; stripe++)
-            cache->visitors[stripe].count = 0;
+            cache->callers[stripe].count = 0;
         cache->is_checking = false;
         if (cache->current)
             session_forget(cache->current);

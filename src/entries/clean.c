@@ -70,7 +70,7 @@ struct batch {
 };
 
 /* After damage, the next whole head is found by trying each position. */
-static void gather(struct batch *batch)
+static void read_batch(struct batch *batch)
 {
     const struct store *store = batch->writer->store;
     uint64_t buckets = index_shape(store).count;
@@ -171,7 +171,7 @@ static void evict(struct batch *batch, const struct entry *entry)
 }
 
 /* Returns whether the entry is to be moved. */
-static bool sort_out(struct batch *batch, struct entry *entry)
+static bool keep_or_remove(struct batch *batch, struct entry *entry)
 {
     const struct store *store = batch->writer->store;
     const struct head *head = &entry->head;
@@ -190,7 +190,7 @@ static bool sort_out(struct batch *batch, struct entry *entry)
 }
 
 /* It ends at a file that goes, since that may be room enough. */
-static void judge(struct batch *batch)
+static void choose_survivors(struct batch *batch)
 {
     const struct ledger *ledger = &batch->writer->store->control->ledger;
     uint64_t file_bytes = ledger->value_file_bytes;
@@ -201,7 +201,7 @@ static void judge(struct batch *batch)
             return;
         }
         batch->cleaning->work += ENTRY_WORK;
-        if (sort_out(batch, entry)) {
+        if (keep_or_remove(batch, entry)) {
             batch->survivor_bytes += head_log_bytes(&entry->head);
             batch->entries[batch->survivors++] = *entry;
         }
@@ -242,8 +242,8 @@ sekali_result clean_batch(struct writer *writer, struct cleaning *cleaning)
     batch.threshold = (struct threshold){0};
     batch.survivors = batch.survivor_bytes = 0;
     worth_follow_laps(writer->store);
-    gather(&batch);
-    judge(&batch);
+    read_batch(&batch);
+    choose_survivors(&batch);
     sekali_result result = batch.survivors > 0 ? move_survivors(&batch) : SEKALI_OK;
     return result == SEKALI_OK ? log_trim(writer, batch.end) : result;
 }

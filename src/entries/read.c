@@ -6,6 +6,8 @@
 #include "store/log.h"
 #include "system/value.h"
 
+#include <errno.h>
+
 static inline bool copy_head(const struct store *store, uint64_t position, size_t prefetch_bytes,
                              struct head *head)
 {
@@ -67,28 +69,27 @@ static bool copy_value(const struct store *store, uint64_t position, const struc
            checksum_of(value, head->size) == head->value_sum;
 }
 
-/* SEKALI_MISS if it is not whole. */
-static sekali_result read_value(const struct store *store, const struct query *query)
+static enum value_state read_value(const struct store *store, const struct query *query)
 {
     const struct head *head = &query->entry.head;
     uint64_t position = query->entry.position + sizeof *head + head->attribute_bytes;
     if (head_has_file(head))
         return value_file_read(store, head, query->maps, query->out);
     if (!value_reserve(query->out, head->size))
-        return SEKALI_NO_MEMORY;
+        return VALUE_UNREADABLE;
     if (copy_value(store, position, head, query->out->data))
-        return SEKALI_OK;
+        return VALUE_WHOLE;
     for (;;) {
         uint64_t end = log_end(store);
         if (copy_value(store, position, head, query->out->data))
-            return SEKALI_OK;
+            return VALUE_WHOLE;
         if (!log_may_have_moved(store, position + head->size, end))
-            return SEKALI_MISS;
+            return VALUE_CORRUPT;
     }
 }
 
 /* Goes on from a head that is whole and has the right digest. */
-static sekali_result take(const struct store *store, struct query *query)
+static sekali_result judge_and_read_value(const struct store *store, struct query *query)
 {
     const struct head *head = &query->entry.head;
     enum validity validity = entry_validity(store, query->entry.position, head);
@@ -99,16 +100,17 @@ static sekali_result take(const struct store *store, struct query *query)
     if (query->found > FOUND_STALE || !query->out)
         return SEKALI_OK;
     value_clear(query->out);
-    sekali_result result = read_value(store, query);
-    if (result == SEKALI_OK) {
+    enum value_state state = read_value(store, query);
+    if (state == VALUE_WHOLE) {
         query->out->size = head->size;
         query->out->tag = (sekali_tag)head->tag;
         slot_note_hit(query->entry.slot);
-        return result;
+        return SEKALI_OK;
     }
+    sekali_result result = state == VALUE_CORRUPT ? SEKALI_OK : result_of_errno(errno);
     value_clear(query->out);
-    query->found = result == SEKALI_MISS ? FOUND_CORRUPT : FOUND_NOTHING;
-    return result == SEKALI_MISS ? SEKALI_OK : result;
+    query->found = state == VALUE_CORRUPT ? FOUND_CORRUPT : FOUND_NOTHING;
+    return result;
 }
 
 static sekali_result read_once(const struct store *store, struct query *query, uint64_t buckets)
@@ -122,7 +124,7 @@ static sekali_result read_once(const struct store *store, struct query *query, u
         enum load loaded = load(store, entry, slot_prefetch_bytes(entry->slot.word));
         if (loaded == LOAD_WHOLE &&
             memcmp(entry->head.id.digest, query->id->digest, SEKALI_DIGEST_SIZE) == 0)
-            return take(store, query);
+            return judge_and_read_value(store, query);
         if (loaded == LOAD_CORRUPT) {
             query->found = FOUND_CORRUPT;
             query->has_head = false;

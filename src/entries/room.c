@@ -201,7 +201,7 @@ void room_end_old_limit(const struct store *store)
         store->control->ledger.old_limit = 0;
 }
 
-static void look_around(struct writer *writer)
+static void run_periodic_checks(struct writer *writer)
 {
     const struct store *store = writer->store;
     struct ledger *ledger = &store->control->ledger;
@@ -227,7 +227,7 @@ sekali_result room_lock(struct writer *writer)
     if (ledger->file_changes || ledger->value_file_bytes > most_bytes)
         room_recount(writer);
     if ((uint64_t)(clock_ms(CLOCK_MONOTONIC_COARSE) - ledger->checked_ms) >= CHECK_INTERVAL_MS)
-        look_around(writer);
+        run_periodic_checks(writer);
     return SEKALI_OK;
 }
 
@@ -291,7 +291,7 @@ static bool could_fit(const struct store *store, struct need need, uint64_t draf
     return least + draft_bytes + need.other_bytes <= hard_limit(store);
 }
 
-static sekali_result let_others_finish(struct writer *writer)
+static sekali_result wait_for_drafts(struct writer *writer)
 {
     gate_leave(writer);
     if (writer->patience_ns <= 0)
@@ -303,7 +303,7 @@ static sekali_result let_others_finish(struct writer *writer)
 }
 
 /* The log is empty, so what is in the way is its files, or a count that has gone wrong. */
-static sekali_result start_afresh(struct writer *writer, struct need need)
+static sekali_result remove_empty_files(struct writer *writer, struct need need)
 {
     const struct store *store = writer->store;
     if (store->file_count > 0) {
@@ -335,8 +335,8 @@ static bool finds_expired(struct writer *writer, struct cleaning *cleaning)
     return !cleaning->has_searched;
 }
 
-static sekali_result take_turn(struct writer *writer, struct need need, struct cleaning *cleaning,
-                               enum shortage shortage)
+static sekali_result clean_once(struct writer *writer, struct need need, struct cleaning *cleaning,
+                                enum shortage shortage)
 {
     const struct store *store = writer->store;
     uint64_t bytes = need.log_bytes + need.other_bytes;
@@ -356,19 +356,19 @@ static sekali_result take_turn(struct writer *writer, struct need need, struct c
 }
 
 /* Nothing more can be evicted, or it would not be enough. */
-static sekali_result make_do(struct writer *writer, struct need need)
+static sekali_result relieve_without_evicting(struct writer *writer, struct need need)
 {
     const struct store *store = writer->store;
     /* Only damage, or a limit that was just lowered, gives such a count. */
     if (room_used(store) / LOG_FILES > store->max_size)
         room_recount(writer);
-    look_around(writer);
+    run_periodic_checks(writer);
     errno = ENOSPC;
     if (!could_fit(store, need, 0))
         return shortage_for(store, need) == SHORTAGE_NOW ? SEKALI_NO_ROOM : SEKALI_OK;
     if (!could_fit(store, need, drafts_bytes(store)))
-        return let_others_finish(writer);
-    return log_length(store) == 0 ? start_afresh(writer, need) : SEKALI_OK;
+        return wait_for_drafts(writer);
+    return log_length(store) == 0 ? remove_empty_files(writer, need) : SEKALI_OK;
 }
 
 static bool fits_with_excess(const struct store *store, struct need need)
@@ -403,10 +403,10 @@ sekali_result room_make(struct writer *writer, struct need need)
         bool is_crowded = need.other_bytes > LARGEST_IN_LOG && drafts > CROWD * need.other_bytes &&
                           drafts > store->max_size / DRAFTS_DIVISOR;
         if (is_hopeless)
-            result = make_do(writer, need);
+            result = relieve_without_evicting(writer, need);
         else
-            result = is_crowded ? let_others_finish(writer)
-                                : take_turn(writer, need, &cleaning, shortage);
+            result = is_crowded ? wait_for_drafts(writer)
+                                : clean_once(writer, need, &cleaning, shortage);
     }
     return result;
 }

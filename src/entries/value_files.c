@@ -32,28 +32,28 @@ uint64_t value_file_bytes(uint64_t size)
 }
 
 /* In slices, so that each is summed while it is still in the processor's cache. */
-static sekali_result copy_from(int fd, const struct head *head, sekali_value *out)
+static enum value_state copy_from(int fd, const struct head *head, sekali_value *out)
 {
     uint64_t sum = 0;
     if (!value_reserve(out, head->size))
-        return SEKALI_NO_MEMORY;
+        return VALUE_UNREADABLE;
     for (uint64_t done = 0, size; done < head->size; done += size) {
         char *slice = (char *)out->data + done;
         size = min_u64(head->size - done, SLICE_BYTES);
         if (TEMP_FAILURE_RETRY(read(fd, slice, size)) != (ssize_t)size)
-            return SEKALI_MISS;
+            return VALUE_CORRUPT;
         sum = checksum_extend(sum, slice, size);
     }
-    return sum == head->value_sum ? SEKALI_OK : SEKALI_MISS;
+    return sum == head->value_sum ? VALUE_WHOLE : VALUE_CORRUPT;
 }
 
-static sekali_result map_from(int fd, uint64_t size, sekali_value *out)
+static enum value_state map_from(int fd, uint64_t size, sekali_value *out)
 {
     void *data = huge_pages_map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
     if (data == MAP_FAILED)
-        return result_of_errno(errno);
+        return VALUE_UNREADABLE;
     value_adopt_mapping(out, data, size);
-    return SEKALI_OK;
+    return VALUE_WHOLE;
 }
 
 static bool is_untouched(int fd, const struct head *head)
@@ -64,22 +64,22 @@ static bool is_untouched(int fd, const struct head *head)
 }
 
 /* Only a file that is as it was published is mapped. In RAM that spares it the checksum. */
-sekali_result value_file_read(const struct store *store, const struct head *head, bool maps,
-                              sekali_value *out)
+enum value_state value_file_read(const struct store *store, const struct head *head, bool maps,
+                                 sekali_value *out)
 {
     char path[PATH_MAX];
     guard_defer_cancellation();
     int fd = open(path_of(store, head->id.locator, head->version, head->size, path),
                   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
-        return errno == ENOENT || errno == ELOOP ? SEKALI_MISS : result_of_errno(errno);
-    sekali_result result =
+        return errno == ENOENT || errno == ELOOP ? VALUE_CORRUPT : VALUE_UNREADABLE;
+    enum value_state state =
         maps && is_untouched(fd, head) ? map_from(fd, head->size, out) : copy_from(fd, head, out);
     close(fd);
-    if (result == SEKALI_OK && out->resize == value_resize_mapping && store->on_disk &&
+    if (state == VALUE_WHOLE && out->resize == value_resize_mapping && store->on_disk &&
         checksum_of(out->data, head->size) != head->value_sum)
-        result = SEKALI_MISS;
-    return result;
+        state = VALUE_CORRUPT;
+    return state;
 }
 
 /* The file's bytes below `huge_end` go into huge pages. */

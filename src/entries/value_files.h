@@ -8,9 +8,15 @@
 
 #include "entries/head.h"
 
-/* Copies the value to `out`, or maps it there. SEKALI_MISS if the file is gone or damaged. */
-sekali_result value_file_read(const struct store *store, const struct head *head, bool maps,
-                              sekali_value *out);
+enum value_state {
+    VALUE_WHOLE,
+    VALUE_CORRUPT,    /* or its file is gone */
+    VALUE_UNREADABLE, /* for now; errno says why */
+};
+
+/* Copies the value to `out`, or maps it there. */
+enum value_state value_file_read(const struct store *store, const struct head *head, bool maps,
+                                 sekali_value *out);
 
 /* Writes a draft. It needs no gate. SEKALI_INVALID if a buffer cannot be read. */
 sekali_result value_file_write(const struct writer *writer, const struct head *head,

@@ -11,14 +11,14 @@ enum {
     MOST_IDLE_LAPS = 63,
 };
 
-static const float PROVING_SECONDS = 0.5F;
+static const float COSTLY_SECONDS = 0.5F;
 /* Any miss costs about this much, which also drowns the noise in short measurements. */
 static const float LEAST_COST_SECONDS = 100e-6F;
 static const float KEPT_SHARE = 0.8F;
 
 unsigned worth_first_uses(const struct head *head, unsigned earlier_uses)
 {
-    return (unsigned)max_u64(earlier_uses, head->compute_seconds >= PROVING_SECONDS ? ONE_USE : 0);
+    return (unsigned)max_u64(earlier_uses, head->compute_seconds >= COSTLY_SECONDS ? ONE_USE : 0);
 }
 
 unsigned worth_level(const struct head *head)

@@ -1,5 +1,6 @@
 #include "system/checksum.h"
 
+#include "system/checksum_avx2.h"
 #include "system/numbers.h"
 
 #include <features.h>

@@ -27,7 +27,4 @@ static inline uint64_t checksum_of(const void *data, size_t size)
 /* The same as checksum_of() for the buffers' bytes in a row. */
 uint64_t checksum_of_buffers(const sekali_buffer *buffers, size_t count);
 
-/* XXH3, built for AVX2. */
-uint64_t checksum_block_avx2(const void *data, size_t size);
-
 #endif

@@ -1,5 +1,7 @@
-/* Compiled with -mavx2: the static libxxhash has no run-time dispatch of its own. */
-#include "system/checksum.h"
+#include "system/checksum_avx2.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 uint64_t checksum_block_avx2(const void *data, size_t size)
 {

@@ -1,6 +1,7 @@
 /* The growable buffer that carries values. */
 #include "system/value.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -8,8 +9,10 @@
 bool value_grow(sekali_value *value, size_t capacity)
 {
     void *data = value->resize ? value->resize(value, capacity) : realloc(value->data, capacity);
-    if (!data)
+    if (!data) {
+        errno = ENOMEM;
         return false;
+    }
     value->data = data;
     value->capacity = capacity;
     return true;

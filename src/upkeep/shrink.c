@@ -20,9 +20,6 @@ sekali_result upkeep_set_limit(struct writer *writer, struct upkeep *upkeep)
     control->ledger.old_limit = max_u64(control->ledger.old_limit, store->max_size);
     control->identity.limit = seal(2 * upkeep->new_limit + 1);
     upkeep->phase.is_over = true;
-    /* Pinned entries, or values that are still being written, are in the way of the new limit. */
-    if (upkeep->new_limit && store->control->ledger.old_limit > store->max_size)
-        return room_pinned_bytes(store) > store->max_size / 2 ? SEKALI_PINNED_FULL : SEKALI_BUSY;
     return store_sync(store);
 }
 

@@ -178,3 +178,15 @@ Test(atomic, pinned_entries_outlast_any_pressure_within_their_share)
     pass_time(100000);
     cr_assert_eq(sekali_add(cache, key_for(-2), "x", 1, NULL), SEKALI_OK);
 }
+
+Test(atomic, a_resize_that_pinned_entries_stopped_does_not_fail_the_next_one)
+{
+    cr_assert_eq(sekali_resize(cache, 64 * MIB), SEKALI_OK);
+    for (int64_t id = 0; id < 200; id++)
+        cr_assert_eq(sekali_add(cache, key_for(id), bytes_for(id, 30 * KIB), 30 * KIB, NULL),
+                     SEKALI_OK);
+    cr_assert_eq(sekali_resize(cache, 4 * MIB), SEKALI_PINNED_FULL);
+    cr_assert_eq(sekali_resize(cache, 32 * MIB), SEKALI_OK);
+    for (int64_t id = 0; id < 200; id++)
+        cr_assert(hits(id));
+}
