@@ -11,7 +11,7 @@ import argparse
 import sys
 from pathlib import Path
 
-import pandas  # type: ignore[import]
+import pandas
 import sekali
 
 cache = sekali.Cache()

@@ -19,10 +19,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import diskcache  # type: ignore[import]
-import joblib  # type: ignore[import]
+import diskcache
+import joblib
 import numpy
-import pandas  # type: ignore[import]
+import pandas
 import sekali
 
 Function = Callable[[Any], object]

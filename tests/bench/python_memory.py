@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy
-import pandas  # type: ignore[import]
+import pandas
 import sekali
 
 WORKERS = 4

@@ -170,7 +170,9 @@ struct span value_of(uint32_t id, size_t size)
     static _Thread_local size_t capacity;
     require(size >= sizeof id, "a value has at least 4 bytes");
     if (!bytes || size > capacity) {
-        require(bytes = realloc(bytes, size), "allocating a value");
+        unsigned char *larger = realloc(bytes, size);
+        require(larger, "allocating a value");
+        bytes = larger;
         for (; capacity < size; capacity++)
             bytes[capacity] = capacity % 251;
     }

@@ -511,8 +511,7 @@ Test(flights, an_input_edited_and_put_back_is_not_stored)
     sekali_flight *flight = NULL;
     for (const char *text = "aba"; *text; text++) {
         FILE *file = fopen(path, "w");
-        fputc(*text, file);
-        fclose(file);
+        cr_assert(file && fputc(*text, file) == *text && fclose(file) == 0);
         if (!flight)
             cr_assert_eq(sekali_begin(cache, key, &policy, &value, &flight), SEKALI_MISS);
         usleep(15000); /* past a coarse timestamp's tick */

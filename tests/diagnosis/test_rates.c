@@ -167,7 +167,7 @@ static bool is_false(const struct traffic *traffic, const char *found)
 {
     if (traffic->spared)
         return strstr(found, "needless_field") && strstr(found, traffic->spared);
-    return *found && strcmp(found, traffic->right) != 0;
+    return *found && (!traffic->right || strcmp(found, traffic->right) != 0);
 }
 
 Test(rates, of_missed_and_false_findings)

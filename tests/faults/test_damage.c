@@ -282,8 +282,8 @@ Test(damage, a_root_that_leads_to_the_older_tree)
 Test(damage, each_key_of_the_root_page_with_its_top_bit_flipped)
 {
     enum { KEYS = 300, KEY_AT = PAGE_BASE + 8 };
-    for (uint16_t pointer = PAGE_POINTERS_AT, lower = PAGE; pointer < PAGE_BASE + lower;
-         pointer += 2) {
+    uint16_t lower = PAGE;
+    for (int pointer = PAGE_POINTERS_AT; pointer < PAGE_BASE + lower; pointer += 2) {
         uint16_t node;
         unsigned char top;
         sekali *handle = open_store();

@@ -1,6 +1,6 @@
 """The pipeline's helper module."""
 
-import pandas  # type: ignore[import]
+import pandas
 
 SPELLINGS = {"Surakarta": "Solo"}
 

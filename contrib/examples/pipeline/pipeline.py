@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import cleaning
-import pandas  # type: ignore[import]
+import pandas
 import sekali
 
 cache = sekali.Cache()

@@ -5,7 +5,7 @@
 
 from typing import Any
 
-from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache  # type: ignore[import]
+from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
 
 from ._cache import shared_cache
 from ._policy import FOREVER, policy
