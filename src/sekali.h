@@ -97,6 +97,7 @@ char *sekali_format_duration(double seconds, char text[SEKALI_UNIT_TEXT_SIZE]);
 enum {
     SEKALI_OPEN_EXISTING = 1 << 0, /* never create or replace a store; follow one that appears */
     SEKALI_OPEN_NO_FAULT_GUARD = 1 << 1, /* for hosts that forbid signal handlers */
+    SEKALI_OPEN_ONE_THREAD = 1 << 2, /* no two threads use the handle at once; hits are faster */
 };
 
 typedef struct sekali_options {
@@ -332,6 +333,21 @@ typedef struct sekali_keeper {
 /* Releases all that it keeps. */
 void sekali_keeper_clear(sekali_keeper *keeper);
 
+/* A binding's own spelling of a key, which it can make faster than the key itself. With one keeper,
+ * equal bytes must mean the same key with the same tags, and have the same hash. */
+typedef struct sekali_alias {
+    const void *data;
+    size_t size;   /* not 0 */
+    uint64_t hash; /* with well-mixed low bits */
+} sekali_alias;
+
+/* The object that was kept by a lookup whose policy had this alias, if that lookup would hit now
+ * with this TTL. It counts as that hit. Otherwise NULL, with nothing counted: build the key, and
+ * look it up with the alias. A call that needs `verify`, `report` or `used_by` must do that at
+ * once. */
+void *sekali_recall(sekali *cache, sekali_keeper *keeper, const sekali_alias *alias,
+                    int64_t ttl_ms);
+
 typedef struct sekali_policy {
     size_t struct_size;
     int64_t ttl_ms;   /* 0: already expired */
@@ -350,12 +366,13 @@ typedef struct sekali_policy {
      * the tags, found inputs, outputs and expiry of the result, and ends when the key's namespace
      * is cleared. It must outlive the flight. */
     sekali_inputs *used_by;
-    sekali_keeper *keeper; /* optional */
+    sekali_keeper *keeper;     /* optional */
+    const sekali_alias *alias; /* optional, with a keeper; ignored for a key with file fields */
 } sekali_policy;
 #define SEKALI_POLICY_INIT                                                                         \
     {                                                                                              \
         sizeof(sekali_policy), SEKALI_FOREVER, 0, 30000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,   \
-            NULL, NULL, NULL                                                                       \
+            NULL, NULL, NULL, NULL                                                                 \
     }
 
 /* ---- Caching. A NULL policy means the defaults. ---- */

@@ -111,14 +111,14 @@ ZEND_BEGIN_ARG_INFO_EX(construct_signature, 0, 0, 1)
     ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, upstream_secret, IS_STRING, 1, "null")
 ZEND_END_ARG_INFO()
 
-/* A call with `tags:` reads the defaults that it skips, and would have to compile a "0.0". */
+/* A call with `tags:` reads the defaults that it skips, and "null" is the fastest to read. */
 ZEND_BEGIN_ARG_WITH_RETURN_TYPE_INFO_EX(fetch_signature, 0, 3, IS_MIXED, 0)
     KEY_ARGUMENTS
     ZEND_ARG_TYPE_INFO(0, compute, IS_CALLABLE, 0)
     DURATION_ARGUMENT(ttl)
     DURATION_ARGUMENT(stale)
     DURATION_ARGUMENT(wait)
-    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, verify, IS_DOUBLE, 0, "0")
+    ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, verify, IS_DOUBLE, 1, "null")
     TAGS_ARGUMENT
     ZEND_ARG_TYPE_INFO_WITH_DEFAULT_VALUE(0, defer, _IS_BOOL, 0, "true")
 ZEND_END_ARG_INFO()

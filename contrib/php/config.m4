@@ -9,8 +9,8 @@ if test "$PHP_SEKALI" != "no"; then
   PHP_SUBST([SEKALI_SHARED_LIBADD])
   sekali_version=$($PKG_CONFIG --modversion sekali)
   PHP_NEW_EXTENSION([sekali],
-    [arguments.c cache.c computations.c fetch.c fields.c kept.c log.c lossless.c \
-     module.c reads.c refresh.c stores.c values.c writes.c],
+    [alias.c arguments.c cache.c computations.c fetch.c fields.c kept.c log.c \
+     lossless.c module.c reads.c refresh.c stores.c values.c writes.c],
     [$ext_shared], [],
     [-D_GNU_SOURCE -DZEND_ENABLE_STATIC_TSRMLS_CACHE=1 -DSEKALI_VERSION='\"$sekali_version\"' -fvisibility=hidden])
 fi

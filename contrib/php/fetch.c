@@ -96,16 +96,37 @@ static zend_always_inline sekali_key *start_lookup(struct lookup *lookup, struct
     return ext_key(call);
 }
 
+static zend_always_inline void give_kept(struct ext_kept *kept, zval *result)
+{
+    kept->given_in = SEKALI_G(request);
+    ZVAL_COPY_VALUE(result, &kept->value);
+}
+
+/* Serves a kept value without building the key. If it cannot, it leaves the alias in the policy. */
+static zend_always_inline bool recall(struct ext_call *call, struct ext_alias *room, zval *result)
+{
+    const sekali_alias *alias = call->policy.alias = ext_alias(room, call);
+    /* A computation has to learn what it used, which takes the key. */
+    if (UNEXPECTED(!alias || SEKALI_G(computations) || call->policy.verify > 0))
+        return false;
+    struct ext_kept *kept =
+        sekali_recall(call->store->handle, &SEKALI_G(keeper), alias, call->policy.ttl_ms);
+    if (!kept)
+        return false;
+    give_kept(kept, result);
+    if (UNEXPECTED(call->store->trouble[0]))
+        ext_log_trouble(call->store);
+    return true;
+}
+
 /* After a hit, the result holds the value. */
 static zend_always_inline void finish_lookup(struct lookup *lookup, struct ext_call *call,
                                              sekali_result outcome)
 {
     struct ext_kept *kept =
         outcome == SEKALI_HIT && call->policy.keeper ? SEKALI_G(keeper).found : NULL;
-    if (kept) {
-        kept->given_in = SEKALI_G(request);
-        ZVAL_COPY_VALUE(lookup->result, &kept->value);
-    }
+    if (kept)
+        give_kept(kept, lookup->result);
     call->policy.context = NULL;
     if (UNEXPECTED(lookup->bailed_out)) {
         ext_abandon_flights();
@@ -140,7 +161,7 @@ static zend_always_inline void leave(struct ext_computation *joined)
         ext_computation_release(joined);
 }
 
-bool ext_get(struct ext_call *call, zval *result)
+static zend_never_inline bool get_by_key(struct ext_call *call, zval *result)
 {
     struct ext_computation *enclosing = join(call);
     struct lookup lookup;
@@ -149,6 +170,12 @@ bool ext_get(struct ext_call *call, zval *result)
     finish_lookup(&lookup, call, outcome);
     leave(enclosing);
     return outcome == SEKALI_HIT;
+}
+
+bool ext_get(struct ext_call *call, zval *result)
+{
+    struct ext_alias room;
+    return recall(call, &room, result) || get_by_key(call, result);
 }
 
 /* Replaces the callback's exception with the stale value, if there still is one. */
@@ -181,7 +208,7 @@ static zend_never_inline void after_miss(struct ext_call *call, struct ext_compu
     if (may_defer && allows_stale && computation->flight && !computation->enclosing &&
         ext_can_defer(compute)) {
         call->policy.flags |= SEKALI_UNCOUNTED;
-        if (ext_get(call, result)) {
+        if (get_by_key(call, result)) {
             ext_defer(computation, call->name_space, compute);
             return;
         }
@@ -210,7 +237,8 @@ static ZEND_COLD void serve_interrupt(void)
         zend_interrupt_function(EG(current_execute_data));
 }
 
-void ext_fetch(struct ext_call *call, zval *compute, bool may_defer, zval *result)
+static zend_never_inline void fetch_by_key(struct ext_call *call, zval *compute, bool may_defer,
+                                           zval *result)
 {
     struct ext_computation *enclosing = join(call);
     sekali_policy *policy = &call->policy;
@@ -235,4 +263,11 @@ void ext_fetch(struct ext_call *call, zval *compute, bool may_defer, zval *resul
             policy->wait_ms -= MIN((int64_t)(lookup.waited_seconds * 1000), policy->wait_ms);
     } while (!EG(exception));
     leave(enclosing);
+}
+
+void ext_fetch(struct ext_call *call, zval *compute, bool may_defer, zval *result)
+{
+    struct ext_alias room;
+    if (!recall(call, &room, result))
+        fetch_by_key(call, compute, may_defer, result);
 }

@@ -27,6 +27,7 @@ php_is_system_wide = get_option('prefix') in [php['prefix'], '/usr/local']
 php_extension = shared_module(
   'sekali',
   files(
+    'alias.c',
     'arguments.c',
     'cache.c',
     'computations.c',

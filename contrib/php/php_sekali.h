@@ -105,6 +105,18 @@ bool ext_each_tag_argument(zend_execute_data *execute_data, ext_tag_visitor *vis
 /* Calls one of PHP's functions, unless it is missing or disabled. A NULL `result` drops it. */
 void ext_call_function(const char *name, zval *result, uint32_t count, zval *arguments);
 
+/* ---- alias.c ---- */
+
+enum { EXT_ALIAS_BYTES = 1280 };
+
+struct ext_alias {
+    sekali_alias alias;
+    zend_ulong words[EXT_ALIAS_BYTES / sizeof(zend_ulong)];
+};
+
+/* The call's alias, made in `room`. NULL if its key is too long or holds an object. */
+const sekali_alias *ext_alias(struct ext_alias *room, const struct ext_call *call);
+
 /* ---- fetch.c ---- */
 
 /* False on a miss, which leaves `result` null. */

@@ -20,7 +20,7 @@ ZEND_METHOD(Cache, fetch)
     struct ext_call call;
     zval *compute, *ttl = NULL, *stale = NULL, *wait = NULL, *tags = NULL;
     double verify = 0;
-    bool may_defer = true;
+    bool has_no_verify, may_defer = true;
     ZEND_PARSE_PARAMETERS_START(3, 9)
     Z_PARAM_KEY(call)
     Z_PARAM_ZVAL(compute)
@@ -28,7 +28,7 @@ ZEND_METHOD(Cache, fetch)
     Z_PARAM_ZVAL(ttl)
     Z_PARAM_ZVAL(stale)
     Z_PARAM_ZVAL(wait)
-    Z_PARAM_DOUBLE(verify)
+    Z_PARAM_DOUBLE_OR_NULL(verify, has_no_verify)
     Z_PARAM_ZVAL(tags)
     Z_PARAM_BOOL(may_defer)
     ZEND_PARSE_PARAMETERS_END();

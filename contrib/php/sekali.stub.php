@@ -48,7 +48,7 @@ final class Cache
         \DateInterval|\DateTimeInterface|int|float|string|null $ttl = null,
         \DateInterval|\DateTimeInterface|int|float|string|null $stale = null,
         \DateInterval|\DateTimeInterface|int|float|string|null $wait = null,
-        float $verify = 0.0,
+        ?float $verify = null,
         array|string|int $tags = [],
         bool $defer = true,
     ): mixed {

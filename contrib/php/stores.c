@@ -40,7 +40,8 @@ static struct ext_store *open_store(const struct ext_settings *settings)
     options.max_size = settings->max_size;
     options.upstream = settings->upstream;
     options.upstream_secret = settings->upstream_secret;
-    options.flags = SEKALI_G(fault_guard) ? 0 : SEKALI_OPEN_NO_FAULT_GUARD;
+    options.flags =
+        SEKALI_OPEN_ONE_THREAD | (SEKALI_G(fault_guard) ? 0 : SEKALI_OPEN_NO_FAULT_GUARD);
     options.log = note_trouble;
     options.context = store;
     store->handle = sekali_open(settings->name, &options);

@@ -24,6 +24,7 @@ static sekali_policy policy_with(const sekali_policy *given, unsigned flags)
     policy.struct_size = sizeof policy;
     policy.used_by = given ? policy_used_by(given) : NULL;
     policy.keeper = given ? policy_keeper(given) : NULL;
+    policy.alias = policy.keeper ? given->alias : NULL;
     policy.flags |= flags;
     return policy;
 }

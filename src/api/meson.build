@@ -7,6 +7,7 @@ library_sources += files(
   'open.c',
   'prune.c',
   'put.c',
+  'recall.c',
   'stats.c',
   'stores.c',
 )

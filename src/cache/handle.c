@@ -253,6 +253,16 @@ static bool recover(struct store *store, sekali_result result, int failures)
     return retires;
 }
 
+/* An atomic addition takes a tenth of a repeated hit. */
+static inline void count_caller(sekali *cache, unsigned stripe, int change)
+{
+    _Atomic uint32_t *count = &cache->callers[stripe].count;
+    if (cache->options.flags & SEKALI_OPEN_ONE_THREAD)
+        store_relaxed(count, load_relaxed(count) + (uint32_t)change);
+    else
+        *count += (uint32_t)change;
+}
+
 sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
 {
     if (!cache || !cache->has_location)
@@ -262,12 +272,12 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
         if (clock_ms(CLOCK_MONOTONIC_COARSE) >= load_relaxed(&cache->next_check_ms))
             check(cache);
         unsigned stripe = (unsigned)sched_getcpu() % STRIPES;
-        cache->callers[stripe].count++;
+        count_caller(cache, stripe, 1);
         struct store *store = cache->current;
         sekali_result result = store ? guarded(store, step, argument, stripe) : cache->status;
         bool has_failed = store && (result == SEKALI_DAMAGED || result == STORE_FAULTED);
         bool replaced = has_failed && recover(store, result, ++failures);
-        cache->callers[stripe].count--;
+        count_caller(cache, stripe, -1);
         if (store ? result != STORE_MOVED && !has_failed : result != SEKALI_OK)
             return result;
         refresh(cache, store, replaced);

@@ -113,12 +113,6 @@ void lookup_need_digest(struct lookup *lookup)
     lookup->has_digest = true;
 }
 
-static uint64_t saved_microseconds(const struct lookup *lookup)
-{
-    double seconds = lookup->query.entry.head.compute_seconds;
-    return seconds > 0 && seconds < 1e9 ? (uint64_t)(seconds * 1e6) : 0;
-}
-
 void lookup_note_hit(const struct store *store, struct lookup *lookup, unsigned stripe,
                      uint64_t saved_us)
 {
@@ -135,7 +129,8 @@ void lookup_note_hit(const struct store *store, struct lookup *lookup, unsigned 
 
 static sekali_result note_hit(struct store *store, void *argument, unsigned stripe)
 {
-    lookup_note_hit(store, argument, stripe, saved_microseconds(argument));
+    struct lookup *lookup = argument;
+    lookup_note_hit(store, lookup, stripe, head_saved_microseconds(&lookup->query.entry.head));
     return SEKALI_OK;
 }
 
@@ -147,19 +142,26 @@ static bool must_ask(const struct lookup *lookup)
              lookup->query.entry.head.tag == SEKALI_TAG_RAW);
 }
 
-static inline struct copy *find_copy(const struct store *store, struct lookup *lookup,
-                                     const struct sekali_table *table)
+static inline struct copy_name name_of(const struct lookup *lookup)
 {
-    if (lookup->has_digest)
+    const struct key_id *id = lookup->query.id;
+    if (id != &lookup->id)
+        return (struct copy_name){.hash = id->locator};
+    if (policy_keeper(lookup->policy) && lookup->policy->alias && !key_has_files(lookup->key))
+        return name_of_alias(lookup->policy->alias);
+    return (struct copy_name){lookup->message.bytes, lookup->message.size, id->locator, false};
+}
+
+/* A copy that is found by bytes gives the digest. */
+static inline struct copy *find_copy(struct lookup *lookup, const struct sekali_table *table,
+                                     struct copy_name name)
+{
+    if (name.size == 0)
         return copy_of_id(table, lookup->query.id);
-    index_prefetch(store->control->buckets, index_shape(store).count, lookup->id.locator);
-    struct copy *copy = copy_of_bytes(table, lookup->id.locator, &lookup->message);
-    if (copy) {
+    struct copy *copy = copy_of_bytes(table, name);
+    if (copy && !lookup->has_digest) {
         memcpy(lookup->id.digest, copy->head.id.digest, sizeof lookup->id.digest);
         lookup->has_digest = true;
-    } else {
-        entry_expect(store, lookup->id.locator);
-        lookup_need_digest(lookup);
     }
     return copy;
 }
@@ -173,7 +175,8 @@ static void pass_over(struct lookup *lookup)
 }
 
 /* False too if the entry has moved meanwhile. */
-static bool entry_has_tags(const struct store *store, const struct entry *entry, struct tags wanted)
+__attribute__((noinline)) static bool entry_has_tags(const struct store *store,
+                                                     const struct entry *entry, struct tags wanted)
 {
     uint64_t attributes[SEKALI_MAX_TAGS + 2]; /* with the namespace's tag and the check */
     size_t size = entry->head.attribute_bytes;
@@ -188,38 +191,52 @@ static inline bool needs_tags(const struct lookup *lookup, const struct head *he
     return head->was_fetched && key_tags(lookup->key).count > 0;
 }
 
-static inline sekali_result read_copy_or_entry(const struct store *store, struct lookup *lookup)
+/* A verification compares bytes, which a copy may no longer have. */
+static inline bool uses_table(const struct lookup *lookup)
 {
-    static const struct short_key not_short = {.bytes = not_short.gathered};
-    struct query *query = &lookup->query;
+    return lookup->query.out && !(lookup->policy->verify > 0);
+}
+
+__attribute__((always_inline)) static inline bool read_copy(const struct store *store,
+                                                            struct lookup *lookup)
+{
     sekali_keeper *keeper = policy_keeper(lookup->policy);
-    /* A verification compares bytes, which a copy may no longer have. */
-    bool uses_table = query->out && !(lookup->policy->verify > 0);
-    struct sekali_table *table = uses_table ? table_of(keeper) : NULL;
-    struct copy *copy = find_copy(store, lookup, table);
-    lookup->kept = NULL;
-    lookup->offers = false;
-    if (uses_table && copy && copy_read(store, table, copy, query)) {
-        if (needs_tags(lookup, &copy->head) &&
-            !tags_include((struct tags){copy->tags, copy->tag_count}, key_tags(lookup->key))) {
-            pass_over(lookup);
-            return SEKALI_OK;
-        }
-        lookup->kept = copy->kept;
-        lookup->offers = keeper && !copy->was_offered;
-        return SEKALI_OK;
+    struct sekali_table *table = table_of(keeper);
+    struct copy *copy = find_copy(lookup, table, name_of(lookup));
+    if (!copy || !copy_read(store, table, copy, &lookup->query))
+        return false;
+    if (needs_tags(lookup, &copy->head) &&
+        !tags_include((struct tags){copy->tags, copy->tag_count}, key_tags(lookup->key))) {
+        pass_over(lookup);
+        return true;
+    }
+    lookup->kept = copy->kept;
+    lookup->offers = keeper && !copy->was_offered;
+    lookup->copy_hash = copy->hash;
+    return true;
+}
+
+__attribute__((noinline)) static sekali_result read_shared(const struct store *store,
+                                                           struct lookup *lookup)
+{
+    struct query *query = &lookup->query;
+    if (!lookup->has_digest) {
+        entry_expect(store, lookup->id.locator);
+        lookup_need_digest(lookup);
     }
     sekali_result result = entry_read(store, query);
-    if (result == SEKALI_OK && query->found <= FOUND_EXPIRED &&
-        needs_tags(lookup, &query->entry.head) &&
+    if (result != SEKALI_OK)
+        return result;
+    if (query->found <= FOUND_EXPIRED && needs_tags(lookup, &query->entry.head) &&
         !entry_has_tags(store, &query->entry, key_tags(lookup->key)))
         pass_over(lookup);
-    if (uses_table && result == SEKALI_OK && query->found == FOUND_FRESH)
-        copies_admit(store, keeper,
-                     query->id == &lookup->id && lookup->message.size ? &lookup->message
-                                                                      : &not_short,
-                     query);
-    return result;
+    if (query->found == FOUND_FRESH && uses_table(lookup)) {
+        sekali_keeper *keeper = policy_keeper(lookup->policy);
+        struct copy_name name = name_of(lookup);
+        lookup->offers = copies_admit(store, keeper, &name, key_tags(lookup->key), query) && keeper;
+        lookup->copy_hash = name.hash;
+    }
+    return SEKALI_OK;
 }
 
 /* The entry may have been stored without them, as before a deploy that added them. */
@@ -230,10 +247,14 @@ static bool has_invalid_tag(const struct store *store, const struct lookup *look
            any_tag_is_invalid(store, key_tags(lookup->key), head->version);
 }
 
-static inline sekali_result read_entry(struct store *store, struct lookup *lookup)
+__attribute__((always_inline)) static inline sekali_result read_entry(struct store *store,
+                                                                      struct lookup *lookup)
 {
     struct query *query = &lookup->query;
-    sekali_result result = read_copy_or_entry(store, lookup);
+    lookup->kept = NULL;
+    lookup->offers = false;
+    sekali_result result =
+        uses_table(lookup) && read_copy(store, lookup) ? SEKALI_OK : read_shared(store, lookup);
     if (result != SEKALI_OK)
         return result;
     if (query->found == FOUND_CORRUPT && query->out) {
@@ -304,7 +325,7 @@ bool lookup_accept(struct lookup *lookup)
         handle_run(lookup->cache, note_hit, lookup);
     }
     if (lookup->offers)
-        copies_offer(policy->keeper, policy->context, query);
+        copies_offer(policy->keeper, policy->context, lookup->copy_hash, query);
     /* Only now, since `usable` may have made other lookups with the same keeper. */
     if (policy_keeper(policy))
         policy->keeper->found = lookup->kept;

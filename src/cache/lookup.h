@@ -13,9 +13,10 @@ struct lookup {
     sekali_key *key;
     const sekali_policy *policy;
     struct key_id id;
-    bool has_digest; /* a short key's is left to the first read, which may not need SHA-256 */
-    bool offers;     /* the value came from a copy that the keeper has not seen */
-    void *kept;      /* the keeper's value, if the read gave that instead of bytes */
+    bool has_digest;    /* a short key's is left to the first read, which may not need SHA-256 */
+    bool offers;        /* the value has a copy that the keeper has not seen */
+    uint64_t copy_hash; /* of that copy */
+    void *kept;         /* the keeper's value, if the read gave that instead of bytes */
     struct query query;
     uint64_t refused_version; /* of a value that the caller could not use */
     enum found counts_up_to;  /* a read that finds this or better counts the hit at once */
@@ -40,6 +41,7 @@ static inline sekali_inputs *policy_used_by(const sekali_policy *policy)
     return policy->struct_size > offsetof(sekali_policy, used_by) ? policy->used_by : NULL;
 }
 
+/* A policy that has a keeper has the alias too. */
 static inline sekali_keeper *policy_keeper(const sekali_policy *policy)
 {
     return policy->struct_size > offsetof(sekali_policy, keeper) ? policy->keeper : NULL;

@@ -69,6 +69,13 @@ static inline uint64_t head_footprint(const struct head *head)
     return head_log_bytes(head) + (head_has_file(head) ? head->size : 0);
 }
 
+/* The compute time that a hit on it saves. */
+static inline uint64_t head_saved_microseconds(const struct head *head)
+{
+    double seconds = head->compute_seconds;
+    return seconds > 0 && seconds < 1e9 ? (uint64_t)(seconds * 1e6) : 0;
+}
+
 static inline bool head_is_cleared(const struct store *store, const struct head *head)
 {
     return head->version < store_unseal(store->control->cutoffs[head->space]);

@@ -63,23 +63,25 @@ __attribute__((always_inline)) static inline bool put_name(sekali_key *key, cons
     return true;
 }
 
-static bool start_field(sekali_key *key, const char *name)
+__attribute__((always_inline)) static inline bool start_field(sekali_key *key, const char *name)
 {
     if (!name)
         return key_fail(&key->error, SEKALI_INVALID, "a field's name is NULL");
     if (!buffer_reserve(&key->fields, sizeof(struct field)))
         return key_fail_memory(&key->error);
-    struct field *field = (struct field *)(key->fields.data + key->fields.size);
+    uint32_t added = field_count(key);
+    struct field *field = &fields_of(key)[added];
     field->start = (uint32_t)key->encoded.size;
     field->lead = name[0] ? (unsigned char)name[0] << 8 | (unsigned char)name[1] : 0;
     if (!put_name(key, name, &field->name, &field->item))
         return false;
     key->fields.size += sizeof *field;
-    return key_link_field(key) || fail_field(key, "is used twice");
+    return key_link_field(key, added) || fail_field(key, "is used twice");
 }
 
 /* Starts a field, or an item of the open group. Returns where its payload goes, or NULL. */
-static inline unsigned char *start_item(sekali_key *key, const char *name, enum item_type type)
+__attribute__((always_inline)) static inline unsigned char *
+start_item(sekali_key *key, const char *name, enum item_type type)
 {
     if (!usable(key))
         return NULL;

@@ -110,7 +110,20 @@ __attribute__((cold, format(printf, 3, 4))) bool
 key_fail(struct key_error *error, sekali_result status, const char *format, ...);
 __attribute__((cold)) bool key_fail_memory(struct key_error *error);
 
+/* For a field that its first two bytes do not place last. */
+bool key_link_by_name(sekali_key *key, uint32_t added);
+
 /* Links the newest field into the name order; false if its name is taken. */
-bool key_link_field(sekali_key *key);
+static inline bool key_link_field(sekali_key *key, uint32_t added)
+{
+    struct field_order *order = &key->order;
+    struct field *fields = fields_of(key);
+    if (added > 0 && fields[order->last].lead >= fields[added].lead)
+        return key_link_by_name(key, added);
+    fields[added].next = NO_FIELD;
+    *(added > 0 ? &fields[order->last].next : &order->first) = added;
+    order->last = added;
+    return true;
+}
 
 #endif

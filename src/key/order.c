@@ -78,13 +78,12 @@ static uint32_t find_predecessor(sekali_key *key, uint32_t added)
     return before;
 }
 
-bool key_link_field(sekali_key *key)
+bool key_link_by_name(sekali_key *key, uint32_t added)
 {
     struct field_order *order = &key->order;
     struct field *fields = fields_of(key);
-    uint32_t added = field_count(key) - 1;
     uint32_t before = order->last;
-    if (added == 0 || compare_names(key, before, added) < 0) {
+    if (compare_names(key, before, added) < 0) {
         order->last = added;
     } else {
         before = find_predecessor(key, added);

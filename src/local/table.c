@@ -10,6 +10,7 @@ enum {
     /* The cells of more copies would not stay in the processor's cache. */
     MOST_COPIES = 1 << 13,
     FIRST_CELLS = 64,
+    SPARSE_CELLS_A_COPY = 4, /* while it can grow; most copies are then found at once */
     MALLOC_OVERHEAD = 24,
     SEEN_HITS = 6 * SEEN_WORDS,
     /* A full table takes in few copies, or a wide scan would replace each before its next hit. */
@@ -118,16 +119,16 @@ void table_set_allowance(struct sekali_table *table, uint64_t origin, uint64_t s
     }
 }
 
-void table_remove(struct sekali_table *table, uint64_t locator)
+void table_remove(struct sekali_table *table, uint64_t hash)
 {
     struct cell *cells = table->cells;
-    size_t gap = (size_t)(table_cell(table, locator) - cells);
+    size_t gap = (size_t)(table_cell(table, hash) - cells);
     struct copy *copy = cells[gap].copy;
     if (!copy)
         return;
     /* Each later cell of the run moves into the gap, unless its home lies after the gap. */
     for (size_t at = (gap + 1) & table->mask; cells[at].copy; at = (at + 1) & table->mask) {
-        if (((at - cells[at].locator) & table->mask) >= ((at - gap) & table->mask)) {
+        if (((at - cells[at].hash) & table->mask) >= ((at - gap) & table->mask)) {
             cells[gap] = cells[at];
             gap = at;
         }
@@ -155,7 +156,7 @@ static bool evict_one(struct sekali_table *table, const struct copy *spared)
     bool evicts = !copy->was_hit && copy != spared;
     copy->was_hit = false;
     if (evicts)
-        table_remove(table, copy->head.id.locator);
+        table_remove(table, copy->hash);
     return evicts;
 }
 
@@ -181,7 +182,7 @@ static bool grow(struct sekali_table *table)
     table->mask = 2 * count - 1;
     for (size_t at = 0; at < count; at++) {
         if (old[at].copy)
-            *table_cell(table, old[at].locator) = old[at];
+            *table_cell(table, old[at].hash) = old[at];
     }
     free(old);
     return true;
@@ -190,7 +191,9 @@ static bool grow(struct sekali_table *table)
 static bool make_room(struct sekali_table *table, size_t bytes)
 {
     bool may_evict = ++table->refusals % REFUSALS_A_TRY == 0;
-    while ((2 * table->count > table->mask && !grow(table)) || !charge(table, bytes)) {
+    if (SPARSE_CELLS_A_COPY * table->count > table->mask)
+        grow(table);
+    while (2 * table->count > table->mask || !charge(table, bytes)) {
         if (!may_evict || !evict_one(table, NULL))
             return false;
     }
@@ -212,9 +215,8 @@ struct copy *table_allocate(struct sekali_table *table, size_t size)
 
 void table_add(struct sekali_table *table, struct copy *copy)
 {
-    uint64_t locator = copy->head.id.locator;
-    table_remove(table, locator);
-    *table_cell(table, locator) = (struct cell){locator, copy};
+    table_remove(table, copy->hash);
+    *table_cell(table, copy->hash) = (struct cell){copy->hash, copy};
     table->count++;
 }
 
@@ -236,6 +238,6 @@ void table_keep(struct sekali_table *table, struct copy *copy, size_t size, void
     memcpy(smaller, copy, size);
     smaller->kept = kept;
     smaller->bytes = (uint32_t)bytes;
-    table_cell(table, copy->head.id.locator)->copy = smaller;
+    table_cell(table, copy->hash)->copy = smaller;
     free(copy);
 }

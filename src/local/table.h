@@ -1,4 +1,4 @@
-/* The local table: copies of entries that were hit more than once, found by their locators.
+/* The local table: copies of entries that were hit more than once, found by their names' hashes.
  *
  * A table belongs to one thread, or to a keeper, so it has no lock. All tables of a process share
  * one allowance of memory. A copy proves nothing by being here; see copies.h. */
@@ -8,19 +8,21 @@
 #include "entries/proof.h"
 
 struct copy {
-    struct proof proof;
-    struct head head;
+    uint64_t hash;
     void *kept;     /* the keeper's decoded value, which then stands for the bytes */
     uint32_t bytes; /* charged to the allowance */
-    uint16_t key_size;
+    uint16_t name_size;
     uint8_t tag_count;
+    bool has_alias : 1;
     bool was_hit : 1;     /* since the hand last passed */
     bool was_offered : 1; /* to the keeper */
-    uint64_t tags[];      /* then the key's bytes, if it is short, and then the value */
+    struct proof proof;
+    struct head head;
+    uint64_t tags[]; /* then the name's bytes, and then the value */
 };
 
 struct cell {
-    uint64_t locator;
+    uint64_t hash;
     struct copy *copy;
 };
 
@@ -48,18 +50,33 @@ static inline struct sekali_table *table_of(const sekali_keeper *keeper)
     return keeper ? keeper->table : table_of_thread;
 }
 
-/* The locator's cell, or the empty one where it would go. */
-static inline struct cell *table_cell(const struct sekali_table *table, uint64_t locator)
+static inline struct cell *table_probe(const struct sekali_table *table, size_t at, uint64_t hash)
 {
-    size_t at = locator & table->mask;
-    while (table->cells[at].locator != locator && table->cells[at].copy)
-        at = (at + 1) & table->mask;
-    return &table->cells[at];
+    for (;; at++) {
+        struct cell *cell = &table->cells[at & table->mask];
+        if (cell->hash == hash || !cell->copy)
+            return cell;
+    }
 }
 
-static inline struct copy *table_find(const struct sekali_table *table, uint64_t locator)
+/* The hash's cell, or the empty one where it would go. */
+static inline struct cell *table_cell(const struct sekali_table *table, uint64_t hash)
 {
-    return table ? table_cell(table, locator)->copy : NULL;
+    return table_probe(table, hash, hash);
+}
+
+static inline struct copy *table_find(const struct sekali_table *table, uint64_t hash)
+{
+    if (!table)
+        return NULL;
+    /* The first step has no branch, since the processor cannot guess whether it is taken. */
+    size_t at = hash & table->mask;
+    return table_probe(table, at + (table->cells[at].hash != hash), hash)->copy;
+}
+
+static inline void table_prefetch(const struct sekali_table *table, uint64_t hash)
+{
+    __builtin_prefetch(&table->cells[hash & table->mask]);
 }
 
 /* Notes a hit. Gives the table if the same entry was hit lately, and else NULL. */
@@ -77,7 +94,7 @@ void table_add(struct sekali_table *table, struct copy *copy);
 void table_keep(struct sekali_table *table, struct copy *copy, size_t size, void *kept,
                 size_t kept_bytes);
 
-void table_remove(struct sekali_table *table, uint64_t locator);
+void table_remove(struct sekali_table *table, uint64_t hash);
 
 /* Frees the calling thread's table. */
 void table_free_own(void);

@@ -7,8 +7,9 @@
 //
 // Prints tab-separated rows: work, peer, sekali_p50_ns, sekali_p99_ns, peer_p50_ns, peer_p99_ns,
 // target_ratio. Contenders take turns in rounds, and workers start each turn together. All build
-// their key from the same three fields inside the timed loop. Reading the clock costs a good part
-// of a hit, so a sample is the mean of a few calls. The full run needs about 3 GB of RAM.
+// their key from the same three values inside the timed loop: the peers as a string, and sekali
+// both as fields and as a string. Reading the clock costs a good part of a hit, so a sample is the
+// mean of a few calls. The full run needs about 4 GB of RAM.
 
 declare(strict_types=1);
 
@@ -21,7 +22,7 @@ const LARGE_BYTES = 256 << 10;
 const TURN_NS = 20_000_000;
 const HITS = [
     ['get', 'apcu_fetch'], ['fetch', 'apcu_fetch'], ['fetch', 'apcu_entry'], ['fetch', 'file'],
-    ['tagged get', 'get'], ['tagged fetch', 'fetch'],
+    ['get of a string key', 'apcu_fetch'], ['tagged get', 'get'], ['tagged fetch', 'fetch'],
 ];
 const STORES = [['put', 'apcu_store'], ['put', 'file, renamed'], ['increment', 'apcu_inc']];
 
@@ -39,7 +40,7 @@ final class Workload
         public bool $isSkewed,
     ) {
         mkdir($files = "$directory/files", recursive: true);
-        $cache = new Sekali\Cache("$directory/store", maxSize: '2G');
+        $cache = new Sekali\Cache("$directory/store", maxSize: '3G');
         $value = $bytes ? random_bytes($bytes) : rows(50);
         $this->contenders = self::readers($cache, $files) + self::writers($cache, $files, $value)
             + self::counters($cache);
@@ -51,6 +52,7 @@ final class Workload
         for ($id = 0; $id < $keys; $id++) {
             $fields = ['site' => SITE, 'design' => DESIGN, 'total' => $id];
             $cache->put('tagged', $fields, $value, tags: 'products');
+            $cache->put('counter', SITE . ':' . DESIGN . ":$id", $value);
         }
         // A contender that missed would be timed doing less than the others.
         foreach (self::readers($cache, $files) as $name => $read) {
@@ -71,6 +73,12 @@ final class Workload
                         'counter',
                         ['site' => $site, 'design' => $design, 'total' => $id],
                     );
+                }
+                return $hit;
+            },
+            'get of a string key' => function (array $ids) use ($cache, $site, $design): mixed {
+                foreach ($ids as $id) {
+                    $hit = $cache->get('counter', "$site:$design:$id");
                 }
                 return $hit;
             },

@@ -70,6 +70,25 @@ static bool gives(sekali_key *key, const char *text)
     return found && found->size == strlen(text) && memcmp(found->data, text, found->size) == 0;
 }
 
+/* Every alias has one hash, so only their bytes tell them apart. */
+static sekali_alias alias_of(const char *text)
+{
+    return (sekali_alias){text, strlen(text), 7};
+}
+
+static void make_recallable(sekali_key *key, sekali_alias alias)
+{
+    keeping.alias = &alias;
+    make_hot(key);
+    keeping.alias = NULL;
+}
+
+static const sekali_value *recall(const char *text, int64_t ttl_ms)
+{
+    sekali_alias alias = alias_of(text);
+    return sekali_recall(cache, &keeper, &alias, ttl_ms);
+}
+
 Test(local, only_what_repeats_is_kept)
 {
     for (int64_t id = 0; id < 1000; id++) {
@@ -145,7 +164,8 @@ Test(local, a_file_field_is_checked)
     sekali_key *key = key_for(1);
     sekali_key_file(key, "file", path);
     cr_assert_eq(sekali_put(cache, key, "empty", 5, NULL), SEKALI_OK);
-    make_hot(key);
+    make_recallable(key, alias_of("file"));
+    cr_assert_not(recall("file", SEKALI_FOREVER));
     cr_assert_eq(write(file, "x", 1), 1);
     cr_assert_not(look_up(key));
     close(file);
@@ -161,8 +181,8 @@ Test(local, a_found_input_is_checked)
     cr_assert_eq(sekali_commit_with(flight, inputs, &(sekali_buffer){"none", 4}, 1, SEKALI_TAG_RAW),
                  SEKALI_OK);
     sekali_inputs_free(inputs);
-    make_hot(key_for(1));
-    cr_assert(gives(key_for(1), "none"));
+    make_recallable(key_for(1), alias_of("found"));
+    cr_assert(gives(key_for(1), "none") && !recall("found", SEKALI_FOREVER));
     setenv("SEKALI_TEST_COLOUR", "red", 1);
     cr_assert_not(look_up(key_for(1)));
 }
@@ -275,6 +295,47 @@ Test(local, it_follows_a_model_while_the_store_changes_shape)
             cr_assert_fail("step %d", step);
     }
     cr_assert_gt(kept_hits, 100000);
+}
+
+Test(local, a_recall_is_the_hit_of_its_alias_alone)
+{
+    cr_assert_not(recall("one", SEKALI_FOREVER));
+    put_with_ttl(1, SIZE, 60000);
+    put(2, SIZE + 1);
+    make_recallable(key_for(1), alias_of("one"));
+    cr_assert_eq(recall("one", SEKALI_FOREVER)->size, SIZE);
+    cr_assert_not(recall("two", SEKALI_FOREVER) || recall("on", SEKALI_FOREVER));
+    keeping.alias = &(sekali_alias){"two", 3, 7};
+    for (int i = 0; i < HITS_TO_KEEP; i++)
+        cr_assert_eq(look_up(key_for(2))->size, SIZE + 1);
+    pass_time(30000);
+    cr_assert(!recall("one", 20000) && recall("one", 40000));
+    pass_time(30000);
+    cr_assert_not(recall("one", SEKALI_FOREVER));
+    cr_assert_eq(counter(SEKALI_HITS), 2 * HITS_TO_KEEP + 2);
+}
+
+Test(local, a_recall_sees_what_another_process_does)
+{
+    for (int way = 0; way < WAYS; way++) {
+        cr_assert_eq(sekali_put(cache, tagged_key(), "7", 1, NULL), SEKALI_OK);
+        cr_assert_not(recall("one", SEKALI_FOREVER));
+        make_recallable(key_for(1), alias_of("one"));
+        cr_assert(recall("one", SEKALI_FOREVER));
+        usleep(2000);
+        cr_assert_eq(wait_for_exit(spawn(end_the_value, way)), 0);
+        cr_assert_not(recall("one", SEKALI_FOREVER), "way %d", way);
+    }
+}
+
+Test(local, a_recall_checks_the_callers_tag_that_the_entry_lacks)
+{
+    put(1, SIZE);
+    make_recallable(tagged_key(), alias_of("tagged"));
+    cr_assert(recall("tagged", SEKALI_FOREVER));
+    sekali_invalidate(cache, "tag", 3);
+    cr_assert_not(recall("tagged", SEKALI_FOREVER));
+    cr_assert(look_up(key_for(1)));
 }
 
 static size_t allocated(void)

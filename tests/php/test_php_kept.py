@@ -58,6 +58,109 @@ def test_a_script_that_changes_a_hit_changes_no_other(php):
     """)
 
 
+def test_rows_with_different_labels_keep_their_own(php):
+    php(HOT + """
+        $rows = [['a' => 1, 'b' => 2], ['a' => 3, 'c' => 4, 'd' => 5], ['b' => 6], 7, ['b' => 8],
+                 [9], [3 => 1, 'c' => [['x' => 1], ['x' => 2, 'y' => 3]]], ['a' => 1, 'c' => []]];
+        $cache->put('n', 'rows', $rows);
+        same([true, $rows, 3], [is_kept('rows'), hot('rows'), hot('rows')[6]['c'][1]['y']]);
+    """)
+
+
+# The keys differ as little as two can: in a type, a NUL, a boundary between strings, or one byte at
+# each length. The model holds what was last written, and knows nothing of the store.
+MODEL = r"""
+    enum Suit { case Hearts; case Spades; }
+    $values = [null, false, true, 0, 1, -1, 4 << 56, 0.0, -0.0, 1.0, 5e-324, '', '0', '1',
+               [], [[]], [[], []], [[[[[1]]]]], [[[[[2]]]]], [1], [1 => 1], ['' => 1], ['a', 'b'],
+               ['ab', ''], [['a'], 'b'], ['a', ['b']], ['a' => 'b'], Suit::Hearts, Suit::Spades,
+               new Sekali\Bytes('1'), range(1, 17), range(0, 16), range(1, 400), range(0, 399)];
+    foreach ([...range(0, 17), 238, 239, 240, 255, 256, 300] as $length) {
+        foreach (["\0", 'a', 'b'] as $last) {
+            $values[] = str_repeat('a', $length) . $last;
+        }
+    }
+    $long = str_repeat('z', 239);
+    $keys = [['n', []], ['', 'n'], ['n', ''], ['na', ['b' => 1]], ['n', ['ab' => 1]], ['n', [1]]];
+    foreach ($values as $value) {
+        array_push($keys, ['n', ['f' => $value]], ['m', ['f' => $value, 'g' => 1]],
+                   ['m', ['f' => 1, 'g' => [$value]]], [$long, [$long => $long, 'f' => $value]]);
+        is_string($value) && $value !== '' and $keys[] = ['m', $value];
+    }
+    mt_srand(1);
+    [$model, $hits, $kept] = [[], 0, 0];
+    for ($step = 1; $step <= 150000; $step++) {
+        $id = mt_rand(0, count($keys) - 1);
+        [$space, $fields] = mt_rand(0, 1) ? $keys[$id] : unserialize(serialize($keys[$id]));
+        $fields = is_array($fields) && mt_rand(0, 1) ? array_reverse($fields, true) : $fields;
+        [$dice, $tag, $new] = [mt_rand(0, 999), $id % 50, ["$id", $step]];
+        if ($dice < 15) {
+            // Half of them lack the tag that fetch() asks with.
+            $cache->put($space, $fields, $new, tags: $dice % 2 ? $tag : []);
+            $model[$id] = ['value' => $new, 'is_tagged' => $dice % 2, 'is_older' => false];
+        } elseif ($dice < 20) {
+            $cache->delete($space, $fields);
+            unset($model[$id]);
+        } elseif ($dice < 23) {
+            $cache->invalidate($tag);
+            for ($other = $tag; $other < count($keys); $other += 50) {
+                if ($model[$other]['is_tagged'] ?? true) {
+                    unset($model[$other]);
+                } else {
+                    $model[$other]['is_older'] = true;
+                }
+            }
+        } elseif ($step % 40000 === 0) {
+            $cache->clear($space);
+            $model = array_diff_key($model, array_filter($keys, fn($key) => $key[0] === $space));
+        } elseif ($dice < 500) {
+            $before = memory_get_usage();
+            $got = $cache->get($space, $fields);
+            $kept += $got && memory_get_usage() === $before;
+            same([$step, $model[$id]['value'] ?? null], [$step, $got]);
+            [$hits, $got] = [$hits + isset($model[$id]), null];
+        } else {
+            if ($model[$id]['is_older'] ?? true) {
+                $model[$id] = ['value' => $new, 'is_tagged' => true, 'is_older' => false];
+            } else {
+                $hits++;
+            }
+            $got = $cache->fetch($space, $fields, fn() => $new, tags: $tag);
+            same([$step, $model[$id]['value']], [$step, $got]);
+            $got = null;
+        }
+    }
+    same(true, $kept > $hits / 4);
+    echo $hits;
+"""
+
+
+def test_similar_keys_follow_a_model_and_every_hit_is_counted(php, sekali):
+    hits = int(php.start(MODEL).output())
+    assert hits > 100000 and sekali.stats()["hits"] == hits
+
+
+def test_a_computation_learns_of_a_kept_hit(php):
+    php(HOT + """
+        $cache->put('n', 'inner', ['old'], tags: 't');
+        same(true, is_kept('inner'));
+        $outer = fn() => $cache->fetch('n', 'outer', fn() => $cache->get('n', 'inner'));
+        same(array_fill(0, 5, ['old']), array_map($outer, range(1, 5)));
+        $cache->put('n', 'inner', ['new']);
+        same(['new'], $outer());
+    """)
+
+
+def test_the_callers_ttl_and_verify_apply_to_a_kept_value(php):
+    php("""
+        same([true, false, false, false], array_map(fn() => computes(KEY), range(1, 4)));
+        same(true, computes(KEY, verify: 1));
+        same([false, false, false], array_map(fn() => computes(KEY), range(1, 3)));
+        usleep(20_000);
+        same([null, true], [$cache->get('n', KEY, ttl: 0.01), computes(KEY, ttl: 0.01)]);
+    """)
+
+
 def test_objects_and_references_are_decoded_afresh(php):
     php(HOT + """
         $shared = 1;
