@@ -22,7 +22,8 @@ _Static_assert(EXT_ALIAS_BYTES / WORD_BYTES >= 2 * STRING_WORDS + SPARE_WORDS, "
 
 #define HASH_FACTOR UINT64_C(0x9E3779B97F4A7C15)
 
-/* The functions below give false for what has no alias: too long, too deep, or an object. */
+/* The functions below give false for what has no alias: what is too long or too deep, an object,
+ * and a reference, which PHP code could change between the making of the alias and of the key. */
 struct writer {
     zend_ulong *next;
     uint64_t hash;
@@ -117,9 +118,6 @@ static zend_never_inline struct writer put_rare(struct writer writer, const zval
     bool fits = true;
     zend_ulong words[sizeof(double) / WORD_BYTES];
     switch (Z_TYPE_P(value)) {
-    case IS_REFERENCE:
-        fits = put_value(&writer, Z_REFVAL_P(value), full, depth);
-        break;
     case IS_ARRAY:
         fits = depth < DEEPEST_ARRAY && put_array(&writer, Z_ARRVAL_P(value), full, depth);
         mix(&writer, IS_ARRAY);

@@ -61,7 +61,7 @@ char *ext_describe_too_large(const struct ext_store *store, size_t size,
     snprintf(needed, sizeof needed, "%" PRIu64 "M", limit >> 20);
     snprintf(text, SEKALI_TEXT_SIZE,
              "the value has %s, and the store takes up to %s, which is half its limit; "
-             "to store it, run: sekali resize -s %.300s %s",
+             "to store it, run: sekali resize -s '%.300s' %s",
              sekali_format_size(size, given),
              sekali_format_size(sekali_max_value_size(store->handle), largest),
              sekali_path(store->handle), needed);

@@ -114,7 +114,7 @@ struct ext_alias {
     zend_ulong words[EXT_ALIAS_BYTES / sizeof(zend_ulong)];
 };
 
-/* The call's alias, made in `room`. NULL if its key is too long or holds an object. */
+/* The call's alias, made in `room`. NULL if its key is too long, or is not plain data. */
 const sekali_alias *ext_alias(struct ext_alias *room, const struct ext_call *call);
 
 /* ---- fetch.c ---- */

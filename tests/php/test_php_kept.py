@@ -151,6 +151,25 @@ def test_a_computation_learns_of_a_kept_hit(php):
     """)
 
 
+def test_a_field_that_changes_during_a_wait_does_not_get_the_other_keys_value(php):
+    owner = php.start("echo $cache->fetch('n', ['id' => 1], fn() => meet('computing'));")
+    computing = php.expect("computing")
+    waiter = php.start("""
+        $cache->put('n', ['id' => 2], 'two');
+        $id = 1;
+        $cache->get('n', ['id' => 2]);
+        pcntl_async_signals(true);
+        pcntl_signal(SIGUSR1, function () use (&$id) { $id = 2; });
+        $cache->fetch('n', ['id' => &$id], fn() => 'computed', wait: HOUR);
+        echo $cache->get('n', ['id' => 1], 'none');
+    """)
+    php.await_waiters(1)
+    waiter.process.send_signal(signal.SIGUSR1)
+    assert waiter.output() == "none"
+    computing.release("one")
+    assert owner.output() == "one"
+
+
 def test_the_callers_ttl_and_verify_apply_to_a_kept_value(php):
     php("""
         same([true, false, false, false], array_map(fn() => computes(KEY), range(1, 4)));

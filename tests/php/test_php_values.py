@@ -1,5 +1,7 @@
 """A value comes back as it went in, or is computed again."""
 
+import shlex
+
 import pytest
 
 
@@ -202,7 +204,7 @@ def test_a_value_over_the_limit_is_returned_and_the_advice_stores_it(php, sekali
     lines = php.log.splitlines()
     assert "cannot store a result" in lines[0] and "cannot put" in lines[1]
     assert all("has 5 MiB, and the store takes up to 2 MiB" in line for line in lines)
-    sekali(*lines[0].split("run: sekali ")[1].split())
+    sekali(*shlex.split(lines[0].split("run: sekali ")[1]))
     php(setting + "same(true, $small->put('n', KEY, $large));")
 
 
