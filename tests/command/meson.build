@@ -1,10 +1,23 @@
-foreach name : ['flight', 'found', 'keys', 'limits', 'model', 'outputs', 'process', 'stdin', 'watch']
+interrupted = executable('interrupted', 'interrupted.c', dependencies: threads)
+
+foreach name : [
+  'flight',
+  'found',
+  'keys',
+  'limits',
+  'model',
+  'outputs',
+  'process',
+  'signals',
+  'stdin',
+  'watch',
+]
   test(
     'run-' + name,
     pytest,
     args: pytest_args + files('test_run_@0@.py'.format(name)),
-    env: test_env,
-    depends: sekali_command,
+    env: test_env + {'SEKALI_INTERRUPTED': interrupted.full_path()},
+    depends: [sekali_command, interrupted],
     suite: 'command',
     timeout: 300,
   )

@@ -8,6 +8,8 @@ import re
 import select
 import signal
 import stat
+import subprocess
+import sys
 import time
 
 import pytest
@@ -19,6 +21,16 @@ UNSEEN = ["--ignore=runs", "--ignore=gate"]
 
 def sh(script):
     return ["sh", "-c", script]
+
+
+def python(source):
+    return [sys.executable, "-ISc", source]
+
+
+def compile_c(directory, source, *flags):
+    subprocess.run(["gcc", *flags, "-o", directory / "program", "-xc", "-"], check=True,
+                   input=source.encode())
+    return "./program"
 
 
 class Runner:

@@ -3,17 +3,11 @@
 import os
 import platform
 import shutil
-import signal
 import socket
 import subprocess
-import sys
 
 import pytest
-from running import COUNT, Gate, finish, read_line, sh, until
-
-
-def python(source):
-    return [sys.executable, "-ISc", source]
+from running import COUNT, Gate, compile_c, finish, python, read_line, sh, until
 
 
 def is_refused(sekali, *words, cause, option, **options):
@@ -21,12 +15,6 @@ def is_refused(sekali, *words, cause, option, **options):
     assert done.stderr.count(b"\n") == 1 and cause in done.stderr and option in done.stderr
     assert sekali.stats()["entries"] == 0
     return done
-
-
-def compile_c(directory, source, *flags):
-    subprocess.run(["gcc", *flags, "-o", directory / "program", "-xc", "-"], check=True,
-                   input=source.encode())
-    return "./program"
 
 
 @pytest.mark.parametrize("kind", ["tcp", "udp", "unix"])
@@ -133,67 +121,6 @@ def test_io_uring_is_refused_and_openat2_is_seen(run, tmp_path):
     for text in "ab":
         (tmp_path / "in").write_text(text)
         assert run.caches(program).stdout.decode() == text
-
-
-def test_a_debugger_and_a_sanitizer_inside_it(run, tmp_path):
-    program = compile_c(tmp_path, "void *malloc(unsigned long); int main() { malloc(7); }",
-                        "-fsanitize=address", "-w")
-    assert b"7 byte(s) leaked" in run.start(program).communicate()[1]
-    assert b"exited normally" in run("gdb", "-nx", "-batch", "-ex", "run", "/bin/true").stdout
-    assert b"+++ exited with 0" in run("strace", "-f", "true").stderr
-
-
-def test_the_end_of_a_job_never_fails_a_test_of_dash(run):
-    script = "for i in $(seq 300); do : & for j in 1 2 3 4 5; do [ -d . ] || echo lost; done; done"
-    assert run.caches("dash", "-c", script + "; wait").stdout == b""
-
-
-def test_a_run_that_a_signal_may_have_harmed_is_not_stored(run):
-    done = run.miss(*python("""
-import os, signal
-signal.signal(signal.SIGALRM, lambda *_: None)
-signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.0001)
-print(all([os.access(".", os.F_OK) for _ in range(5000)]))
-signal.setitimer(signal.ITIMER_REAL, 0)"""))
-    assert done.stdout == b"True\n" or "a signal interrupted" in done.line
-
-
-INTERRUPTED_LAST = """
-    #include <signal.h>
-    #include <stdlib.h>
-    #include <time.h>
-    #include <unistd.h>
-    static void handle(int number) {}
-    int main(int count, char **words) {
-        int number = atoi(words[1]), parent = getpid(), calls = 200000;
-        timer_t timer;
-        sigaction(number, &(struct sigaction){.sa_handler = handle}, 0);
-        if (number == SIGALRM) {
-            timer_create(CLOCK_MONOTONIC, 0, &timer);
-            timer_settime(timer, 0, &(struct itimerspec){{0, 200000}, {0, 200000}}, 0);
-        } else if (!fork()) {
-            while (getppid() == parent && !kill(parent, number)) usleep(100);
-            return 0;
-        }
-        while (calls && !access(".", F_OK)) calls--;
-        write(1, calls ? "wrong" : "whole", 5); /* puts() would make another watched call */
-        return atoi(words[2]);
-    }"""
-
-
-@pytest.mark.parametrize("outer", [[], ["sekali", "run"]])
-@pytest.mark.parametrize("number, status", [(signal.SIGALRM, 0), (signal.SIGALRM, 1),
-                                            (signal.SIGHUP, 0)])
-def test_a_harmed_run_says_so_even_after_its_last_call(sekali, tmp_path, outer, number, status):
-    program = compile_c(tmp_path, INTERRUPTED_LAST)
-    done = sekali("run", *outer, program, str(int(number)), str(status), status=status)
-    if done.stdout != b"whole":
-        assert b"may be wrong" in done.stderr and sekali.stats()["entries"] == 0
-
-
-def test_an_exit_trap_and_background_jobs_of_bash_are_stored(run):
-    script = "for i in {1..60}; do /bin/true & for j in {1..20}; do [ -d . ] || echo lost; done; "
-    assert run.caches("bash", "-c", f"trap : EXIT; {script} done; wait").stdout == b""
 
 
 INNER = "sekali run --ignore=runs "

@@ -13,11 +13,6 @@
 #include "io.h"
 #include "signals.h"
 
-enum {
-    /* After the command ends, for helpers that end with it, as in `> >(tee log)`. */
-    STRAGGLER_MS = 100
-};
-
 enum { PIPE_STDOUT, PIPE_STDERR, PIPE_EXEC_ERROR, PIPE_COUNT };
 
 static _Noreturn void become_command(const child *command, int pipes[PIPE_COUNT][2], pid_t parent)
@@ -51,7 +46,7 @@ static child_outcome start(child *command)
     int error = errno;
     for (int i = 0; i < made; i++)
         close(pipes[i][1]);
-    bool is_unwatchable = process > 0 && command->watch && !watcher_start(command->watch);
+    bool is_unwatchable = process > 0 && command->watch && !watcher_start(command->watch, process);
     if (is_unwatchable) {
         error = errno;
         kill(process, SIGKILL);
@@ -60,7 +55,6 @@ static child_outcome start(child *command)
     if (process < 0 || is_unwatchable) {
         for (int i = 0; i < made; i++)
             close(pipes[i][0]);
-        signals_release();
         errno = error;
         return is_unwatchable ? CHILD_UNWATCHABLE : CHILD_NO_RESOURCES;
     }

@@ -29,7 +29,8 @@ typedef struct child {
 
 typedef enum child_outcome { CHILD_RAN, CHILD_NO_RESOURCES, CHILD_UNWATCHABLE } child_outcome;
 
-/* Returns when it has ended. Otherwise it has not been started, and errno says why. */
+/* Returns when it has ended, with signals still held. Otherwise it has not been started, and errno
+ * says why. */
 child_outcome child_run(child *command);
 
 /* Whether something that it left running can still write. */

@@ -21,6 +21,11 @@
 #define SYS_pidfd_getfd 438
 #endif
 
+#if !__GLIBC_PREREQ(2, 30)
+#define gettid() ((pid_t)syscall(SYS_gettid))
+#define tgkill(process, thread, number) syscall(SYS_tgkill, process, thread, number)
+#endif
+
 #if !__GLIBC_PREREQ(2, 34)
 static inline void closefrom(int first)
 {

@@ -91,7 +91,7 @@ static bool store(job *self, child *command, const outputs_before *before, sekal
     /* This comes first, since it may be why the command failed. */
     bool is_suspect = ending->may_be_harmed && !signals_interrupted();
     if (is_suspect)
-        because(why, "a signal interrupted a watched call, so this result may be wrong; "
+        because(why, "watching may have let a signal disturb a call, so this result may be wrong; "
                      "declare all its inputs and use --declared-only");
     if (!succeeded(self, command, why)) {
         sekali_abandon(take_flight(self));
@@ -155,6 +155,7 @@ static bool run_child(job *self, child *command, sekali_inputs *inputs, watch_en
     int error = errno;
     if (command->watch)
         *ending = watcher_finish(command->watch);
+    signals_release();
     if (outcome == CHILD_UNWATCHABLE)
         return because(&self->trouble,
                        "commands cannot be watched here (%s); declare the inputs and use "

@@ -16,12 +16,17 @@ run_parts = files(
   'signals.c',
   'spool.c',
   'stdin_watch.c',
+  'watch/blocking.c',
   'watch/calls.c',
   'watch/executables.c',
   'watch/filter.c',
+  'watch/keeper.c',
+  'watch/listener.c',
   'watch/nested.c',
   'watch/network.c',
   'watch/observer.c',
+  'watch/registers.c',
+  'watch/tracer.c',
   'watch/watcher.c',
 )
 run_sources = run_parts + files(

@@ -8,48 +8,60 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "compat.h"
+
 enum {
     PROC_PATH_SIZE = 64,
-    FIRST_READ_BYTES = 256, /* holds most paths */
+    STATUS_HEAD_BYTES = 512,
+    STATUS_BYTES = 32 << 10, /* a long list of groups comes before the signals */
+    FIRST_READ_BYTES = 256,  /* holds most paths */
     SMALLEST_PAGE_BYTES = 4096
 };
 
-static pid_t number_after(const char *text, const char *label)
+/* Empty if the thread is gone. */
+static const char *status_of(pid_t thread, char *text, size_t room)
+{
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/status", thread);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? 0 : read(file, text, room - 1);
+    if (file >= 0)
+        close(file);
+    text[MAX(size, 0)] = '\0';
+    return text;
+}
+
+static uint64_t number_after(const char *text, const char *label, int base)
 {
     const char *found = strstr(text, label);
-    return found ? (pid_t)strtol(found + strlen(label), NULL, 10) : 0;
+    return found ? strtoull(found + strlen(label), NULL, base) : 0;
 }
 
 lineage process_lineage(pid_t thread)
 {
-    char path[PROC_PATH_SIZE], text[512] = "";
-    snprintf(path, sizeof path, "/proc/%d/status", thread);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return (lineage){0};
-    bool is_alive = read(file, text, sizeof text - 1) > 0 && !strstr(text, "\nState:\tZ");
-    close(file);
-    return (lineage){is_alive ? number_after(text, "\nTgid:") : 0, number_after(text, "\nPPid:")};
+    char text[STATUS_HEAD_BYTES];
+    bool is_zombie = strstr(status_of(thread, text, sizeof text), "\nState:\tZ");
+    return (lineage){is_zombie ? 0 : (pid_t)number_after(text, "\nTgid:", 10),
+                     (pid_t)number_after(text, "\nPPid:", 10)};
 }
 
-bool process_catches(pid_t process, int number)
+pid_t process_tracer(pid_t thread)
 {
-    char path[PROC_PATH_SIZE], *line = NULL;
-    size_t room = 0;
-    bool catches = true;
-    snprintf(path, sizeof path, "/proc/%d/status", process);
-    FILE *lines = fopen(path, "re");
-    if (!lines)
-        return errno != ENOENT;
-    while (getline(&line, &room, lines) > 0)
-        if (!strncmp(line, "SigCgt:", 7))
-            catches = strtoull(line + 7, NULL, 16) >> (number - 1) & 1;
-    fclose(lines);
-    free(line);
-    return catches;
+    char text[STATUS_HEAD_BYTES];
+    return (pid_t)number_after(status_of(thread, text, sizeof text), "\nTracerPid:", 10);
+}
+
+disposition process_disposition(pid_t thread, int number)
+{
+    char text[STATUS_BYTES];
+    if (number_after(status_of(thread, text, sizeof text), "\nSigCgt:", 16) >> (number - 1) & 1)
+        return SIGNAL_CAUGHT;
+    return number_after(text, "\nSigIgn:", 16) >> (number - 1) & 1 ? SIGNAL_IGNORED
+                                                                   : SIGNAL_DEFAULT;
 }
 
 bool process_descends_from(pid_t thread, pid_t ancestor)
@@ -91,6 +103,23 @@ bool process_descriptor(pid_t thread, int descriptor, char target[PATH_MAX])
     return process_link(thread, entry, target);
 }
 
+bool process_stat_descriptor(pid_t thread, int descriptor, struct stat *file)
+{
+    char path[PROC_PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", thread, descriptor);
+    return stat(path, file) == 0;
+}
+
+int process_copy_descriptor(pid_t thread, int descriptor)
+{
+    int process = (int)syscall(SYS_pidfd_open, process_lineage(thread).process, 0);
+    if (process < 0)
+        return -1;
+    int copy = (int)syscall(SYS_pidfd_getfd, process, descriptor, 0);
+    close(process);
+    return copy;
+}
+
 bool process_runs(pid_t thread, const char *prefix)
 {
     char path[PATH_MAX];
@@ -117,12 +146,6 @@ bool process_read(pid_t thread, uint64_t address, void *data, size_t size)
     struct iovec ours = {data, size}, theirs = {(void *)(uintptr_t)address, size};
     errno = EFAULT;
     return process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
-}
-
-bool process_write(pid_t thread, uint64_t address, const void *data, size_t size)
-{
-    struct iovec ours = {(void *)data, size}, theirs = {(void *)(uintptr_t)address, size};
-    return process_vm_writev(thread, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }
 
 /* No piece crosses a page, since the next page may not be mapped. */

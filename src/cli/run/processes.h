@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 typedef struct lineage {
@@ -17,8 +18,13 @@ lineage process_lineage(pid_t thread);
 /* Whether it is that process, one of its threads, or lies below it. */
 bool process_descends_from(pid_t thread, pid_t ancestor);
 
-/* Whether it may have a handler for this signal, whose number is from 1 to 64. */
-bool process_catches(pid_t process, int number);
+/* The thread that traces it, or 0. */
+pid_t process_tracer(pid_t thread);
+
+typedef enum disposition { SIGNAL_DEFAULT, SIGNAL_IGNORED, SIGNAL_CAUGHT } disposition;
+
+/* For a signal from 1 to 64. */
+disposition process_disposition(pid_t thread, int number);
 
 /* Calls `visit` with each number in a directory of /proc, until that gives true. */
 bool process_any_number(const char *directory, bool (*visit)(void *context, int number),
@@ -27,6 +33,11 @@ bool process_any_number(const char *directory, bool (*visit)(void *context, int 
 /* The target of /proc/THREAD/ENTRY, or of /proc/THREAD/fd/NUMBER. False with errno set. */
 bool process_link(pid_t thread, const char *entry, char target[PATH_MAX]);
 bool process_descriptor(pid_t thread, int descriptor, char target[PATH_MAX]);
+
+bool process_stat_descriptor(pid_t thread, int descriptor, struct stat *file);
+
+/* As dup() of its descriptor. */
+int process_copy_descriptor(pid_t thread, int descriptor);
 
 /* Whether the name of its executable begins so. */
 bool process_runs(pid_t thread, const char *prefix);
@@ -37,6 +48,5 @@ bool process_mentions(pid_t thread, const char *text);
 /* These use its memory. False with errno set. */
 bool process_read(pid_t thread, uint64_t address, void *data, size_t size);
 bool process_read_path(pid_t thread, uint64_t address, char path[PATH_MAX]);
-bool process_write(pid_t thread, uint64_t address, const void *data, size_t size);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ static struct {
 static sigset_t original_mask;
 static bool mask_changed;
 static volatile sig_atomic_t child_pid, child_ended, interrupted, overdue;
+static volatile sig_atomic_t children_event = -1;
 
 static void set_action(int number, struct sigaction action)
 {
@@ -36,14 +38,22 @@ static bool child_got_it_too(int number, const siginfo_t *info)
            getpgid(child_pid) == getpgrp();
 }
 
+/* A wait also tells of a stop, if one of our threads traces the child. */
+static void note_children(void)
+{
+    siginfo_t news = {0};
+    if (!child_ended && waitid(P_PID, (id_t)child_pid, &news, WEXITED | WNOHANG | WNOWAIT) == 0)
+        child_ended = news.si_pid && news.si_code != CLD_TRAPPED;
+    if (children_event >= 0)
+        eventfd_write(children_event, 1);
+}
+
 static void handle(int number, siginfo_t *info, void *context)
 {
     (void)context;
     int saved_errno = errno;
     if (number == SIGCHLD) {
-        siginfo_t ended = {0};
-        waitid(P_PID, (id_t)child_pid, &ended, WEXITED | WNOHANG | WNOWAIT);
-        child_ended = ended.si_pid != 0;
+        note_children();
     } else if (number == SIGALRM && interrupted && child_ended) {
         overdue = true;
     } else {
@@ -51,7 +61,7 @@ static void handle(int number, siginfo_t *info, void *context)
         if (!child_got_it_too(number, info))
             kill(child_pid, number);
     }
-    if (interrupted && child_ended)
+    if (interrupted && child_ended && child_pid)
         alarm(STALLED_READER_SECONDS);
     errno = saved_errno;
 }
@@ -103,9 +113,9 @@ void signals_release(void)
 void signals_forward_to(pid_t child)
 {
     child_pid = child;
-    struct sigaction action = {.sa_sigaction = handle,
-                               .sa_mask = handled_signals(),
-                               .sa_flags = SA_SIGINFO | SA_NOCLDSTOP};
+    child_ended = false;
+    struct sigaction action = {
+        .sa_sigaction = handle, .sa_mask = handled_signals(), .sa_flags = SA_SIGINFO};
     set_action(SIGCHLD, action);
     set_action(SIGALRM, action);
     for (int i = 0; i < FORWARDED_COUNT; i++) {
@@ -128,13 +138,23 @@ bool signals_poll_while_child_runs(struct pollfd *events, nfds_t count)
     return !child_ended;
 }
 
+void signals_tell_of_children(int event)
+{
+    children_event = event;
+}
+
 int signals_reap(void)
 {
     int status = 0;
+    sigset_t children;
     block_handled_signals(NULL);
     alarm(0);
     waitpid(child_pid, &status, 0);
-    signals_release();
+    child_pid = 0;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    sigprocmask(SIG_UNBLOCK, &children, NULL);
+    raise(SIGCHLD); /* for news that the child's end has hidden */
     return status;
 }
 

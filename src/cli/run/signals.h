@@ -21,7 +21,11 @@ void signals_forward_to(pid_t child);
 /* As poll() without a timeout, but false once the child has ended. */
 bool signals_poll_while_child_runs(struct pollfd *events, nfds_t count);
 
-/* Reaps the child, which has ended, and gives its wait status. */
+/* Has each SIGCHLD written to this eventfd, or to none if it is -1. */
+void signals_tell_of_children(int event);
+
+/* Reaps the child, which has ended, and gives its wait status. Other signals than SIGCHLD are then
+ * held until signals_release(). */
 int signals_reap(void);
 
 /* Whether any was forwarded. */

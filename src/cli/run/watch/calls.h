@@ -2,6 +2,7 @@
 #ifndef SEKALI_WATCH_CALLS_H
 #define SEKALI_WATCH_CALLS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef enum call_kind {
@@ -20,12 +21,19 @@ typedef enum call_kind {
     CALL_LISTEN,
     CALL_KILL,
     CALL_SIGNAL_ACTION,
-    CALL_DESCRIPTOR, /* reported only for the descriptors that the command inherits */
+    CALL_PTRACE,
     CALL_OUTSIDE,
-    CALL_NEW_VIEW /* after it, a path may mean another file to the command than to us */
+    CALL_NEW_VIEW, /* after it, a path may mean another file to the command than to us */
+
+    /* These are reported only for the descriptors that the command inherits. */
+    CALL_DESCRIPTOR,
+    CALL_READ,
+    CALL_WRITE,
+    CALL_SPLICE,
+    CALL_FCNTL
 } call_kind;
 
-enum { NO_ARGUMENT = -1, MAX_CALLS = 128 };
+enum { NO_ARGUMENT = -1, MAX_CALLS = 160 };
 
 typedef struct call {
     const char *name;
@@ -33,6 +41,11 @@ typedef struct call {
     signed char directory, path, flags; /* positions of arguments; no path means the descriptor */
     unsigned access;                    /* SEKALI_PATH_* */
 } call;
+
+static inline bool is_for_inherited_only(const call *row)
+{
+    return row->kind >= CALL_DESCRIPTOR;
+}
 
 /* The row for a call of our own architecture, or NULL. calls_prepare() comes first. */
 void calls_prepare(void);

@@ -5,7 +5,9 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -65,22 +67,35 @@ static void land(filter *self, size_t from)
 /* What to do with one call, whose number has matched. */
 static void add_verdict(filter *self, const call *row)
 {
-    /* The signals that a program gets in the ordinary course of its work. */
-    static const uint32_t routine[] = {SIGCHLD, SIGALRM, SIGVTALRM, SIGPROF,
-                                       SIGUSR1, SIGUSR2, SIGIO,     SIGWINCH};
-    if (row->kind == CALL_SIGNAL_ACTION) {
+    /* A handler of these reports a crash, or serves the faults of its own thread. */
+    static const uint32_t faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
+    switch (row->kind) {
+    case CALL_SIGNAL_ACTION:
         load(self, argument_at(0));
-        for (size_t i = 0; i < sizeof routine / sizeof *routine; i++)
-            decide_if(self, BPF_JEQ, routine[i], REPORT);
+        for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+            decide_if(self, BPF_JEQ, faults[i], SECCOMP_RET_ALLOW);
+        load(self, argument_at(1) + sizeof(uint32_t)); /* the address of the new action */
+        decide_if(self, BPF_JGE, 1, REPORT);
+        load(self, argument_at(1));
+        decide_if(self, BPF_JEQ, 0, SECCOMP_RET_ALLOW);
+        break;
+    case CALL_PTRACE:
+        load(self, argument_at(0));
+        decide_if(self, BPF_JEQ, PTRACE_TRACEME, REPORT);
+        decide_if(self, BPF_JEQ, PTRACE_ATTACH, REPORT);
+        decide_if(self, BPF_JEQ, PTRACE_SEIZE, REPORT);
         decide(self, SECCOMP_RET_ALLOW);
         return;
-    }
-    if (row->kind == CALL_SEND_TO) {
+    case CALL_SEND_TO:
         load(self, argument_at(5)); /* the size of the address */
         decide_if(self, BPF_JEQ, 0, SECCOMP_RET_ALLOW);
-    } else if (row->kind == CALL_SEND_MESSAGE) {
+        break;
+    case CALL_SEND_MESSAGE:
         load(self, argument_at(3));
         decide_if(self, BPF_JEQ, UNWATCHED_SEND, SECCOMP_RET_ALLOW);
+        break;
+    default:
+        break;
     }
     decide(self, REPORT);
 }
@@ -99,10 +114,10 @@ void filter_build(filter *self, const inherited_file *inherited, size_t count)
     /* io_uring would open files unseen. Its users fall back, as they must on older kernels. */
     decide_if(self, BPF_JEQ, SYS_io_uring_setup, SECCOMP_RET_ERRNO | ENOSYS);
     for (size_t i = 0; (row = calls_at(i, &number)); i++) {
-        if (number < 0 || (row->kind == CALL_DESCRIPTOR && !count))
+        if (number < 0 || (is_for_inherited_only(row) && !count))
             continue;
         size_t to_next = jump_unless(self, (uint32_t)number);
-        if (row->kind == CALL_DESCRIPTOR) {
+        if (is_for_inherited_only(row)) {
             load(self, argument_at(row->directory));
             to_descriptors[jumps++] = jump(self);
         } else {
@@ -119,6 +134,24 @@ void filter_build(filter *self, const inherited_file *inherited, size_t count)
     decide(self, SECCOMP_RET_ALLOW);
     land(self, to_foreign);
     decide(self, REPORT);
+}
+
+/* Runs the few kinds of instruction that are emitted above. */
+bool filter_reports(const filter *self, const struct seccomp_data *data)
+{
+    uint32_t loaded = 0;
+    for (const struct sock_filter *at = self->code;; at++) {
+        if (BPF_CLASS(at->code) == BPF_RET)
+            return at->k == REPORT;
+        if (BPF_CLASS(at->code) == BPF_LD)
+            memcpy(&loaded, (const char *)data + at->k, sizeof loaded);
+        else if (BPF_OP(at->code) == BPF_JA)
+            at += at->k;
+        else if (BPF_OP(at->code) == BPF_JEQ ? loaded == at->k : loaded >= at->k)
+            at += at->jt;
+        else
+            at += at->jf;
+    }
 }
 
 int filter_install(filter *self)

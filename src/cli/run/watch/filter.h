@@ -16,6 +16,9 @@ typedef struct filter {
 
 void filter_build(filter *self, const inherited_file *inherited, size_t count);
 
+/* Whether an installed filter has such a call wait for us. */
+bool filter_reports(const filter *self, const struct seccomp_data *data);
+
 /* Puts it on this process. Returns the listener, or -1 with errno set. */
 int filter_install(filter *self);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -22,7 +21,7 @@ typedef enum request {
     TELL_TTL,
     TELL_REJECTION,
     IS_WATCHED,
-    COUNT_MISSED
+    COUNT_RISKS
 } request;
 enum { AT_TEXT = 1, AT_REQUEST = 3, AT_NUMBER, AT_PROCESS };
 
@@ -69,9 +68,9 @@ bool nested_is_watched(int descriptor)
     return ask(IS_WATCHED, ".", descriptor) == 0;
 }
 
-long nested_missed_calls(void)
+long nested_risks(void)
 {
-    return ask(COUNT_MISSED, ".", 0);
+    return ask(COUNT_RISKS, ".", 0);
 }
 
 static request request_of(const notification *seen)
@@ -106,25 +105,13 @@ void nested_observe(observer *watching, const passed_call *passed)
 
 /* ---- The outermost run ---- */
 
-static void answer(int listener, struct seccomp_notif_resp response)
-{
-    ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response); /* fails only if the caller has died */
-}
-
-void listener_resume(int listener, uint64_t id)
-{
-    answer(listener,
-           (struct seccomp_notif_resp){.id = id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE});
-}
-
 static void admit(dispatcher *self, const notification *seen)
 {
     int ends[2], theirs = -1;
     /* In another PID namespace, it could not look at the threads that we name. */
     if (self->run_count < MAX_INNER_RUNS && seen->data.args[AT_PROCESS] == seen->pid &&
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
-        struct seccomp_notif_addfd gift = {seen->id, 0, (unsigned)ends[1], 0, O_CLOEXEC};
-        theirs = ioctl(self->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &gift);
+        theirs = listener_give(self->listener, seen->id, ends[1]);
         close(ends[1]);
         if (theirs < 0)
             close(ends[0]);
@@ -133,8 +120,7 @@ static void admit(dispatcher *self, const notification *seen)
                 ends[0], (pid_t)seen->pid, ++self->last_serial, (long)seen->data.args[AT_NUMBER],
                 false,   SEKALI_VALUE_INIT};
     }
-    answer(self->listener, (struct seccomp_notif_resp){seen->id, theirs < 0 ? 0 : theirs,
-                                                       theirs < 0 ? -EBUSY : 0, 0});
+    listener_answer(self->listener, seen->id, theirs < 0 ? -EBUSY : theirs);
 }
 
 static void answer_if_watched(dispatcher *self, const notification *seen)
@@ -144,7 +130,7 @@ static void answer_if_watched(dispatcher *self, const notification *seen)
     for (size_t i = 0; i < self->watching->inherited.size / sizeof *files; i++)
         if (files[i].descriptor == (int)seen->data.args[AT_NUMBER] && !files[i].is_keyed)
             error = 0;
-    answer(self->listener, (struct seccomp_notif_resp){.id = seen->id, .error = error});
+    listener_answer(self->listener, seen->id, error);
 }
 
 /* The inner runs that a thread lies below. */
@@ -209,9 +195,8 @@ void dispatcher_take(dispatcher *self, const notification *seen)
         listener_resume(self->listener, seen->id);
     } else if (what == IS_WATCHED) {
         answer_if_watched(self, seen);
-    } else if (what == COUNT_MISSED) {
-        answer(self->listener,
-               (struct seccomp_notif_resp){.id = seen->id, .val = (long)self->missed_calls});
+    } else if (what == COUNT_RISKS) {
+        listener_answer(self->listener, seen->id, self->tracing->risks);
     } else if (!self->run_count) {
         nested_observe(self->watching, &(passed_call){*seen, -1});
         listener_resume(self->listener, seen->id);

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "observer.h"
+#include "tracer.h"
 
 /* What goes down the socket. The answer is one byte. */
 typedef struct passed_call {
@@ -31,8 +32,8 @@ void nested_tell_path(unsigned access, const char *path);
 /* Whether the outermost run reports the use of this descriptor of ours. */
 bool nested_is_watched(int descriptor);
 
-/* How many calls were interrupted before the outermost run took them, or -1. */
-long nested_missed_calls(void);
+/* The `risks` of the outermost run's tracer, or -1. */
+long nested_risks(void);
 
 /* Gives a call to the observer, whether it is a request of a run below or an ordinary one. */
 void nested_observe(observer *watching, const passed_call *passed);
@@ -53,10 +54,10 @@ typedef struct inner_run {
 typedef struct dispatcher {
     int listener;
     observer *watching;
+    const tracer *tracing;
     inner_run runs[MAX_INNER_RUNS]; /* in the order of joining */
     size_t run_count;
     uint64_t last_serial;
-    uint64_t missed_calls; /* that were interrupted before we took them */
 } dispatcher;
 
 /* Shows a call to all whom it concerns, and sees to it that it is answered. */
@@ -67,8 +68,5 @@ void dispatcher_hear(dispatcher *self, size_t index);
 
 /* Lets all waiting calls go on, and parts from the inner runs. */
 void dispatcher_finish(dispatcher *self);
-
-/* Lets a call go on. */
-void listener_resume(int listener, uint64_t id);
 
 #endif

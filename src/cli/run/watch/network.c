@@ -6,12 +6,10 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "compat.h"
 #include "observer.h"
 #include "processes.h"
 
@@ -130,13 +128,11 @@ static void see_listen(observer *self)
     server started;
     socklen_t size = sizeof started.at.local;
     memset(&started, 0, sizeof started);
-    int process = (int)syscall(SYS_pidfd_open, process_lineage((pid_t)self->call->pid).process, 0);
-    int socket = (int)syscall(SYS_pidfd_getfd, process, (int)self->call->data.args[0], 0);
+    int socket = process_copy_descriptor((pid_t)self->call->pid, (int)self->call->data.args[0]);
     if (getsockname(socket, &started.at.any, &size) != 0 ||
         sekali_value_append(&self->servers, &started, sizeof started) != SEKALI_OK)
         observer_outside(self, "used", "the network");
     close(socket);
-    close(process);
 }
 
 void observe_network(observer *self, const call *row)

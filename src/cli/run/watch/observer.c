@@ -393,33 +393,8 @@ static void see_two_paths(observer *self, const call *row)
 static void see_kill(observer *self)
 {
     pid_t target = (pid_t)argument(self, 0);
-    int number = (int)argument(self, 1);
-    /* The filter does not report the handlers of all signals, so their flags are unknown. */
-    if (number > 0 && number < NSIG && (target <= 0 || process_catches(target, number)))
-        self->has_interrupting_handler = true;
     if (target > 0 && process_lineage(target).process && !process_descends_from(target, getpid()))
         observer_outside(self, "signalled", "another program");
-}
-
-/* Until we have taken a call, a signal can interrupt it, and without SA_RESTART it then fails.
- * dash would take a file for missing when a background job ends. It never relies on SIGCHLD to
- * interrupt a call, so its handler is given the flag. */
-static void see_signal_action(observer *self)
-{
-    struct {
-        unsigned long handler, flags;
-    } action;
-    uint64_t address = argument(self, 1);
-    if (!address || !observer_read(self, address, &action, sizeof action) ||
-        action.handler <= (unsigned long)SIG_IGN || action.flags & SA_RESTART)
-        return;
-    /* For `trap ... EXIT`, bash catches every fatal signal, but expects none. */
-    if (process_runs(caller(self), "bash"))
-        return;
-    action.flags |= SA_RESTART;
-    if ((int)argument(self, 0) != SIGCHLD || !process_runs(caller(self), "dash") ||
-        !process_write(caller(self), address, &action, sizeof action))
-        self->has_interrupting_handler = true;
 }
 
 static void see_descriptor(observer *self, const call *row)
@@ -454,9 +429,13 @@ static void see_call(observer *self, const call *row)
         see_kill(self);
         break;
     case CALL_SIGNAL_ACTION:
-        see_signal_action(self);
-        break;
+    case CALL_PTRACE:
+        break; /* the tracer's */
     case CALL_DESCRIPTOR:
+    case CALL_READ:
+    case CALL_WRITE:
+    case CALL_SPLICE:
+    case CALL_FCNTL:
         see_descriptor(self, row);
         break;
     case CALL_OUTSIDE:

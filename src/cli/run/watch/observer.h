@@ -8,10 +8,8 @@
 #include <sys/types.h>
 
 #include "calls.h"
-#include "seccomp_abi.h"
+#include "listener.h"
 #include "sekali.h"
-
-typedef struct seccomp_notif notification;
 
 typedef struct inherited_file {
     int descriptor;
@@ -24,9 +22,8 @@ typedef struct observer {
     const char *store_path;
     sekali_value inherited; /* of inherited_file: descriptors above 2 that the command gets */
     sekali_value servers;   /* of the addresses that it listens on; see network.c */
-    bool has_interrupting_handler;
-    bool has_spoken;     /* it told the user of a privileged program */
-    pid_t python_thread; /* the last one that was found to run Python, or 0 */
+    bool has_spoken;        /* it told the user of a privileged program */
+    pid_t python_thread;    /* the last one that was found to run Python, or 0 */
 
     /* Of the call in hand. */
     const notification *call;

@@ -3,8 +3,12 @@
 #define SEKALI_WATCH_WATCHER_H
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 #include "sekali.h"
+
+/* After the command ends, for helpers that end with it, as in `> >(tee log)`. */
+enum { STRAGGLER_MS = 100 };
 
 typedef struct watcher watcher;
 
@@ -15,12 +19,12 @@ watcher *watcher_new(sekali *cache, sekali_inputs *inputs, char *const *words, i
 bool watcher_enter(watcher *self);
 
 /* In the parent, once the child is forked. False, with errno set, if it cannot watch. */
-bool watcher_start(watcher *self);
+bool watcher_start(watcher *self, pid_t command);
 
 typedef struct watch_ending {
     bool left_processes; /* some descendant still runs */
     bool has_spoken;     /* the user has been told why nothing is stored */
-    bool may_be_harmed;  /* a signal may have made a call fail with EINTR */
+    bool may_be_harmed;  /* a signal may have disturbed a call, in spite of tracer.h */
 } watch_ending;
 
 /* After the child has been reaped. Frees the watcher. Descendants go on, unwatched. */
