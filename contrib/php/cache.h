@@ -40,6 +40,14 @@ static zend_always_inline bool start_call(struct ext_call *call, const zval *obj
     return call->store && (!tags || ext_check_tags(tags, tags_position));
 }
 
+/* For a call whose answer differs each time, such as increment(): a result that is computed from it
+ * then needs a TTL. No PHP code may run between this and the library's call. */
+static inline const sekali_policy *reporting_policy(struct ext_call *call)
+{
+    call->policy.used_by = ext_inputs_of(ext_current_computation());
+    return &call->policy;
+}
+
 /* For the arguments `ttl` and `stale`, of which the first is at `position`. */
 static zend_always_inline bool read_lifetime(struct ext_call *call, zval *ttl, zval *stale,
                                              uint32_t position)

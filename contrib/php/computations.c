@@ -118,7 +118,12 @@ static void commit(struct ext_computation *computation, const zend_string *name_
     if (outcome >= SEKALI_OK || outcome == SEKALI_SUPERSEDED || outcome == SEKALI_INPUT_CHANGED)
         return;
     char text[SEKALI_TEXT_SIZE];
-    if (inputs && sekali_inputs_status(inputs) == outcome)
+    if (outcome == SEKALI_NEEDS_TTL)
+        ext_log_once(
+            name_space,
+            "cannot store a result until fetch() has a ttl, which may be Sekali\\Cache::FOREVER",
+            sekali_inputs_status_text(inputs));
+    else if (inputs && sekali_inputs_status(inputs) == outcome)
         ext_log_once(name_space, "cannot store a result", sekali_inputs_status_text(inputs));
     else if (outcome == SEKALI_TOO_LARGE)
         ext_log_once(name_space, "cannot store a result",

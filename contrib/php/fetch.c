@@ -163,6 +163,8 @@ static zend_always_inline void leave(struct ext_computation *joined)
 
 static zend_never_inline bool get_by_key(struct ext_call *call, zval *result)
 {
+    /* It cannot compute, so it takes a result on the terms of the fetch() that stored it. */
+    call->policy.flags |= SEKALI_OUTSIDE_IS_CONSTANT;
     struct ext_computation *enclosing = join(call);
     struct lookup lookup;
     sekali_key *key = start_lookup(&lookup, call, result);

@@ -41,6 +41,8 @@ ZEND_METHOD(Cache, fetch)
         !read_lifetime(&call, ttl, stale, 4) || !ext_read_duration(wait, 6, &call.policy.wait_ms))
         RETURN_THROWS();
     call.policy.verify = verify;
+    if (ttl && Z_TYPE_P(ttl) != IS_NULL)
+        call.policy.flags = SEKALI_OUTSIDE_IS_CONSTANT; /* matters if it is FOREVER */
     ext_fetch(&call, compute, may_defer, return_value);
 }
 
@@ -116,7 +118,8 @@ ZEND_METHOD(Cache, ttl)
         RETURN_THROWS();
 
     int64_t left_ms;
-    sekali_result outcome = sekali_ttl(call.store->handle, ext_key(&call), &call.policy, &left_ms);
+    sekali_result outcome =
+        sekali_ttl(call.store->handle, ext_key(&call), reporting_policy(&call), &left_ms);
     ext_log_trouble(call.store);
     if (outcome == SEKALI_HIT)
         RETURN_DOUBLE(left_ms == SEKALI_FOREVER ? INFINITY : (double)left_ms / 1000);

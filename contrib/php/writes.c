@@ -60,8 +60,11 @@ static bool store_value(const zval *object, struct ext_call *call, zval *value, 
             record_error(object, call, what, why);
         return false;
     }
-    sekali_result outcome = (replaces ? sekali_put : sekali_add)(
-        call->store->handle, key, ZSTR_VAL(bytes), ZSTR_LEN(bytes), &call->policy);
+    sekali *handle = call->store->handle;
+    sekali_result outcome =
+        replaces
+            ? sekali_put(handle, key, ZSTR_VAL(bytes), ZSTR_LEN(bytes), &call->policy)
+            : sekali_add(handle, key, ZSTR_VAL(bytes), ZSTR_LEN(bytes), reporting_policy(call));
     if (outcome == SEKALI_TOO_LARGE)
         record_error(object, call, what, ext_describe_too_large(call->store, ZSTR_LEN(bytes), why));
     else
@@ -127,7 +130,7 @@ ZEND_METHOD(Cache, increment)
     call.policy.flags = creates ? 0 : SEKALI_EXISTING;
     int64_t sum;
     sekali_result outcome =
-        sekali_increment(call.store->handle, ext_key(&call), by, &call.policy, &sum);
+        sekali_increment(call.store->handle, ext_key(&call), by, reporting_policy(&call), &sum);
     if (record(ZEND_THIS, &call, "cannot increment", outcome) != SEKALI_OK)
         RETURN_FALSE;
     RETURN_LONG(sum);
@@ -146,7 +149,8 @@ ZEND_METHOD(Cache, touch)
 
     if (!start_call(&call, ZEND_THIS, NULL, 0) || !read_lifetime(&call, ttl, stale, 3))
         RETURN_THROWS();
-    sekali_result outcome = sekali_touch(call.store->handle, ext_key(&call), &call.policy);
+    sekali_result outcome =
+        sekali_touch(call.store->handle, ext_key(&call), reporting_policy(&call));
     RETURN_BOOL(record(ZEND_THIS, &call, "cannot touch", outcome) == SEKALI_HIT);
 }
 
@@ -179,8 +183,9 @@ ZEND_METHOD(Cache, remove)
         RETURN_THROWS();
     zend_string *bytes = text ? zend_string_copy(text) : zend_long_to_str(number);
     sekali_buffer only_if = {ZSTR_VAL(bytes), ZSTR_LEN(bytes)};
-    sekali_result outcome = sekali_remove(call.store->handle, ext_key(&call),
-                                          is_unconditional ? NULL : &only_if, &call.policy);
+    sekali_result outcome =
+        sekali_remove(call.store->handle, ext_key(&call), is_unconditional ? NULL : &only_if,
+                      reporting_policy(&call));
     zend_string_release(bytes);
     RETURN_BOOL(record(ZEND_THIS, &call, "cannot remove", outcome) == SEKALI_HIT);
 }

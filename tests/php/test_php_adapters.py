@@ -98,6 +98,8 @@ def test_laravels_locks_and_rate_limiter(php):
         same([false, false], [$other->release(), $other->get()]);
         same(true, $laravel->restoreLock('l', $mine->owner())->release());
         same('ran', $other->block(1, fn() => 'ran'));
+        $locked = fn() => $laravel->lock('inner')->get(fn() => random_bytes(16));
+        same($laravel->remember('r', 60, $locked), $laravel->remember('r', 60, $locked));
         $limiter = new Illuminate\Cache\RateLimiter($laravel->store());
         same([1, 2], [$limiter->hit('k', 600), $limiter->hit('k', 600)]);
         same([true, false], [$limiter->tooManyAttempts('k', 2), $limiter->tooManyAttempts('k', 3)]);

@@ -56,3 +56,21 @@ def test_an_interval_or_a_time_is_a_ttl(php):
         $cache->put('n', KEY, 1, DateInterval::createFromDateString('1 day ago'));
         same(null, $cache->get('n', KEY));
     """)
+
+
+def test_a_result_that_used_a_lock_a_counter_or_a_ttl_needs_a_ttl(php):
+    php(r"""
+        $uses = [fn() => $cache->increment('c', 'k'), fn() => $cache->add('c', 'lock', 1),
+                 fn() => $cache->ttl('c', 'k'), fn() => $cache->touch('c', 'k'),
+                 fn() => $cache->remove('c', 'lock')];
+        foreach ($uses as $id => $use) {
+            foreach ([null, HOUR, $cache::FOREVER] as $ttl) {
+                $fields = [$id, $ttl];
+                $compute = fn() => [$use(), random_bytes(16)][1];
+                $first = $cache->fetch('n', $fields, $compute, $ttl);
+                same($ttl !== null, $cache->fetch('n', $fields, $compute, $ttl) === $first);
+                same($ttl ? $first : null, $cache->get('n', $fields));
+            }
+        }
+    """)
+    assert len(php.log.splitlines()) == 1 and "until fetch() has a ttl" in php.log

@@ -32,7 +32,9 @@ final class Pool implements TaggableCacheItemPoolInterface, TagAwareCacheInterfa
             $this->delete($key);
         }
         $compute = fn(): array => $this->compute(new Item($key, null), $callback);
-        [$value, $metadata] = $this->cache->fetch($this->namespace, self::fields($key), $compute);
+        // The callback sets the TTL, and Symfony stores its result whatever it used.
+        [$value, $metadata]
+            = $this->cache->fetch($this->namespace, self::fields($key), $compute, Cache::FOREVER);
         return $value;
     }
 

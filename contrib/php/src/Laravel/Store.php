@@ -28,10 +28,16 @@ final class Store extends TaggableStore implements LockProvider
         return $this->cache->get($this->namespace, $this->fields($key));
     }
 
+    /** The callback sets the TTL, and Laravel stores its result whatever it used. */
     public function fetch(mixed $key, callable $compute): mixed
     {
-        $fields = $this->fields($key);
-        return $this->cache->fetch($this->namespace, $fields, $compute, tags: $this->tags ?? []);
+        return $this->cache->fetch(
+            $this->namespace,
+            $this->fields($key),
+            $compute,
+            ttl: Cache::FOREVER,
+            tags: $this->tags ?? [],
+        );
     }
 
     public function put(mixed $key, mixed $value, mixed $seconds): bool
