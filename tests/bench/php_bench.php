@@ -20,8 +20,10 @@ const DESIGN = 'retro';
 const CALLS_PER_SAMPLE = 16;
 const LARGE_BYTES = 256 << 10;
 const TURN_NS = 20_000_000;
-const HITS = [
+const UNTAGGED_HITS = [
     ['get', 'apcu_fetch'], ['fetch', 'apcu_fetch'], ['fetch', 'apcu_entry'], ['fetch', 'file'],
+];
+const OTHER_HITS = [
     ['get of a string key', 'apcu_fetch'], ['tagged get', 'get'], ['tagged fetch', 'fetch'],
 ];
 const STORES = [['put', 'apcu_store'], ['put', 'file, renamed'], ['increment', 'apcu_inc']];
@@ -298,23 +300,42 @@ function remove_tree(string $path): void
     rmdir($path);
 }
 
+/** @param callable(): mixed $work */
+function succeeds_in_child(callable $work): bool
+{
+    if (pcntl_fork() === 0) {
+        pcntl_signal(SIGINT, SIG_DFL);
+        $work();
+        exit();
+    }
+    pcntl_wait($status);
+    return $status === 0;
+}
+
+function compare_all(Workload $workload, int $rounds): void
+{
+    // With skewed keys, contenders would push each other's hot keys out of a process's kept values.
+    $groups = $workload->isSkewed
+        ? [UNTAGGED_HITS, ...array_chunk(OTHER_HITS, 1)]
+        : [[...UNTAGGED_HITS, ...OTHER_HITS], STORES];
+    foreach ($groups as $pairs) {
+        succeeds_in_child(function () use ($workload, $pairs, $rounds): void {
+            compare($workload, $pairs, $rounds, workers: 1);
+            compare($workload, $pairs, $rounds, workers: 2);
+        }) or exit(1);
+    }
+}
+
 /** In a process of its own, because an open handle keeps the RAM of a removed store. */
 function run_workload(int $rounds, int $keys, int $bytes, bool $isSkewed = false): bool
 {
     $directory = '/dev/shm/sekali-php-bench-' . bin2hex(random_bytes(6));
     mkdir($directory, 0700);
-    if (pcntl_fork() === 0) {
-        pcntl_signal(SIGINT, SIG_DFL);
-        $workload = new Workload($directory, $keys, $bytes, $isSkewed);
-        foreach ($isSkewed ? [HITS] : [HITS, STORES] as $pairs) {
-            compare($workload, $pairs, $rounds, workers: 1);
-            compare($workload, $pairs, $rounds, workers: 2);
-        }
-        exit();
-    }
-    pcntl_wait($status);
+    $succeeded = succeeds_in_child(
+        fn() => compare_all(new Workload($directory, $keys, $bytes, $isSkewed), $rounds),
+    );
     remove_tree($directory);
-    return $status === 0;
+    return $succeeded;
 }
 
 if (!extension_loaded('sekali') || !function_exists('apcu_enabled') || !apcu_enabled()) {
