@@ -1,5 +1,6 @@
 /* Statistics and listings. Each copies what it needs in a step, and shows it outside. */
 #include "cache/handle.h"
+#include "diagnosis/findings.h"
 #include "diagnosis/recent.h"
 #include "entries/read.h"
 #include "store/counters.h"

@@ -379,9 +379,7 @@ sekali_result lookup_note_miss(struct store *store, void *argument, unsigned str
         struct diagnosis_subject subject = namespace_subject(store, lookup->space);
         count(store, lookup->space,
               (sekali_counter)(SEKALI_MISSES_UNIQUE + lookup->cause - SEKALI_CAUSE_UNIQUE));
-        /* No field of the key is to blame for a found input. */
-        diagnosis_note_miss(&subject, lookup->key,
-                            lookup->has_other_inputs ? SEKALI_CAUSE_OTHER : lookup->cause);
+        diagnosis_note_miss(&subject, lookup->key);
     }
     return SEKALI_OK;
 }

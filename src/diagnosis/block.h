@@ -5,7 +5,7 @@
 #ifndef SEKALI_DIAGNOSIS_BLOCK_H
 #define SEKALI_DIAGNOSIS_BLOCK_H
 
-#include "diagnosis/diagnosis.h"
+#include "diagnosis/types.h"
 
 #include <stdatomic.h>
 
@@ -23,13 +23,14 @@
 enum {
     HISTORY_CELLS = 90,
     NAME_WORDS = 4096,
-    SIGHTING_LINES = 1280,
-    SIGHTING_WAYS = 8,
+    SEEN_LINES = 1280,
+    SEEN_WAYS = 8,
     RECENT_RINGS = 4,
     RECENT_RING_RECORDS = 20,
     RECENT_RECORD_WORDS = 24,
     TRAFFIC_COUNTERS = 14,
     TRAFFIC_SNAPSHOTS = 3,
+    LARGE_RESULT_BYTES = 128, /* a shorter result may be a flag, or a phrase like "not found" */
 };
 
 struct field_slot {
@@ -46,12 +47,12 @@ struct field_state {
     _Atomic uint32_t in_last_key;
     _Atomic uint32_t present[2]; /* lately, and before that */
     _Atomic uint32_t changed[2];
-    _Atomic uint32_t recurring;                             /* met again since the hand passed */
-    _Atomic uint32_t unique;                                /* in the last whole round */
-    _Atomic uint32_t hand;                                  /* the next slot to recycle */
-    _Atomic uint32_t parts;                                 /* of a map or a query */
-    _Atomic uint32_t put_slots;                             /* of the last put's key */
-    _Atomic uint32_t missed_type_bits[2], put_type_bits[2]; /* see struct shape */
+    _Atomic uint32_t recurring;          /* met again since the hand passed */
+    _Atomic uint32_t unique;             /* in the last whole round */
+    _Atomic uint32_t hand;               /* the next slot to recycle */
+    _Atomic uint32_t parts;              /* of a map or a query */
+    _Atomic uint32_t put_slots, has_put; /* the slots are those of the last put's key */
+    _Atomic uint32_t missed_type_bits[2], put_type_bits[2]; /* see struct slotted_key */
 };
 
 struct history_state {
@@ -65,25 +66,26 @@ struct tally {
     int16_t avoidable;
 };
 
-struct trial_state {
+/* See needless.c. */
+struct needless_state {
     _Atomic struct tally tally;
-    _Atomic uint32_t suspects;
-    _Atomic uint32_t set_aside;   /* left out, to learn which suspect changed a result */
-    _Atomic uint32_t kept;        /* set aside in vain, so the last to be set aside again */
-    _Atomic uint32_t doubted;     /* were among refuted suspects */
-    _Atomic uint32_t refuted;     /* the latest such suspects */
-    _Atomic uint32_t influential; /* seen to change a result, so never tried again */
+    _Atomic uint32_t candidates;
+    _Atomic uint32_t withheld;        /* kept out of the candidates, to see if the rest pass */
+    _Atomic uint32_t withheld_before; /* with no verdict, so the last to be withheld again */
+    _Atomic uint32_t once_rejected;   /* were in any rejected set of candidates */
+    _Atomic uint32_t last_rejected;   /* the latest such set */
+    _Atomic uint32_t mattering;       /* seen to change a result, so never candidates again */
     _Atomic uint16_t last_result;
-    _Atomic uint16_t last_suspect_values;
-    _Atomic uint16_t age; /* in results; this and the next four saturate */
-    _Atomic uint16_t confirmations;
-    _Atomic uint16_t contrasts;      /* confirmations at which the refuted suspects failed again */
-    _Atomic uint16_t result_changes; /* among confirmations */
-    _Atomic uint16_t suspect_changes;
+    _Atomic uint16_t last_candidate_values;
+    _Atomic uint16_t age; /* of the test, in results; this and the next four saturate */
+    _Atomic uint16_t right_hits;
+    _Atomic uint16_t contrasts;      /* right hits that were wrong without `last_rejected` */
+    _Atomic uint16_t result_changes; /* from one right hit to the next */
+    _Atomic uint16_t candidate_changes;
     _Atomic uint16_t duplicate_level; /* moving share of results that were seen before */
     _Atomic uint8_t comparisons;
-    _Atomic uint8_t last_set_aside;
-    _Atomic uint8_t vain_trials;
+    _Atomic uint8_t last_withheld;
+    _Atomic uint8_t retries; /* tests with a withheld field that gave no verdict */
     _Atomic uint8_t last_was_large;
 };
 
@@ -91,9 +93,9 @@ struct trial_state {
 struct traffic_state {
     _Atomic uint32_t snapshots[TRAFFIC_SNAPSHOTS][TRAFFIC_COUNTERS]; /* newest first */
     _Atomic uint32_t checked_at_seconds;
-    _Atomic uint32_t drought_start_misses, drought_start_hits;
-    _Atomic uint32_t drought_mark_misses, drought_mark_hits; /* counted from its start */
-    _Atomic uint32_t drought_is_steady;
+    _Atomic uint32_t streak_start_misses, streak_start_hits;
+    _Atomic uint32_t streak_mark_misses, streak_mark_hits; /* counted from its start */
+    _Atomic uint32_t streak_is_steady;
     _Atomic uint32_t mismatches, verified_at_mismatch, lookups_at_mismatch;
 };
 
@@ -101,9 +103,12 @@ struct rerun_state {
     _Atomic uint64_t mattered; /* a Bloom filter of the names that came with a new result */
     _Atomic uint32_t names[DIAGNOSIS_REASON_NAMES]; /* ids; 0 ends them */
     _Atomic uint32_t last_result, last_inputs, last_at_seconds;
-    _Atomic uint32_t length, hits_at_start;
+    _Atomic uint32_t length, hits_at_start; /* of the reruns in a row */
     _Atomic float seconds;
     _Atomic uint8_t is_found, is_command, found_mattered;
+    _Atomic uint8_t has_varied;   /* two results have differed */
+    _Atomic uint8_t may_be_empty; /* the last rerun may have been a request that found nothing */
+    _Atomic uint8_t used_inputs;  /* the last rerun had found inputs */
 };
 
 struct recent_ring {
@@ -111,12 +116,14 @@ struct recent_ring {
     _Alignas(64) _Atomic uint64_t records[RECENT_RING_RECORDS][RECENT_RECORD_WORDS];
 };
 
+/* The state of one namespace. */
 struct space {
-    _Alignas(64) _Atomic uint32_t generation; /* survives a reset, to disown older sightings */
+    _Alignas(64) _Atomic uint32_t
+        generation; /* survives a reset, so that older records do not match */
     _Atomic uint32_t misses;
     _Atomic uint32_t results;
     struct field_state fields;
-    struct trial_state trial;
+    struct needless_state needless;
     struct history_state history;
     struct traffic_state traffic;
     struct rerun_state reruns;
@@ -127,7 +134,7 @@ struct space {
 struct block {
     struct space spaces[DIAGNOSIS_SPACES];
     _Atomic uint64_t names[NAME_WORDS];
-    _Atomic uint64_t sightings[SIGHTING_LINES][SIGHTING_WAYS];
+    _Atomic uint64_t seen[SEEN_LINES][SEEN_WAYS];
     struct recent_ring recent[RECENT_RINGS];
 };
 

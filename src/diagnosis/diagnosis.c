@@ -4,31 +4,29 @@
 
 #include "diagnosis/fields.h"
 #include "diagnosis/history.h"
+#include "diagnosis/needless.h"
 #include "diagnosis/reruns.h"
 #include "diagnosis/traffic.h"
-#include "diagnosis/trial.h"
 
-void diagnosis_note_miss(const struct diagnosis_subject *subject, const sekali_key *key,
-                         sekali_cause cause)
+void diagnosis_note_miss(const struct diagnosis_subject *subject, const sekali_key *key)
 {
-    (void)cause; /* the counters have it */
     struct space *space = space_of(subject);
     const uint32_t serial = INCREASE(space->misses, 1);
     const bool checked = traffic_check(subject, serial);
     if (subject->pooled)
         return;
 
-    struct shape shape;
-    const bool known = fields_match(space, key, &shape);
-    const uint32_t recycled = fields_admit(space, &shape);
+    struct slotted_key slotted;
+    const bool known = fields_match(space, key, &slotted);
+    const uint32_t recycled = fields_admit(space, &slotted);
     if (recycled) {
         history_forget(space, recycled);
-        trial_forget(space, recycled);
+        needless_forget(space, recycled);
     }
-    const uint32_t newly_varying = fields_note_miss(subject, &shape, serial);
-    if (checked || !known || newly_varying & shape.parts)
-        fields_keep_names(subject, &shape);
-    history_add(space, &shape);
+    const uint32_t newly_varying = fields_note_miss(subject, &slotted, serial);
+    if (checked || !known || newly_varying & slotted.parts)
+        fields_keep_names(subject, &slotted);
+    history_add(space, &slotted);
 }
 
 void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali_key *key,
@@ -39,7 +37,7 @@ void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali
     traffic_check(subject, serial);
     /* It may be a verification, whose mismatch is counted after this call. */
     if (result->cause == SEKALI_CAUSE_OTHER)
-        traffic_expect_news(subject);
+        traffic_make_check_due(subject);
     if (subject->pooled)
         return;
     if (result->origin)
@@ -47,15 +45,15 @@ void diagnosis_note_result(const struct diagnosis_subject *subject, const sekali
     /* A key that was seen before would have missed without any of its fields too. */
     if (result->cause != SEKALI_CAUSE_UNIQUE && result->cause != SEKALI_CAUSE_NONE)
         return;
-    struct shape shape;
-    const bool known = fields_match(space, key, &shape);
+    struct slotted_key slotted;
+    const bool known = fields_match(space, key, &slotted);
     if (!known && !LOAD(space->misses))
-        fields_admit(space, &shape);
+        fields_admit(space, &slotted);
     if (result->cause == SEKALI_CAUSE_NONE)
-        fields_note_put(space, &shape);
-    shape.is_new = result->cause == SEKALI_CAUSE_UNIQUE;
+        fields_note_put(space, &slotted);
+    slotted.is_new = result->cause == SEKALI_CAUSE_UNIQUE;
     if (known)
-        trial_note_result(subject, &shape, result, serial);
+        needless_note_result(subject, &slotted, result, serial);
 }
 
 bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key *key,
@@ -63,9 +61,9 @@ bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key
 {
     if (subject->pooled)
         return false;
-    struct shape shape;
-    fields_match(space_of(subject), key, &shape);
-    return history_explain(subject, &shape, reason);
+    struct slotted_key slotted;
+    fields_match(space_of(subject), key, &slotted);
+    return history_explain(subject, &slotted, reason);
 }
 
 void diagnosis_note_too_large(const struct diagnosis_subject *subject, uint64_t size,

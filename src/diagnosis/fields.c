@@ -1,11 +1,11 @@
 /* Gives each field name a slot, and counts its distinct values.
  *
- * Counting asks the table of sightings whether a value is new. That is exact for a few values. As
+ * Counting asks the table of seen hashes whether a value is new. That is exact for a few values. As
  * the count grows, only a sample of values is asked about, and each stands for several. */
 #include "diagnosis/fields.h"
 
 #include "diagnosis/names.h"
-#include "diagnosis/sightings.h"
+#include "diagnosis/seen.h"
 #include "key/layout.h"
 
 enum {
@@ -13,45 +13,47 @@ enum {
     LATELY_MISSES = 256,
     EXACT_VALUES = 32,
     LARGEST_WEIGHT = 16,
+    COMMON_ITEM_ONE_IN = 4,
+    COMMON_ITEM_LEAST_MISSES = 64,
     UNIQUE_MOST_REPEATS = FIELDS_ROUND_MISSES / 50,
     UNIQUE_LEAST_DISTINCT = FIELDS_ROUND_MISSES / 2,
     UNIQUE_COMBINATIONS = FIELDS_ROUND_MISSES * 100,
 };
 
 /* Environment variables come first by name, but there are many, and they seldom change. */
-static void move_variables_last(struct shape *shape, size_t count)
+static void move_variables_last(struct slotted_key *slotted, size_t count)
 {
     for (size_t i = 0, kept = 0; i < count && i < FIELDS_READ; i++) {
-        const struct key_field field = shape->fields[i];
+        const struct key_field field = slotted->fields[i];
         if (field.name_size > 0 && field.name[0] == '$')
             continue;
-        memmove(&shape->fields[kept + 1], &shape->fields[kept], (i - kept) * sizeof field);
-        shape->fields[kept++] = field;
+        memmove(&slotted->fields[kept + 1], &slotted->fields[kept], (i - kept) * sizeof field);
+        slotted->fields[kept++] = field;
     }
 }
 
-static void fold_excess(struct shape *shape, size_t count)
+static void fold_excess(struct slotted_key *slotted, size_t count)
 {
     static const char name[] = "(other fields)";
     uint64_t hash = 0;
-    move_variables_last(shape, count);
+    move_variables_last(slotted, count);
     for (size_t i = DIAGNOSIS_FIELDS - 1; i < count && i < FIELDS_READ; i++) {
-        const struct key_field *field = &shape->fields[i];
+        const struct key_field *field = &slotted->fields[i];
         hash = mix(hash ^ field->value_hash, names_id(field->name, field->name_size));
     }
-    shape->fields[DIAGNOSIS_FIELDS - 1] = (struct key_field){name, sizeof name - 1, hash, NULL};
+    slotted->fields[DIAGNOSIS_FIELDS - 1] = (struct key_field){name, sizeof name - 1, hash, NULL};
 }
 
-static void add_parts(struct shape *shape)
+static void add_parts(struct slotted_key *slotted)
 {
-    struct parts *split = &shape->split;
+    struct parts *split = &slotted->split;
     split->count = 0;
-    split->room = DIAGNOSIS_FIELDS - shape->count;
-    shape->first_part = shape->count;
-    for (size_t i = 0; i < shape->count && !shape->folded; i++)
-        parts_split(&shape->fields[i], split);
+    split->room = DIAGNOSIS_FIELDS - slotted->count;
+    slotted->first_part = slotted->count;
+    for (size_t i = 0; i < slotted->count && !slotted->folded; i++)
+        parts_split(&slotted->fields[i], split);
     for (size_t i = 0; i < split->count; i++)
-        shape->fields[shape->count++] = split->fields[i];
+        slotted->fields[slotted->count++] = split->fields[i];
 }
 
 static unsigned type_number(const unsigned char *item)
@@ -70,34 +72,35 @@ static unsigned find_slot(struct field_state *state, uint32_t id, unsigned likel
     return NO_SLOT;
 }
 
-static void place(struct shape *shape, size_t field, unsigned slot)
+static void place(struct slotted_key *slotted, size_t field, unsigned slot)
 {
-    shape->slots[field] = slot;
+    slotted->slots[field] = slot;
     if (slot == NO_SLOT)
         return;
-    shape->values[slot] = shape->fields[field].value_hash * (2 * (uint64_t)shape->ids[field] + 1);
-    shape->present |= slot_bit(slot);
-    shape->parts |= field >= shape->first_part ? slot_bit(slot) : 0;
-    for (unsigned bit = 0, type = type_number(shape->fields[field].item); bit < 2; bit++)
-        shape->type_bits[bit] |= (type >> bit & 1U) << slot;
+    slotted->values[slot] =
+        slotted->fields[field].value_hash * (2 * (uint64_t)slotted->ids[field] + 1);
+    slotted->present |= slot_bit(slot);
+    slotted->parts |= field >= slotted->first_part ? slot_bit(slot) : 0;
+    for (unsigned bit = 0, type = type_number(slotted->fields[field].item); bit < 2; bit++)
+        slotted->type_bits[bit] |= (type >> bit & 1U) << slot;
 }
 
-bool fields_match(struct space *space, const sekali_key *key, struct shape *shape)
+bool fields_match(struct space *space, const sekali_key *key, struct slotted_key *slotted)
 {
-    const size_t count = key_fields(key, shape->fields, FIELDS_READ);
-    shape->folded = count > DIAGNOSIS_FIELDS;
-    if (shape->folded)
-        fold_excess(shape, count);
-    shape->count = shape->folded ? DIAGNOSIS_FIELDS : count;
-    shape->present = shape->parts = shape->type_bits[0] = shape->type_bits[1] = 0;
-    add_parts(shape);
+    const size_t count = key_fields(key, slotted->fields, FIELDS_READ);
+    slotted->folded = count > DIAGNOSIS_FIELDS;
+    if (slotted->folded)
+        fold_excess(slotted, count);
+    slotted->count = slotted->folded ? DIAGNOSIS_FIELDS : count;
+    slotted->present = slotted->parts = slotted->type_bits[0] = slotted->type_bits[1] = 0;
+    add_parts(slotted);
 
     bool whole = count <= FIELDS_READ;
     unsigned likely = 0;
-    for (size_t i = 0; i < shape->count; i++) {
-        shape->ids[i] = names_id(shape->fields[i].name, shape->fields[i].name_size);
-        const unsigned slot = find_slot(&space->fields, shape->ids[i], likely);
-        place(shape, i, slot);
+    for (size_t i = 0; i < slotted->count; i++) {
+        slotted->ids[i] = names_id(slotted->fields[i].name, slotted->fields[i].name_size);
+        const unsigned slot = find_slot(&space->fields, slotted->ids[i], likely);
+        place(slotted, i, slot);
         whole &= slot != NO_SLOT;
         likely = slot + 1;
     }
@@ -150,19 +153,19 @@ static unsigned recycle_slot(struct field_state *state, uint32_t id, uint32_t in
     return NO_SLOT;
 }
 
-uint32_t fields_admit(struct space *space, struct shape *shape)
+uint32_t fields_admit(struct space *space, struct slotted_key *slotted)
 {
     uint32_t recycled = 0;
-    ADD_SLOTS(space->fields.recurring, shape->present);
-    for (size_t i = 0; i < shape->count; i++) {
-        if (shape->slots[i] != NO_SLOT)
+    ADD_SLOTS(space->fields.recurring, slotted->present);
+    for (size_t i = 0; i < slotted->count; i++) {
+        if (slotted->slots[i] != NO_SLOT)
             continue;
-        unsigned slot = claim_free_slot(&space->fields, shape->ids[i]);
+        unsigned slot = claim_free_slot(&space->fields, slotted->ids[i]);
         if (slot == NO_SLOT) {
-            slot = recycle_slot(&space->fields, shape->ids[i], shape->present);
+            slot = recycle_slot(&space->fields, slotted->ids[i], slotted->present);
             recycled |= slot == NO_SLOT ? 0 : slot_bit(slot);
         }
-        place(shape, i, slot);
+        place(slotted, i, slot);
     }
     return recycled;
 }
@@ -183,7 +186,7 @@ static void count_value(const struct diagnosis_subject *subject, struct field_sl
     if ((value >> 32) & (weight - 1))
         return;
     uint32_t no_note = 0;
-    if (sightings_swap(subject, value + round, 0, &no_note))
+    if (seen_swap(subject, value + round, SEEN_VALUE, &no_note))
         count_repeats(field, weight);
     else
         STORE(field->distinct, distinct + weight);
@@ -213,41 +216,42 @@ static void remember_slots(_Atomic uint32_t masks[2], uint32_t slots, uint32_t s
     ADD_SLOTS(masks[0], slots);
 }
 
-uint32_t fields_note_miss(const struct diagnosis_subject *subject, const struct shape *shape,
-                          uint32_t serial)
+uint32_t fields_note_miss(const struct diagnosis_subject *subject,
+                          const struct slotted_key *slotted, uint32_t serial)
 {
     struct field_state *state = &space_of(subject)->fields;
     if (serial % FIELDS_ROUND_MISSES == 0)
         end_round(state);
 
-    uint32_t changed = shape->present ^ LOAD(state->in_last_key);
+    uint32_t changed = slotted->present ^ LOAD(state->in_last_key);
     uint32_t newly_varying = 0;
-    FOR_EACH_SLOT (slot, shape->present) {
+    FOR_EACH_SLOT (slot, slotted->present) {
         struct field_slot *field = &state->slots[slot];
-        const uint16_t value = (uint16_t)shape->values[slot];
+        const uint16_t value = (uint16_t)slotted->values[slot];
         const bool same = LOAD(field->last_value) == value;
         newly_varying |= !same && LOAD(field->distinct) == 1 ? slot_bit(slot) : 0;
         if (same && LOAD(field->distinct))
             count_repeats(field, 1);
         else
-            count_value(subject, field, shape->values[slot], serial / FIELDS_ROUND_MISSES);
+            count_value(subject, field, slotted->values[slot], serial / FIELDS_ROUND_MISSES);
         STORE(field->last_value, value);
         changed |= same ? 0 : slot_bit(slot);
     }
-    STORE(state->in_last_key, shape->present);
-    remember_slots(state->present, shape->present, serial);
+    STORE(state->in_last_key, slotted->present);
+    remember_slots(state->present, slotted->present, serial);
     remember_slots(state->changed, changed, serial);
-    ADD_SLOTS(state->parts, shape->parts);
+    ADD_SLOTS(state->parts, slotted->parts);
     for (unsigned bit = 0; bit < 2; bit++)
-        STORE(state->missed_type_bits[bit], shape->type_bits[bit]);
+        STORE(state->missed_type_bits[bit], slotted->type_bits[bit]);
     return newly_varying;
 }
 
-void fields_note_put(struct space *space, const struct shape *shape)
+void fields_note_put(struct space *space, const struct slotted_key *slotted)
 {
-    STORE(space->fields.put_slots, shape->present);
+    STORE(space->fields.has_put, true);
+    STORE(space->fields.put_slots, slotted->present);
     for (unsigned bit = 0; bit < 2; bit++)
-        STORE(space->fields.put_type_bits[bit], shape->type_bits[bit]);
+        STORE(space->fields.put_type_bits[bit], slotted->type_bits[bit]);
 }
 
 uint32_t fields_of_two_types(struct space *space)
@@ -259,14 +263,52 @@ uint32_t fields_of_two_types(struct space *space)
     return differing & LOAD(state->put_slots) & LOAD(state->in_last_key);
 }
 
-void fields_keep_names(const struct diagnosis_subject *subject, const struct shape *shape)
+uint32_t fields_numeric(struct space *space)
 {
-    const uint32_t recurring = LOAD(space_of(subject)->fields.recurring);
-    for (size_t i = 0; i < shape->count; i++)
-        if (shape->slots[i] != NO_SLOT &&
-            (i < shape->first_part || fields_distinct(space_of(subject), shape->slots[i]) > 1))
-            names_keep(block_of(subject), shape->fields[i].name, shape->fields[i].name_size,
-                       recurring & slot_bit(shape->slots[i]));
+    return LOAD(space->fields.missed_type_bits[0]) ^ LOAD(space->fields.missed_type_bits[1]);
+}
+
+uint32_t fields_not_put(struct space *space)
+{
+    struct field_state *state = &space->fields;
+    return LOAD(state->has_put) ? LOAD(state->in_last_key) & ~LOAD(state->put_slots) : 0;
+}
+
+/* Whether the slot was in most misses so far, or in a quarter of this round's or the last one's. */
+static bool is_common(struct space *space, unsigned slot)
+{
+    struct field_slot *field = &space->fields.slots[slot];
+    const uint32_t misses = LOAD(space->misses), in_round = misses % FIELDS_ROUND_MISSES;
+    const unsigned present = LOAD(field->distinct) + LOAD(field->repeats);
+    return 2 * present > misses ||
+           (in_round >= COMMON_ITEM_LEAST_MISSES && present * COMMON_ITEM_ONE_IN >= in_round) ||
+           LOAD(field->earlier_distinct) * COMMON_ITEM_ONE_IN >= FIELDS_ROUND_MISSES;
+}
+
+bool fields_name_may_be_value(const struct diagnosis_subject *subject,
+                              const struct slotted_key *slotted, size_t field)
+{
+    const struct key_field *part = &slotted->fields[field];
+    if (field < slotted->first_part || !memchr(part->name, '[', part->name_size))
+        return false;
+    if (slotted->slots[field] != NO_SLOT && is_common(space_of(subject), slotted->slots[field]))
+        return false;
+    char kept[DIAGNOSIS_NAME_SIZE];
+    return !names_read(block_of(subject), slotted->ids[field], kept);
+}
+
+void fields_keep_names(const struct diagnosis_subject *subject, const struct slotted_key *slotted)
+{
+    struct space *space = space_of(subject);
+    const uint32_t recurring = LOAD(space->fields.recurring);
+    for (size_t i = 0; i < slotted->count; i++) {
+        const unsigned slot = slotted->slots[i];
+        if (slot == NO_SLOT || (i >= slotted->first_part && fields_distinct(space, slot) < 2) ||
+            fields_name_may_be_value(subject, slotted, i))
+            continue;
+        names_keep(block_of(subject), slotted->fields[i].name, slotted->fields[i].name_size,
+                   recurring & slot_bit(slot));
+    }
 }
 
 uint32_t fields_present(struct space *space)
@@ -292,7 +334,10 @@ unsigned fields_distinct(struct space *space, unsigned slot)
 void fields_name(const struct diagnosis_subject *subject, unsigned slot,
                  char name[DIAGNOSIS_NAME_SIZE])
 {
-    names_read(block_of(subject), LOAD(space_of(subject)->fields.slots[slot].name), name);
+    struct field_state *state = &space_of(subject)->fields;
+    if (!names_read(block_of(subject), LOAD(state->slots[slot].name), name) &&
+        LOAD(state->parts) & slot_bit(slot))
+        strcpy(name, FIELDS_RARE_ITEMS);
 }
 
 uint32_t fields_unique(struct space *space, bool *together)

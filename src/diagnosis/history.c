@@ -1,7 +1,7 @@
 /* A ring of recent keys for each namespace, so that a busy one cannot flush a quiet one's.
  *
- * A record is 16 bits of each value's hash, then the mask of its slots. The ring is read backwards,
- * and a mask of zero ends it. */
+ * A key is kept as 16 bits of each value's hash, then the mask of its slots. The ring is read
+ * backwards, and a mask of zero ends it. */
 #include "diagnosis/history.h"
 
 #include "diagnosis/names.h"
@@ -11,7 +11,7 @@ enum {
     MASK_CELLS = 2,
 };
 
-struct record {
+struct past_key {
     unsigned start; /* cell numbers run on past the ring's end */
     unsigned end;
     uint32_t present;
@@ -34,18 +34,18 @@ static void write_mask(struct history_state *history, unsigned end, uint32_t pre
     STORE(*cell(history, end - 1), (uint16_t)(present >> 16));
 }
 
-void history_add(struct space *space, const struct shape *shape)
+void history_add(struct space *space, const struct slotted_key *slotted)
 {
     struct history_state *history = &space->history;
     unsigned next = LOAD(history->end) % HISTORY_CELLS;
-    FOR_EACH_SLOT (slot, shape->present)
-        STORE(*cell(history, next++), (uint16_t)shape->values[slot]);
-    write_mask(history, next + MASK_CELLS, shape->present);
+    FOR_EACH_SLOT (slot, slotted->present)
+        STORE(*cell(history, next++), (uint16_t)slotted->values[slot]);
+    write_mask(history, next + MASK_CELLS, slotted->present);
     STORE(history->end, next + MASK_CELLS);
 }
 
-/* Fills `records`, newest first, and returns how many. */
-static size_t list_records(struct history_state *history, struct record records[HISTORY_CELLS])
+/* Fills `keys`, newest first, and returns how many. */
+static size_t list_keys(struct history_state *history, struct past_key keys[HISTORY_CELLS])
 {
     const unsigned oldest = LOAD(history->end) % HISTORY_CELLS;
     size_t count = 0;
@@ -55,7 +55,7 @@ static size_t list_records(struct history_state *history, struct record records[
         const unsigned cells = __builtin_popcount(present) + MASK_CELLS;
         if (!present || cells > end - oldest)
             break;
-        records[count++] = (struct record){end - cells, end, present};
+        keys[count++] = (struct past_key){end - cells, end, present};
         end -= cells;
     }
     return count;
@@ -63,22 +63,22 @@ static size_t list_records(struct history_state *history, struct record records[
 
 void history_forget(struct space *space, uint32_t slots)
 {
-    struct record records[HISTORY_CELLS];
-    const size_t count = list_records(&space->history, records);
+    struct past_key keys[HISTORY_CELLS];
+    const size_t count = list_keys(&space->history, keys);
     for (size_t i = 0; i < count; i++)
-        if (records[i].present & slots)
-            write_mask(&space->history, records[i].end, 0);
+        if (keys[i].present & slots)
+            write_mask(&space->history, keys[i].end, 0);
 }
 
-static struct difference compare(struct history_state *history, const struct record *record,
-                                 const struct shape *shape)
+static struct difference compare(struct history_state *history, const struct past_key *past,
+                                 const struct slotted_key *slotted)
 {
-    struct difference difference = {.added = shape->present & ~record->present,
-                                    .gone = record->present & ~shape->present};
-    unsigned next = record->start;
-    FOR_EACH_SLOT (slot, record->present) {
+    struct difference difference = {.added = slotted->present & ~past->present,
+                                    .gone = past->present & ~slotted->present};
+    unsigned next = past->start;
+    FOR_EACH_SLOT (slot, past->present) {
         const uint16_t value = LOAD(*cell(history, next++));
-        if ((shape->present & slot_bit(slot)) && value != (uint16_t)shape->values[slot])
+        if ((slotted->present & slot_bit(slot)) && value != (uint16_t)slotted->values[slot])
             difference.changed |= slot_bit(slot);
     }
     return difference;
@@ -91,39 +91,50 @@ static int distance(struct difference difference)
 
 /* The key's own names for the fields in `slots`, and for those without a slot if `are_new`. A part
  * that is new goes unnamed, since its name may be a value. */
-static size_t key_names(const struct shape *shape, uint32_t slots, bool are_new,
+static size_t key_names(const struct diagnosis_subject *subject, const struct slotted_key *slotted,
+                        uint32_t slots, bool are_new,
                         char names[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE])
 {
     size_t count = 0;
-    for (size_t i = 0; i < (are_new ? shape->first_part : shape->count); i++)
-        if (shape->slots[i] < DIAGNOSIS_FIELDS ? slots & slot_bit(shape->slots[i]) : are_new)
-            names_shorten(shape->fields[i].name, shape->fields[i].name_size, names[count++]);
+    bool has_rare_items = false;
+    for (size_t i = 0; i < (are_new ? slotted->first_part : slotted->count); i++) {
+        if (slotted->slots[i] < DIAGNOSIS_FIELDS ? !(slots & slot_bit(slotted->slots[i]))
+                                                 : !are_new)
+            continue;
+        if (fields_name_may_be_value(subject, slotted, i))
+            has_rare_items = true;
+        else
+            names_shorten(slotted->fields[i].name, slotted->fields[i].name_size, names[count++]);
+    }
+    if (has_rare_items)
+        strcpy(names[count++], FIELDS_RARE_ITEMS);
     return count;
 }
 
-bool history_explain(const struct diagnosis_subject *subject, const struct shape *shape,
+bool history_explain(const struct diagnosis_subject *subject, const struct slotted_key *slotted,
                      struct diagnosis_reason *reason)
 {
-    struct history_state *history = &space_of(subject)->history;
-    struct record records[HISTORY_CELLS];
-    const size_t count = list_records(history, records);
+    struct space *space = space_of(subject);
+    struct history_state *history = &space->history;
+    struct past_key keys[HISTORY_CELLS];
+    const size_t count = list_keys(history, keys);
     if (!count)
         return false;
     /* Of keys that are equally near, the oldest shows why an earlier result no longer serves. */
-    struct difference nearest = compare(history, &records[0], shape);
+    struct difference nearest = compare(history, &keys[0], slotted);
     for (size_t i = 1; i < count; i++) {
-        const struct difference other = compare(history, &records[i], shape);
+        const struct difference other = compare(history, &keys[i], slotted);
         if (distance(other) <= distance(nearest))
             nearest = other;
     }
 
     char names[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE];
     reason_set(reason, "");
-    reason_add(reason, CHANGED, names, key_names(shape, nearest.changed, false, names));
-    reason_add(reason, ADDED, names, key_names(shape, nearest.added, true, names));
+    reason_add(reason, CHANGED, names, key_names(subject, slotted, nearest.changed, false, names));
+    reason_add(reason, ADDED, names, key_names(subject, slotted, nearest.added, true, names));
     /* A field that seems gone may be among the folded ones. */
     size_t gone = 0;
-    FOR_EACH_SLOT (slot, shape->folded ? 0 : nearest.gone & ~LOAD(space_of(subject)->fields.parts))
+    FOR_EACH_SLOT (slot, slotted->folded ? 0 : nearest.gone & ~LOAD(space->fields.parts))
         fields_name(subject, slot, names[gone++]);
     reason_add(reason, GONE, names, gone);
     return reason->text[0] != '\0';

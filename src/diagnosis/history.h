@@ -4,12 +4,12 @@
 
 #include "diagnosis/fields.h"
 
-void history_add(struct space *space, const struct shape *shape);
+void history_add(struct space *space, const struct slotted_key *slotted);
 
 /* Drops the keys that used these slots, and all older ones. */
 void history_forget(struct space *space, uint32_t slots);
 
-bool history_explain(const struct diagnosis_subject *subject, const struct shape *shape,
+bool history_explain(const struct diagnosis_subject *subject, const struct slotted_key *slotted,
                      struct diagnosis_reason *reason);
 
 #endif

@@ -93,7 +93,7 @@ void names_keep(struct block *block, const char *name, size_t size, bool insist)
         STORE(target[i], kept.words[i]);
 }
 
-void names_read(struct block *block, uint32_t id, char text[DIAGNOSIS_NAME_SIZE])
+bool names_read(struct block *block, uint32_t id, char text[DIAGNOSIS_NAME_SIZE])
 {
     for (unsigned attempt = 0; attempt < PLACES; attempt++) {
         _Atomic uint64_t *place = place_of(block, id, attempt);
@@ -103,8 +103,9 @@ void names_read(struct block *block, uint32_t id, char text[DIAGNOSIS_NAME_SIZE]
         const size_t length = strnlen(found.text, DIAGNOSIS_NAME_SIZE - 1);
         if (hash_text(found.text, length) == id) {
             names_shorten(found.text, length, text);
-            return;
+            return true;
         }
     }
     (void)snprintf(text, DIAGNOSIS_NAME_SIZE, "(field %08x)", id);
+    return false;
 }

@@ -13,7 +13,7 @@ void names_shorten(const char *name, size_t size, char text[DIAGNOSIS_NAME_SIZE]
 /* Keeps the name if there is room, or at another name's cost if `insist`. */
 void names_keep(struct block *block, const char *name, size_t size, bool insist);
 
-/* Gives a placeholder for a name that has been overwritten. */
-void names_read(struct block *block, uint32_t id, char text[DIAGNOSIS_NAME_SIZE]);
+/* False, with a placeholder in `text`, for a name that was never kept or has been overwritten. */
+bool names_read(struct block *block, uint32_t id, char text[DIAGNOSIS_NAME_SIZE]);
 
 #endif

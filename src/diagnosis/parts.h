@@ -2,7 +2,7 @@
 #ifndef SEKALI_DIAGNOSIS_PARTS_H
 #define SEKALI_DIAGNOSIS_PARTS_H
 
-#include "diagnosis/diagnosis.h"
+#include "diagnosis/types.h"
 #include "key/key.h"
 
 struct parts {

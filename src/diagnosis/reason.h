@@ -2,7 +2,7 @@
 #ifndef SEKALI_DIAGNOSIS_REASON_H
 #define SEKALI_DIAGNOSIS_REASON_H
 
-#include "diagnosis/diagnosis.h"
+#include "diagnosis/types.h"
 
 /* In the order in which they are added. */
 enum change { CHANGED, ADDED, GONE, CHANGE_COUNT };

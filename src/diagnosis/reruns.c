@@ -5,9 +5,9 @@
 
 #include "diagnosis/fields.h"
 #include "diagnosis/names.h"
+#include "diagnosis/needless.h"
 #include "diagnosis/reason.h"
-#include "diagnosis/sightings.h"
-#include "diagnosis/trial.h"
+#include "diagnosis/seen.h"
 
 #include <fnmatch.h>
 #include <time.h>
@@ -21,7 +21,7 @@ enum {
 static bool name_mattered(struct space *space, uint32_t id)
 {
     const uint64_t bits = reason_filter_bits(id);
-    FOR_EACH_SLOT (slot, trial_influential(space))
+    FOR_EACH_SLOT (slot, needless_mattering(space))
         if (LOAD(space->fields.slots[slot].name) == id)
             return true;
     return (LOAD(space->reruns.mattered) & bits) == bits;
@@ -38,17 +38,31 @@ static bool has_mattered(struct space *space, bool is_found, uint32_t id)
     return (is_found && LOAD(space->reruns.found_mattered)) || name_mattered(space, id);
 }
 
+static bool matches_any(const char *const *patterns, const char *name)
+{
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
 /* Code is often edited with no effect on a result, and must stay in the key all the same. */
 static bool is_code(const char *name)
 {
     static const char *const patterns[] = {"(*",    "program", "*release*", "*version*", "*.py",
                                            "*.sh",  "*.php",   "*.js",      "*.rb",      "*.pl",
                                            "*.lua", "*.jl",    "*.R",       "*.sql",     "*.[ch]",
-                                           "*.so",  "*.so.*",  "*bin/*"};
-    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
-        if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
+                                           "*.so",  "*.so.*",  "*bin/*",    NULL};
+    return matches_any(patterns, name);
+}
+
+/* A job that checks new rows gives the same result until the day that it finds something. */
+static bool is_data(const char *name)
+{
+    static const char *const patterns[] = {"*.[ct]sv*", "*.parquet", "*.feather", "*.arrow",
+                                           "*.jsonl*",  "*.xls*",    "*.db",      "*.db-wal",
+                                           "*.sqlite*", NULL};
+    return matches_any(patterns, name);
 }
 
 static void count_rerun(const struct diagnosis_subject *subject,
@@ -76,8 +90,7 @@ static void count_rerun(const struct diagnosis_subject *subject,
 
 static bool was_seen(const struct diagnosis_subject *subject, uint64_t hash)
 {
-    enum { NOTE_BITS = 1 }; /* a size that no other sighting has */
-    return sightings_swap(subject, hash, NOTE_BITS, &(uint32_t){0});
+    return seen_swap(subject, hash, SEEN_COSTLY_RESULT, &(uint32_t){0});
 }
 
 void reruns_note(const struct diagnosis_subject *subject, const struct diagnosis_result *result)
@@ -96,6 +109,7 @@ void reruns_note(const struct diagnosis_subject *subject, const struct diagnosis
     const bool same_work = (is_costly && was_seen(subject, mix(hash, origin->inputs_hash + 1))) ||
                            (as_last && LOAD(state->last_inputs) == (uint32_t)origin->inputs_hash);
     if (!same_result && last_at) {
+        STORE(state->has_varied, true);
         ADD_SLOTS(state->mattered, reason->involved);
         if (reason->is_found)
             STORE(state->found_mattered, true);
@@ -114,21 +128,49 @@ void reruns_note(const struct diagnosis_subject *subject, const struct diagnosis
     STORE(state->last_inputs, (uint32_t)origin->inputs_hash);
     STORE(state->last_at_seconds, now);
     STORE(state->is_command, origin->is_command);
+    STORE(state->may_be_empty, !is_job && !reason->is_found && result->size < LARGE_RESULT_BYTES);
+    STORE(state->used_inputs, origin->inputs_hash != 0);
+}
+
+/* Whether a computation would still have anything to depend on, without `count` of its fields. */
+static bool leaves_an_input(const struct diagnosis_subject *subject, size_t count)
+{
+    struct space *space = space_of(subject);
+    size_t fields = 0;
+    FOR_EACH_SLOT (slot, fields_present(space)) {
+        char name[DIAGNOSIS_NAME_SIZE];
+        names_read(block_of(subject), LOAD(space->fields.slots[slot].name), name);
+        fields += !is_code(name) || LOAD(space->fields.parts) & slot_bit(slot);
+    }
+    return fields > count || LOAD(space->reruns.used_inputs);
+}
+
+static enum reruns_verdict judge(const struct diagnosis_subject *subject,
+                                 const struct reruns *reruns)
+{
+    struct space *space = space_of(subject);
+    for (size_t i = 0; i < reruns->count; i++)
+        if (has_mattered(space, reruns->is_found, LOAD(space->reruns.names[i])))
+            return RERUNS_MATTERED;
+    for (size_t i = 0; i < reruns->count; i++)
+        if (is_data(reruns->names[i]))
+            return RERUNS_OF_DATA;
+    if (!LOAD(space->reruns.may_be_empty) || LOAD(space->reruns.has_varied))
+        return RERUNS_NEEDLESS;
+    return leaves_an_input(subject, reruns->count) ? RERUNS_MAY_BE_EMPTY : RERUNS_TOO_FEW;
 }
 
 void reruns_read(const struct diagnosis_subject *subject, uint64_t hits, struct reruns *reruns)
 {
-    struct space *space = space_of(subject);
-    struct rerun_state *state = &space->reruns;
+    struct rerun_state *state = &space_of(subject)->reruns;
     const uint32_t length = LOAD(state->length);
-    *reruns = (struct reruns){.seconds = LOAD(state->seconds), .is_found = LOAD(state->is_found)};
+    *reruns = (struct reruns){
+        .length = length, .seconds = LOAD(state->seconds), .is_found = LOAD(state->is_found)};
     if (length < ENOUGH_RERUNS || !LOAD(state->names[0]) ||
         (uint32_t)hits - LOAD(state->hits_at_start) > (uint64_t)length * MOST_HITS_A_RERUN)
         return;
-    reruns->length = length;
     for (uint32_t id;
-         reruns->count < DIAGNOSIS_REASON_NAMES && (id = LOAD(state->names[reruns->count]));) {
+         reruns->count < DIAGNOSIS_REASON_NAMES && (id = LOAD(state->names[reruns->count]));)
         names_read(block_of(subject), id, reruns->names[reruns->count++]);
-        reruns->mattered |= has_mattered(space, reruns->is_found, id);
-    }
+    reruns->verdict = judge(subject, reruns);
 }

@@ -1,4 +1,4 @@
-/* Finds a needless input from a few costly misses, where a trial would need hundreds. */
+/* Finds a needless input from a few costly misses, where a simulation would need hundreds. */
 #ifndef SEKALI_DIAGNOSIS_RERUNS_H
 #define SEKALI_DIAGNOSIS_RERUNS_H
 
@@ -7,13 +7,21 @@
 /* The shortest computation that is worth a finding after a few misses. */
 #define COSTLY_SECONDS 0.02
 
+enum reruns_verdict {
+    RERUNS_TOO_FEW,
+    RERUNS_NEEDLESS,     /* nothing speaks against leaving the names out */
+    RERUNS_MATTERED,     /* one of them was seen to change with the result */
+    RERUNS_OF_DATA,      /* one of them is a file of data, which is read in order to matter */
+    RERUNS_MAY_BE_EMPTY, /* the only result is short, as that of a search which finds nothing */
+};
+
 struct reruns {
-    unsigned length; /* 0 if there are too few to report */
+    enum reruns_verdict verdict;
+    unsigned length;
     double seconds;
     size_t count;
     char names[DIAGNOSIS_REASON_NAMES][DIAGNOSIS_NAME_SIZE];
     bool is_found;
-    bool mattered; /* one of the names was seen to change with the result */
 };
 
 /* For a result that has an origin. */

@@ -13,10 +13,10 @@ enum {
     WINDOW_CALLS = 1000,
     LEAST_RECENT_CALLS = 500,
 
-    DROUGHT_MISSES = 1900, /* for each hit, and once more */
-    DROUGHT_MISSES_AFTER_A_HIT = 15000,
-    DROUGHT_ONE_HIT_IN = 50,
-    DROUGHT_SPARE_HITS = 4,
+    STREAK_MISSES = 1900, /* a streak with N hits needs N + 1 times this many */
+    STREAK_MISSES_AFTER_A_HIT = 15000,
+    STREAK_ONE_HIT_IN = 50,
+    STREAK_SPARE_HITS = 4,
     STEADY_ODDS = 100,
 
     IMPURE_FOR_VERIFICATIONS = 200,
@@ -99,26 +99,26 @@ static bool rate_is_steady(double share, double early_hits, double late_hits)
 
 static bool almost_no_hits(uint64_t hits, uint64_t misses)
 {
-    return hits <= DROUGHT_SPARE_HITS + misses / DROUGHT_ONE_HIT_IN;
+    return hits <= STREAK_SPARE_HITS + misses / STREAK_ONE_HIT_IN;
 }
 
-/* A drought is a run of lookups with almost no hits. It is marked each time its length doubles. */
-static void follow_drought(struct traffic_state *state, const uint64_t total[SEKALI_COUNTER_COUNT])
+/* A streak is a run of lookups with almost no hits. It is marked each time its length doubles. */
+static void follow_streak(struct traffic_state *state, const uint64_t total[SEKALI_COUNTER_COUNT])
 {
-    const uint64_t misses = since(total[SEKALI_MISSES], LOAD(state->drought_start_misses));
-    const uint64_t hits = since(total[SEKALI_HITS], LOAD(state->drought_start_hits));
-    const uint64_t marked = LOAD(state->drought_mark_misses);
+    const uint64_t misses = since(total[SEKALI_MISSES], LOAD(state->streak_start_misses));
+    const uint64_t hits = since(total[SEKALI_HITS], LOAD(state->streak_start_hits));
+    const uint64_t marked = LOAD(state->streak_mark_misses);
     if (!almost_no_hits(hits, misses) || !misses) {
-        STORE(state->drought_is_steady, false);
-        STORE(state->drought_mark_misses, 0);
-        STORE(state->drought_start_misses, (uint32_t)total[SEKALI_MISSES]);
-        STORE(state->drought_start_hits, (uint32_t)total[SEKALI_HITS]);
-    } else if (misses >= (marked ? 2 * marked : DROUGHT_MISSES / 2)) {
-        const double early_hits = LOAD(state->drought_mark_hits);
-        STORE(state->drought_is_steady,
+        STORE(state->streak_is_steady, false);
+        STORE(state->streak_mark_misses, 0);
+        STORE(state->streak_start_misses, (uint32_t)total[SEKALI_MISSES]);
+        STORE(state->streak_start_hits, (uint32_t)total[SEKALI_HITS]);
+    } else if (misses >= (marked ? 2 * marked : STREAK_MISSES / 2)) {
+        const double early_hits = LOAD(state->streak_mark_hits);
+        STORE(state->streak_is_steady,
               marked && rate_is_steady((double)marked / misses, early_hits, hits - early_hits));
-        STORE(state->drought_mark_misses, misses);
-        STORE(state->drought_mark_hits, hits);
+        STORE(state->streak_mark_misses, misses);
+        STORE(state->streak_mark_hits, hits);
     }
 }
 
@@ -145,26 +145,26 @@ bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial)
     uint64_t total[SEKALI_COUNTER_COUNT];
     subject->read_counters(subject, total);
     take_snapshots(state, total);
-    follow_drought(state, total);
+    follow_streak(state, total);
     follow_mismatches(state, total);
     return true;
 }
 
-void traffic_expect_news(const struct diagnosis_subject *subject)
+void traffic_make_check_due(const struct diagnosis_subject *subject)
 {
     STORE(space_of(subject)->traffic.checked_at_seconds, UINT32_MAX);
 }
 
-static void read_drought(struct traffic_state *state, struct traffic *traffic)
+static void read_streak(struct traffic_state *state, struct traffic *traffic)
 {
-    const uint64_t misses = since(traffic->total[SEKALI_MISSES], LOAD(state->drought_start_misses));
-    const uint64_t hits = since(traffic->total[SEKALI_HITS], LOAD(state->drought_start_hits));
-    const bool barren =
-        misses >= (hits + 1) * DROUGHT_MISSES && (!hits || misses >= DROUGHT_MISSES_AFTER_A_HIT);
-    const bool hopeless = barren || LOAD(state->drought_is_steady);
+    const uint64_t misses = since(traffic->total[SEKALI_MISSES], LOAD(state->streak_start_misses));
+    const uint64_t hits = since(traffic->total[SEKALI_HITS], LOAD(state->streak_start_hits));
+    const bool is_long =
+        misses >= (hits + 1) * STREAK_MISSES && (!hits || misses >= STREAK_MISSES_AFTER_A_HIT);
+    const bool is_past_warm_up = is_long || LOAD(state->streak_is_steady);
     const bool lasts = almost_no_hits(traffic->recent[SEKALI_HITS], traffic->recent[SEKALI_MISSES]);
-    traffic->drought_lookups = hopeless && lasts ? misses + hits : 0;
-    traffic->drought_hits = hits;
+    traffic->streak_lookups = is_past_warm_up && lasts ? misses + hits : 0;
+    traffic->streak_hits = hits;
 }
 
 static bool mismatch_is_recent(struct traffic_state *state,
@@ -186,7 +186,7 @@ void traffic_read(const struct diagnosis_subject *subject, struct traffic *traff
         if (traffic_calls(traffic->recent) >= LEAST_RECENT_CALLS)
             break;
     }
-    read_drought(state, traffic);
+    read_streak(state, traffic);
     traffic->impure =
         traffic->total[SEKALI_VERIFY_MISMATCHES] && mismatch_is_recent(state, traffic->total);
 }

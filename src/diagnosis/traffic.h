@@ -9,8 +9,8 @@ struct traffic {
     /* Over at least the last 500 calls: lookups, hits, misses and their causes but the other ones,
      * waits, bypassed, stored and unstored. The rest are 0. */
     uint64_t recent[SEKALI_COUNTER_COUNT];
-    uint64_t drought_lookups; /* how long almost nothing has hit; 0 if it may be warming up */
-    uint64_t drought_hits;
+    uint64_t streak_lookups; /* in the present run with almost no hits; 0 if it may be a warm-up */
+    uint64_t streak_hits;
     bool impure; /* a verification failed, and not long ago */
 };
 
@@ -19,7 +19,7 @@ struct traffic {
 bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial);
 
 /* Makes the next check due. */
-void traffic_expect_news(const struct diagnosis_subject *subject);
+void traffic_make_check_due(const struct diagnosis_subject *subject);
 
 void traffic_read(const struct diagnosis_subject *subject, struct traffic *traffic);
 

@@ -20,6 +20,11 @@ void wording_list(char list[WORDING_LIST_SIZE], char names[][DIAGNOSIS_NAME_SIZE
     }
 }
 
+int wording_compare_names(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
 void wording_append(char text[SEKALI_TEXT_SIZE], const char *format, ...)
 {
     const size_t used = strlen(text);

@@ -55,6 +55,34 @@ def test_five_runs_name_a_file_and_the_advice_works(sekali):
     assert b"HIT" in run_daily(sekali, script, [5, 6], *advised_options(finding)).stderr
 
 
+@pytest.mark.parametrize("name", ["l'été", "-n", "$PRICE", "a{1,2}"])
+def test_the_advice_for_an_odd_name_can_be_pasted(sekali, name):
+    def run(day, *options):
+        (sekali.cwd / name).write_text(str(day))
+        return sekali("run", "-v", *options, "sh", "-c", ': <"$0"', name)
+
+    for day in range(5):
+        run(day)
+    options = advised_options(findings(sekali)[0])
+    run(5, *options)
+    assert b"HIT" in run(6, *options).stderr
+
+
+def test_data_that_has_not_yet_changed_the_result_gets_no_option(sekali):
+    for day in range(5):
+        (sekali.cwd / "events.csv").write_text("ok\n" * day)
+        sekali("run", "--cache-exit", "1", "grep", "-c", "ERROR", "events.csv", status=1)
+    [finding] = findings(sekali)
+    assert (finding["kind"], finding["fields"]) == ("never_hits", ["events.csv"])
+    assert "--ignore" not in finding["advice"]
+
+
+def test_a_search_path_is_not_to_be_ignored(sekali):
+    for day in range(5):
+        sekali("run", "/bin/echo", env={"PYTHONPATH": f"/releases/{day}"})
+    assert findings(sekali)[0]["advice"].endswith("keep $PYTHONPATH the same.")
+
+
 def test_a_file_that_only_changes_an_output_file_is_not_blamed(sekali):
     run_daily(sekali, "cat 'the stamp' >out", range(6))
     assert sekali.stats()["stored"] == 6 and findings(sekali) == []

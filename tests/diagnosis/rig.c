@@ -109,7 +109,7 @@ void miss(sekali_cause cause, int64_t result_a, int64_t result_b)
     if (cause != SEKALI_CAUSE_UNIQUE || !diagnosis_explain(&subject, rig.key, &reason))
         reason_set(&reason, "");
     const struct diagnosis_origin origin = {.reason = &reason, .seconds = rig.seconds};
-    diagnosis_note_miss(&subject, rig.key, cause);
+    diagnosis_note_miss(&subject, rig.key);
     counters[SEKALI_STORED]++;
     const struct diagnosis_result result = {scramble(scramble(result_a) + result_b), rig.value_size,
                                             rig.get_and_put ? SEKALI_CAUSE_NONE : cause,

@@ -4,6 +4,7 @@
 #define RIG_H
 
 #include "diagnosis/diagnosis.h"
+#include "diagnosis/findings.h"
 
 struct rig {
     void *memory;

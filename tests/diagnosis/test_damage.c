@@ -102,7 +102,7 @@ static void *write_and_read(void *site)
         sekali_key_int(key, "site", (intptr_t)site);
         sekali_key_int(key, "total", total);
         sekali_key_int(key, "request_id", i * THREADS + (intptr_t)site);
-        diagnosis_note_miss(&subject, key, SEKALI_CAUSE_UNIQUE);
+        diagnosis_note_miss(&subject, key);
         diagnosis_note_result(&subject, key,
                               &(struct diagnosis_result){total * THREADS + (intptr_t)site, 1,
                                                          SEKALI_CAUSE_UNIQUE, NULL});

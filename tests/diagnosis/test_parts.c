@@ -28,6 +28,26 @@ Test(parts, no_value_reaches_the_store_or_a_reason)
     cr_assert_null(memmem(rig.memory, DIAGNOSIS_BYTES, "SECRET", strlen("SECRET")));
 }
 
+Test(parts, the_users_in_a_map_of_scores_are_not_stored)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    for (int i = 0; i < 3000; i++) {
+        const int64_t page = pick(40);
+        char user[] = "SECRETa";
+        user[6] += (char)(i % 26);
+        set_key("page", page, NULL);
+        sekali_key_map(rig.key, "scores");
+        sekali_key_str(rig.key, NULL, user);
+        sekali_key_int(rig.key, NULL, i);
+        sekali_key_end(rig.key);
+        cr_assert_null(strstr(explain(), "SECRET"), "%s", explain());
+        fetch(page, 0);
+    }
+    cr_assert_null(memmem(rig.memory, DIAGNOSIS_BYTES, "SECRET", strlen("SECRET")));
+    ASSERT_FINDINGS("needless_field((rare items))");
+}
+
 static void add_random_text(const char *name)
 {
     char text[300];

@@ -73,6 +73,15 @@ static void new_ids(int number)
 static void daily_job(int number)
 {
     rig.seconds = 60;
+    rig.value_size = 1000;
+    set_key("input", I(1), "run_id", I(number), NULL);
+    fetch(1, 0);
+}
+
+/* Run by hand, with no minute between the runs. */
+static void job_with_a_short_result(int number)
+{
+    rig.seconds = 1;
     set_key("input", I(1), "run_id", I(number), NULL);
     fetch(1, 0);
 }
@@ -115,6 +124,15 @@ static void slow_search(int number)
     fetch(word % 2 ? word : -1, 0);
 }
 
+static void slow_search_in_a_language(int number)
+{
+    (void)number;
+    const int64_t word = pick(500);
+    rig.seconds = 0.1;
+    set_key("language", I(1), "word", word, NULL);
+    fetch(word % 2 ? word : -1, 0);
+}
+
 /* One user in 500 gets other pages. */
 static void visit_pages(int number, int64_t languages)
 {
@@ -141,26 +159,27 @@ static const struct traffic {
     int64_t requests;
     const char *right;  /* at the end; NULL if there may be any finding */
     const char *spared; /* never called needless; NULL means all but the right ones */
-    int percent;        /* of runs that may have a false finding */
 } traffics[] = {
 #define TRAFFIC(request, ...)                                                                      \
     {                                                                                              \
 #request, request, __VA_ARGS__                                                             \
     }
-    TRAFFIC(mouse, 4000, "needless_field(mouse_x,mouse_y)", NULL, 0),
-    TRAFFIC(time_in_a_string, 4000, "never_hits(key)", NULL, 0),
-    TRAFFIC(time_in_a_query, 4000, "needless_field(key?t)", NULL, 0),
-    TRAFFIC(time_in_a_map, 4000, "needless_field(request[time])", NULL, 0),
-    TRAFFIC(time_beside_changing_data, 4000, "never_hits(ts)", NULL, 0),
-    TRAFFIC(new_ids, 4000, "unique_field(id)", NULL, 0),
-    TRAFFIC(daily_job, 5, "needless_field(run_id)", NULL, 0),
-    TRAFFIC(daily_job_for_three_cities, 9, "needless_field(run_id)", NULL, 0),
-    TRAFFIC(popular_pages, 4000, "", NULL, 0),
-    TRAFFIC(urls_whose_queries_matter, 4000, "", NULL, 0),
-    TRAFFIC(daily_job_with_new_data, 100, "", NULL, 0),
-    TRAFFIC(slow_search, 20, "", NULL, 20),
-    TRAFFIC(an_admin, 8000, NULL, "user", 0),
-    TRAFFIC(an_admin_and_a_needless_field, 8000, NULL, "user", 0),
+    TRAFFIC(mouse, 4000, "needless_field(mouse_x,mouse_y)", NULL),
+    TRAFFIC(time_in_a_string, 4000, "never_hits(key)", NULL),
+    TRAFFIC(time_in_a_query, 4000, "needless_field(key?t)", NULL),
+    TRAFFIC(time_in_a_map, 4000, "needless_field(request[time])", NULL),
+    TRAFFIC(time_beside_changing_data, 4000, "never_hits(ts)", NULL),
+    TRAFFIC(new_ids, 4000, "unique_field(id)", NULL),
+    TRAFFIC(daily_job, 5, "needless_field(run_id)", NULL),
+    TRAFFIC(job_with_a_short_result, 5, "never_hits(run_id)", NULL),
+    TRAFFIC(daily_job_for_three_cities, 9, "needless_field(run_id)", NULL),
+    TRAFFIC(popular_pages, 4000, "", NULL),
+    TRAFFIC(urls_whose_queries_matter, 4000, "", NULL),
+    TRAFFIC(daily_job_with_new_data, 100, "", NULL),
+    TRAFFIC(slow_search, 20, "", NULL),
+    TRAFFIC(slow_search_in_a_language, 20, NULL, "word"),
+    TRAFFIC(an_admin, 8000, NULL, "user"),
+    TRAFFIC(an_admin_and_a_needless_field, 8000, NULL, "user"),
 };
 
 static bool is_false(const struct traffic *traffic, const char *found)
@@ -189,7 +208,20 @@ Test(rates, of_missed_and_false_findings)
             printf("%-32s missed %d, false %d, of %d\n", traffic->name, (int)missed, (int)wrong,
                    (int)rig_seeds());
         cr_expect_eq(missed, 0, "%s: last found \"%s\"", traffic->name, diagnose());
-        cr_expect_leq(100 * wrong, traffic->percent * rig_seeds(), "%s", traffic->name);
+        cr_expect_eq(wrong, 0, "%s", traffic->name);
+    }
+}
+
+Test(rates, a_search_that_first_finds_nothing_keeps_its_word)
+{
+    for (uint64_t seed = 1; seed <= 2; seed++) {
+        rig_start(seed);
+        rig.seconds = 0.1;
+        for (int word = 0; word < 10; word++) {
+            set_key("word", I(word), seed == 1 ? NULL : "language", I(1), NULL);
+            fetch(-1, 0);
+        }
+        ASSERT_FINDINGS(seed == 1 ? "" : "never_hits(word)");
     }
 }
 

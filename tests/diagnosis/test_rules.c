@@ -153,3 +153,30 @@ Test(rules, a_reset_forgets_one_namespace)
     rig.space = 1;
     ASSERT_FINDINGS("needless_field(mouse_x,mouse_y)");
 }
+
+Test(rules, never_hits_names_a_field_that_only_lookups_have)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    const struct diagnosis_subject subject = rig_subject();
+    for (int i = 0; i < 2000; i++) {
+        set_key("id", I(i % 10), NULL);
+        rig_counters()[SEKALI_MISSES]++;
+        diagnosis_note_miss(&subject, rig.key);
+        set_key("ID", I(i % 10), NULL);
+        rig_counters()[SEKALI_STORED]++;
+        diagnosis_note_result(&subject, rig.key,
+                              &(struct diagnosis_result){i % 10, 1, SEKALI_CAUSE_NONE, NULL});
+    }
+    ASSERT_FINDINGS("never_hits(id)");
+    cr_assert(strstr(rig.findings[0].message, "the last put lacked"));
+}
+
+Test(rules, never_hits_says_that_the_computation_fails)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    rig_counters()[SEKALI_MISSES] = rig_counters()[SEKALI_COMPUTE_FAILURES] = 2000;
+    ASSERT_FINDINGS("never_hits()");
+    cr_assert(strstr(rig.findings[0].message, "failed 2000 times"));
+}
