@@ -181,7 +181,10 @@ sekali_result sekali_remove_listed(sekali *cache, const sekali_entry_info *entry
 {
     struct key_id id = {.locator = entry->locator};
     memcpy(id.digest, entry->digest, sizeof id.digest);
-    return remove_id(cache, NULL, &id);
+    /* The upstream knows a result only by its key. */
+    sekali_result found = handle_upstream(cache) ? versions_find_key(cache, &id) : SEKALI_OK;
+    sekali_result result = remove_id(cache, NULL, &id);
+    return found != SEKALI_OK && result >= 0 ? SEKALI_UNREACHABLE : result;
 }
 
 sekali_result sekali_ttl(sekali *cache, sekali_key *key, const sekali_policy *policy,

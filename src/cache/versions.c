@@ -19,6 +19,8 @@
 /* Every lookup copies the manifest, so older versions are kept only within this size. */
 enum { OLDER_VERSIONS_BYTES = 4 << 20 };
 
+enum { SEARCH_BATCH = 256 };
+
 struct deletion {
     struct key_id id;
     bool was_there;
@@ -258,6 +260,7 @@ sekali_result versions_add(const struct new_version *added)
         return SEKALI_UNUSABLE;
     struct offer result_offer = *added->offer;
     result_offer.head.id = manifest_result_id(id, newest);
+    result_offer.head.is_in_manifest = true;
     result_offer.ticket = NULL;
     result_offer.generation = added->offer->ticket->generation; /* so that it keeps its version */
     sekali_result result = put_offer(added->cache, added->key, &result_offer, added->cause);
@@ -267,6 +270,60 @@ sekali_result versions_add(const struct new_version *added)
     if (result != SEKALI_OK && result != SEKALI_SUPERSEDED && added->drops_others)
         versions_delete(added->cache, id, &(bool){false});
     return result;
+}
+
+struct search {
+    uint64_t bucket;
+    bool is_over;
+    size_t count;
+    struct listed_entry entries[SEARCH_BATCH];
+};
+
+static sekali_result next_batch(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    struct search *search = argument;
+    sekali_result result =
+        entries_list(store, &search->bucket, search->entries, SEARCH_BATCH, &search->count);
+    search->is_over = search->bucket >= index_shape(store).count;
+    return result;
+}
+
+static bool leads_to(sekali *cache, const struct key_id *key, const struct key_id *result)
+{
+    sekali_value bytes = SEKALI_VALUE_INIT;
+    struct manifest manifest;
+    bool leads = false;
+    read_manifest(cache, key, &bytes, &manifest);
+    for (size_t at = 0; at < manifest.count; at++)
+        leads |= memcmp(manifest_result_id(key, manifest.versions[at]).digest, result->digest,
+                        sizeof result->digest) == 0;
+    sekali_value_free(&bytes);
+    return leads;
+}
+
+sekali_result versions_find_key(sekali *cache, struct key_id *id)
+{
+    struct query query = {.id = id, .ttl_ms = SEKALI_FOREVER, .stale_ms = SEKALI_FOREVER};
+    sekali_result result = handle_run(cache, step_read, &query);
+    if (result != SEKALI_OK || query.found >= FOUND_NOTHING || !query.entry.head.is_in_manifest)
+        return result;
+    struct search *search = calloc(1, sizeof *search);
+    if (!search)
+        return SEKALI_NO_MEMORY;
+    while (!search->is_over && (result = handle_run(cache, next_batch, search)) == SEKALI_OK) {
+        for (size_t i = 0; i < search->count; i++) {
+            const struct head *head = &search->entries[i].entry.head;
+            if (!search->entries[i].is_corrupt && head->space == SPACE_INTERNAL &&
+                leads_to(cache, &head->id, id)) {
+                *id = head->id;
+                free(search);
+                return SEKALI_OK;
+            }
+        }
+    }
+    free(search);
+    return result == SEKALI_OK ? SEKALI_MISS : result;
 }
 
 sekali_result versions_delete(sekali *cache, const struct key_id *id, bool *was_there)

@@ -30,6 +30,10 @@ struct new_version {
 /* Stores the result and the manifest, which lands the key's markers. */
 sekali_result versions_add(const struct new_version *added);
 
+/* Turns the id of an entry that was listed into that of its key. The two differ for a result with
+ * found inputs, whose manifest is searched for. SEKALI_MISS if that manifest is gone. */
+sekali_result versions_find_key(sekali *cache, struct key_id *id);
+
 /* Deletes the key, and then frees the results that its manifest led to. */
 sekali_result versions_delete(sekali *cache, const struct key_id *id, bool *was_there);
 

@@ -34,7 +34,7 @@ struct head {
     /* A version is unique for its key, stays the same when the entry moves or is updated, and is
      * taken before the value is computed, unless the entry was fetched from the upstream. */
     uint64_t version : 48, idle_laps : 6, was_spared : 1, is_pinned : 1, was_fetched : 1,
-        unused_flags : 7;
+        is_in_manifest : 1, unused_flags : 6;
     /* The attributes are its tags. */
     uint64_t size : 40, attribute_bytes : 24;
 };
