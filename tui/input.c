@@ -33,17 +33,35 @@ static void open_selected(struct monitor *monitor, int unused)
     monitor_open_selected(monitor);
 }
 
+static void toggle_stores(struct monitor *monitor, int unused)
+{
+    (void)unused;
+    monitor->wants_stores = !monitor->wants_stores;
+    monitor->request = REQUEST_SAMPLE;
+}
+
+/* A store that was named leads to the list; one that was chosen there comes after it. */
+static void leave_stores(struct monitor *monitor)
+{
+    if (monitor->wants_stores && !monitor->is_from_list)
+        toggle_stores(monitor, 0);
+}
+
 static void go_back(struct monitor *monitor, int unused)
 {
     (void)unused;
     if (monitor->helping)
         monitor->helping = false;
+    else if (monitor->stores.count)
+        leave_stores(monitor);
     else if (monitor->opened)
         monitor_close_namespace(monitor);
     else if (monitor->filter[0])
         monitor->filter[0] = 0;
-    else
+    else if (monitor->tab != TAB_NAMESPACES)
         monitor->tab = TAB_NAMESPACES;
+    else if (monitor->is_from_list)
+        toggle_stores(monitor, 0);
 }
 
 static void switch_tab(struct monitor *monitor, int step)
@@ -124,7 +142,7 @@ static void repaint(struct monitor *monitor, int unused)
 static void quit(struct monitor *monitor, int unused)
 {
     (void)unused;
-    monitor->quitting = true;
+    monitor->request = REQUEST_QUIT;
 }
 
 #define FN FUNCTION_KEY
@@ -142,7 +160,7 @@ const struct binding bindings[] = {
     {{ESCAPE, DELETE, FN(KEY_BACKSPACE)}, go_back, 0, ON_SCREENS,
      "Esc Backspace", "Go back, or clear the filter", ON_NAMESPACE | ON_HELP, "Esc", "back"},
     {{'\t'}, switch_tab, 1, ON_STORE,
-     "Tab", "Next list: namespaces, findings, recent misses, computations in flight", ON_LIST, "Tab", "view"},
+     "Tab", "Next list: namespaces, findings, recent misses, computations in flight", ON_LIST, "Tab", "list"},
     {{FN(KEY_BTAB)}, switch_tab, -1, ON_STORE,
      "Shift-Tab", "Previous list", NO_HINT},
     {{'j', FN(KEY_DOWN)}, move_lines, 1, ON_ALL,
@@ -165,6 +183,8 @@ const struct binding bindings[] = {
      "Left <", "Sort by the previous column", NO_HINT},
     {{'r'}, change_order, 0, ON_TABLE,
      "r", "Reverse the order", NO_HINT},
+    {{'o', FN(KEY_F(2))}, toggle_stores, 0, ON_STORE | ON_STORES,
+     "o F2", "Show or hide the list of stores, to open another", ON_LIST, "o", "stores"},
     {{'p'}, toggle_pause, 0, ON_STORE,
      "p", "Pause or resume the display", ON_STORE, "p", "pause"},
     {{'+', '='}, change_interval, 1, ON_STORE,

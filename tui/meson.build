@@ -12,6 +12,7 @@ monitor_library = static_library(
   'sample.c',
   'stores.c',
   'view.c',
+  'view_common.c',
   'view_findings.c',
   'view_graphs.c',
   'view_meters.c',
@@ -30,6 +31,7 @@ monitor_dep = declare_dependency(
 sekali_top = executable(
   'sekali-top',
   'main.c',
+  'session.c',
   'terminal.c',
   dependencies: monitor_dep,
   install: true,

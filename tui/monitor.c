@@ -204,11 +204,23 @@ void monitor_move(struct monitor *monitor, long lines)
     }
 }
 
+void monitor_forget_store(struct monitor *monitor)
+{
+    monitor_close_namespace(monitor);
+    model_free(&monitor->model);
+    memset(&monitor->model, 0, sizeof monitor->model);
+    monitor->tab = TAB_NAMESPACES;
+    monitor->filter[0] = 0;
+    monitor->paused = false;
+    monitor_arrange(monitor);
+}
+
 void monitor_open_selected(struct monitor *monitor)
 {
     const struct list *list = &monitor->lists[monitor->tab];
-    monitor->has_chosen = monitor->stores.count > 0;
-    if (monitor->has_chosen || !list->count)
+    if (monitor->stores.count)
+        monitor->request = REQUEST_OPEN_STORE;
+    if (monitor->stores.count || !list->count)
         return;
     monitor_close_namespace(monitor);
     move_cursor(monitor, 0);

@@ -28,6 +28,14 @@ enum tab {
 
 enum screen_kind { SCREEN_LIST, SCREEN_NAMESPACE, SCREEN_STORES, SCREEN_HELP };
 
+/* What a key has asked for that the monitor cannot do by itself. */
+enum request {
+    REQUEST_NONE,
+    REQUEST_QUIT,
+    REQUEST_OPEN_STORE, /* the one at the cursor of the list of stores */
+    REQUEST_SAMPLE,     /* now, since `wants_stores` has changed */
+};
+
 struct item {
     const char *name_space;
     const void *subject;
@@ -62,7 +70,8 @@ struct monitor {
 
     struct store_summaries stores; /* while there are any, the user is choosing among them */
     struct list store_list;
-    bool has_chosen; /* the store at that list's cursor */
+    bool wants_stores; /* the user has asked for that list */
+    bool is_from_list; /* the watched store was chosen there */
 
     struct target *targets; /* as last drawn */
     size_t target_count;
@@ -77,7 +86,7 @@ struct monitor {
     int64_t interval_ms;
     bool paused;
     bool repaint; /* the next frame, whole */
-    bool quitting;
+    enum request request;
 };
 
 void monitor_init(struct monitor *monitor, const char *path, const char *only_namespace);
@@ -100,6 +109,9 @@ bool monitor_sorts_descending(const struct monitor *monitor);
 
 /* Moves the cursor, or scrolls the page. */
 void monitor_move(struct monitor *monitor, long lines);
+
+/* Forgets the watched store, and keeps the sort order and the interval. */
+void monitor_forget_store(struct monitor *monitor);
 
 void monitor_open_selected(struct monitor *monitor);
 void monitor_close_namespace(struct monitor *monitor);

@@ -6,15 +6,20 @@
 #include "input.h"
 
 #include <curses.h>
+#include <errno.h>
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <term.h>
 #include <unistd.h>
 
 enum {
     ESCAPE_DELAY_MS = 50, /* for the rest of a key's sequence */
     DEFAULT_COLOR = -1,
+    EXIT_RETURNING = 3, /* of a child that gives the terminal back */
 };
 
 /* Only the eight basic colours, on the terminal's own background, so that themes apply. */
@@ -123,6 +128,66 @@ void terminal_close(void)
         raise(ending_signal);
         sigprocmask(SIG_SETMASK, &waiting_mask, NULL);
     }
+}
+
+/* Returns the status with which the child has ended. `awaited` is blocked. */
+static int follow_child(pid_t child, const sigset_t *awaited)
+{
+    for (;;) {
+        int status;
+        pid_t changed = waitpid(child, &status, WNOHANG | WUNTRACED);
+        if (changed == child && !WIFSTOPPED(status))
+            return status;
+        if (changed == child)
+            raise(SIGSTOP);
+        siginfo_t info;
+        int number = sigwaitinfo(awaited, &info);
+        /* Ctrl-Z has reached the child already, and a second one would stop it again. */
+        if (number > 0 && number != SIGCHLD && (number != SIGTSTP || info.si_code == SI_USER))
+            kill(child, number);
+    }
+}
+
+enum terminal_side terminal_fork(void)
+{
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &awaited, NULL);
+    pid_t child = fork();
+    if (child == 0)
+        return TERMINAL_IN_CHILD;
+    if (child < 0) {
+        int error = errno;
+        restore();
+        say("cannot start a process for the store: %s", strerror(error));
+        exit(EXIT_FAILURE);
+    }
+    /* SIGWINCH is left pending, so that curses knows the size when the terminal comes back. */
+    for (size_t i = 0; i < COUNT_OF(ending_signals); i++)
+        sigaddset(&awaited, ending_signals[i]);
+    sigaddset(&awaited, SIGTSTP);
+    sigaddset(&awaited, SIGCONT);
+    int status = follow_child(child, &awaited);
+    if (WIFSIGNALED(status)) {
+        ending_signal = WTERMSIG(status);
+        terminal_close();
+    }
+    /* The child has restored the terminal. */
+    if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_RETURNING)
+        _exit(WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE);
+    return TERMINAL_RETURNED;
+}
+
+void terminal_return_to_parent(void)
+{
+    _exit(EXIT_RETURNING);
+}
+
+void terminal_end_with_parent(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
 }
 
 struct canvas terminal_canvas(void)

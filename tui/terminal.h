@@ -14,6 +14,16 @@ bool terminal_open(void);
 /* Restores the terminal. If a signal asked for the end, the process then dies of it. */
 void terminal_close(void);
 
+enum terminal_side { TERMINAL_IN_CHILD, TERMINAL_RETURNED };
+
+/* Hands the terminal to a child process. The parent passes signals on, and stops and ends when the
+ * child does. It returns only if the child calls terminal_return_to_parent(). */
+enum terminal_side terminal_fork(void);
+_Noreturn void terminal_return_to_parent(void);
+
+/* For the child, after it has changed user: has it told to end if the parent is killed. */
+void terminal_end_with_parent(void);
+
 /* A blank canvas of the terminal's size. */
 struct canvas terminal_canvas(void);
 

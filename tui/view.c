@@ -4,6 +4,7 @@
 
 #include "allocate.h"
 #include "input.h"
+#include "view_parts.h"
 
 #include <limits.h>
 #include <sys/param.h>
@@ -60,13 +61,6 @@ static void draw_filter(struct pen *pen, const struct monitor *monitor)
     pen_text(pen, ROLE_LABEL, "Filter: ");
     pen_format(pen, ROLE_STRONG, "%ls", monitor->filter);
     pen_text(pen, ROLE_STRONG, monitor->typing_filter ? "_  " : "  ");
-}
-
-void view_target(const struct pen *pen, struct monitor *monitor, int left, enum target_kind kind,
-                 int number)
-{
-    if (pen->y >= pen->top && pen->y < pen->bottom)
-        monitor_add_target(monitor, (struct target){pen->y, left, pen->x, kind, number});
 }
 
 static void draw_footer(struct pen *pen, struct monitor *monitor)

@@ -1,5 +1,5 @@
 /* Findings, in the library's own words, at the greatest length that there is room for. */
-#include "view.h"
+#include "view_parts.h"
 
 #include <sys/param.h>
 
@@ -43,8 +43,7 @@ void view_finding(struct pen *pen, const struct finding *finding)
     draw_finding(pen, finding, LENGTH_FULL, false);
 }
 
-/* How many findings fit in the pen's remaining lines, from `first` on in the direction of `step`.
- */
+/* How many findings fit in the pen's remaining lines, from `first` on by steps of `step`. */
 static size_t count_fitting(const struct pen *pen, const struct list *list, enum length length,
                             size_t first, int step)
 {
@@ -59,19 +58,33 @@ static size_t count_fitting(const struct pen *pen, const struct list *list, enum
     return count;
 }
 
+/* The greatest length at which `wanted` findings fit, from `first` on. Failing that, advice comes
+ * before a greater number of findings. */
+static enum length length_for(const struct pen *pen, const struct list *list, size_t first,
+                              size_t wanted)
+{
+    for (enum length length = LENGTH_FULL; length <= LENGTH_ADVICE; length++)
+        if (count_fitting(pen, list, length, first, 1) >= wanted)
+            return length;
+    return count_fitting(pen, list, LENGTH_ADVICE, first, 1) ? LENGTH_ADVICE : LENGTH_LINE;
+}
+
 void view_finding_summary(struct pen *pen, const struct monitor *monitor)
 {
     const struct list *list = &monitor->lists[TAB_FINDINGS];
-    enum length length = LENGTH_FULL;
-    while (length < LENGTH_LINE && count_fitting(pen, list, length, 0, 1) < list->count)
-        length++;
-    for (size_t i = 0; i < list->count && pen_lines_left(pen); i++) {
-        if (i > 0 && pen_lines_left(pen) == 1 && i + 1 < list->count) {
-            pen_format(pen, ROLE_ALERT, " !%zu more findings: press Tab", list->count - i);
-            pen_newline(pen);
-        } else {
-            draw_finding(pen, list->items[i].subject, length, false);
-        }
+    enum length length = length_for(pen, list, 0, list->count);
+    size_t shown = count_fitting(pen, list, length, 0, 1);
+    if (shown > 1 && shown < list->count) {
+        struct pen above_count = *pen;
+        above_count.bottom--;
+        shown = count_fitting(&above_count, list, length, 0, 1);
+    }
+    for (size_t i = 0; i < shown; i++)
+        draw_finding(pen, list->items[i].subject, length, false);
+    if (shown < list->count && pen_lines_left(pen)) {
+        size_t more = list->count - shown;
+        pen_format(pen, ROLE_ALERT, " !%zu more finding%s: press Tab", more, more > 1 ? "s" : "");
+        pen_newline(pen);
     }
 }
 
@@ -92,6 +105,8 @@ void view_findings(struct pen *pen, struct monitor *monitor)
         struct pen title = *pen;
         title.x = pen->canvas->width;
         view_target(&title, monitor, 0, TARGET_ITEM, (int)i);
-        draw_finding(pen, list->items[i].subject, LENGTH_FULL, i == list->cursor);
+        bool selected = i == list->cursor;
+        draw_finding(pen, list->items[i].subject,
+                     selected ? length_for(pen, list, i, 1) : LENGTH_FULL, selected);
     }
 }

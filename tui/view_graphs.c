@@ -1,6 +1,6 @@
 /* Lookups as one stacked graph, and the hit ratio beside it. A column is an interval, the latest on
  * the right. Each layer has a shade of its own, so that none is told by its colour alone. */
-#include "view.h"
+#include "view_parts.h"
 
 #include "allocate.h"
 

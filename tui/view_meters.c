@@ -1,5 +1,5 @@
 /* The numbers at the top of the screen: the lookups, and beside or below them the store's state. */
-#include "view.h"
+#include "view_parts.h"
 
 #include "allocate.h"
 

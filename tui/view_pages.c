@@ -1,5 +1,5 @@
 /* The pages that scroll by lines: one namespace, and the help. */
-#include "view.h"
+#include "view_parts.h"
 
 #include "allocate.h"
 #include "input.h"
@@ -10,7 +10,6 @@
 #include <sys/param.h>
 
 enum {
-    MARGIN = 2,
     GAP = 2,
     DISTINCT_WIDTH = 10,
     VERDICT_WIDTH = 11,
@@ -35,7 +34,7 @@ static const struct {
 static void begin_heading(struct pen *pen, const char *title, int width)
 {
     pen_highlight(pen, ROLE_HEADING);
-    pen->x = MARGIN;
+    pen->x = VIEW_MARGIN;
     pen_left(pen, ROLE_HEADING, title, width);
 }
 
@@ -43,7 +42,7 @@ static void draw_field(struct pen *pen, const struct field *field, int name_widt
 {
     size_t verdict = field->verdict < COUNT_OF(verdicts) ? field->verdict : SEKALI_FIELD_UNDECIDED;
     bool blamed = verdicts[verdict].role == ROLE_ALERT;
-    pen_right(pen, ROLE_ALERT, blamed ? "!" : "", MARGIN);
+    pen_right(pen, ROLE_ALERT, blamed ? "!" : "", VIEW_MARGIN);
     pen_left(pen, blamed ? ROLE_ALERT : ROLE_PLAIN, field->name, name_width);
     pen_right(pen, ROLE_PLAIN, format(STYLE_COUNT, (double)field->distinct_values).text,
               DISTINCT_WIDTH);
@@ -66,8 +65,8 @@ static void draw_fields(struct pen *pen, const struct field_sample *sample)
     for (size_t i = 0; i < sample->count; i++)
         draw_field(pen, &sample->fields[i], name_width);
     if (!sample->count) {
-        pen->x = MARGIN;
-        pen_paragraph(pen, ROLE_PLAIN, "No recent miss had any fields.", MARGIN);
+        pen->x = VIEW_MARGIN;
+        pen_paragraph(pen, ROLE_PLAIN, "No recent miss had any fields.", VIEW_MARGIN);
     }
 }
 
@@ -84,10 +83,16 @@ static void draw_compute_times(struct pen *pen, const struct row *row)
         {"in all", format(STYLE_SECONDS, row_amount(row, SEKALI_SECONDS_COMPUTING))},
         {"in flight", format(STYLE_COUNT, row->flight_count)},
     };
-    pen->x = MARGIN;
+    pen->x = VIEW_MARGIN;
     for (size_t i = 0; i < COUNT_OF(figures); i++)
         pen_figure(pen, figures[i].label, ROLE_STRONG, figures[i].value.text);
     pen_newline(pen);
+}
+
+/* The name gives way, so that no number is cut short. */
+static int counter_name_width(const struct pen *pen)
+{
+    return MIN(COUNTER_NAME_WIDTH, pen->canvas->width - VIEW_MARGIN - COUNTER_VALUE_WIDTH);
 }
 
 static void draw_counter(struct pen *pen, const struct row *row, sekali_counter counter)
@@ -98,10 +103,10 @@ static void draw_counter(struct pen *pen, const struct row *row, sekali_counter 
     if (info->unit == SEKALI_UNIT_COUNT)
         snprintf(value.text, sizeof value.text, "%" PRIu64, row->counters[counter]);
 
-    pen->x = MARGIN;
+    pen->x = VIEW_MARGIN;
     for (int up = info->parent; up >= 0; up = sekali_counter_describe(up)->parent)
         pen->x++;
-    pen_left(pen, ROLE_LABEL, info->name, MARGIN + COUNTER_NAME_WIDTH - pen->x);
+    pen_left(pen, ROLE_LABEL, info->name, VIEW_MARGIN + counter_name_width(pen) - pen->x);
     pen_right(pen, row->counters[counter] ? ROLE_STRONG : ROLE_FAINT, value.text,
               COUNTER_VALUE_WIDTH);
     pen->x += GAP;
@@ -123,7 +128,7 @@ void view_namespace(struct pen *pen, const struct monitor *monitor)
     for (size_t i = 0; i < sample->finding_count; i++)
         if (strcmp(sample->findings[i].name_space, row->name) == 0)
             view_finding(pen, &sample->findings[i]);
-    begin_heading(pen, "COUNTER", COUNTER_NAME_WIDTH);
+    begin_heading(pen, "COUNTER", counter_name_width(pen));
     pen_right(pen, ROLE_HEADING, "VALUE", COUNTER_VALUE_WIDTH);
     pen_newline(pen);
     for (sekali_counter counter = 0; counter < SEKALI_COUNTER_COUNT; counter++)
@@ -132,7 +137,7 @@ void view_namespace(struct pen *pen, const struct monitor *monitor)
 
 static void draw_definition(struct pen *pen, const char *term, const char *meaning)
 {
-    pen->x = MARGIN;
+    pen->x = VIEW_MARGIN;
     pen_left(pen, ROLE_LABEL, term, KEY_WIDTH);
     pen_paragraph(pen, ROLE_PLAIN, meaning, pen->x);
 }

@@ -1,14 +1,18 @@
 /* The tables: namespaces, recent misses, computations in flight, and stores. */
-#include "view.h"
+#include "view_parts.h"
+
+#include "allocate.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum {
-    MARGIN = 2,      /* for the cursor and the mark of a finding */
     KIND_WIDTH = 15, /* of a finding's kind */
-    FLIGHT_CELL_WIDTH = 11,
+    PID_WIDTH = 10,
+    FLIGHT_CELL_WIDTH = 9,
+    WIDTH_FOR_MISS_AGE = 60,
     TIME_WIDTH = 7,
     STORE_CELL_WIDTH = 10,
     STORE_CELLS = 5,
@@ -21,26 +25,11 @@ struct layout {
     bool shows_kind;
 };
 
-int view_name_width(const struct model *model)
+/* Scrolls the list so that its cursor is within the pen's remaining lines. */
+static void reveal_cursor(const struct pen *pen, struct monitor *monitor, struct list *list)
 {
-    int widest = table_columns[COLUMN_NAME].width;
-    for (size_t i = 0; i < model->row_count; i++) {
-        int width = text_width(model->rows[i]->name);
-        widest = MAX(widest, width);
-    }
-    return widest;
-}
-
-void view_empty(struct pen *pen, const struct monitor *monitor, size_t unfiltered, const char *text)
-{
-    pen->x = MARGIN;
-    bool filtered = unfiltered && monitor->filter[0];
-    pen_paragraph(pen, ROLE_PLAIN, filtered ? "Nothing matches the filter." : text, MARGIN);
-}
-
-static void reveal_cursor(struct list *list, int lines)
-{
-    size_t room = (size_t)MAX(lines, 1);
+    monitor->page_lines = MAX(pen_lines_left(pen), 1);
+    size_t room = (size_t)monitor->page_lines;
     list->top = MIN(list->top, list->count > room ? list->count - room : 0);
     list->top = MIN(list->top, list->cursor);
     if (list->cursor >= list->top + room)
@@ -71,13 +60,13 @@ static bool claim(int *room, int width)
 
 /* Names get up to a third of the width, or all they need in a snapshot. Then comes the column
  * that is sorted by, then the others by rank, and long names get what is left. */
-static struct layout lay_out(const struct monitor *monitor, int width, bool live)
+static struct layout lay_out(const struct monitor *monitor, int width, bool has_cursor)
 {
     struct layout layout = {.shown[COLUMN_NAME] = true};
     int wanted = view_name_width(&monitor->model);
     int share = MAX(width / 3, table_columns[COLUMN_NAME].width);
-    layout.name_width = live ? MIN(wanted, share) : wanted;
-    int room = width - MARGIN - layout.name_width - 1;
+    layout.name_width = has_cursor ? MIN(wanted, share) : wanted;
+    int room = width - VIEW_MARGIN - layout.name_width - 1;
     if (monitor->sort_column != COLUMN_NAME)
         layout.shown[monitor->sort_column] =
             claim(&room, table_columns[monitor->sort_column].width);
@@ -97,7 +86,7 @@ static void draw_table_heading(struct pen *pen, struct monitor *monitor,
     const wchar_t *arrows = pen->canvas->unicode ? L"▲▼" : L"^v";
     wchar_t arrow = arrows[monitor_sorts_descending(monitor)];
     pen_highlight(pen, ROLE_HEADING);
-    pen->x = MARGIN;
+    pen->x = VIEW_MARGIN;
     for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
         if (!layout->shown[id])
             continue;
@@ -110,7 +99,7 @@ static void draw_table_heading(struct pen *pen, struct monitor *monitor,
             pen_right(pen, role, table_columns[id].title, table_columns[id].width);
         pen_repeat(pen, role, sorted ? arrow : L' ', 1);
         if (id == COLUMN_NAME)
-            pen->x = MARGIN + layout->name_width + 1;
+            pen->x = VIEW_MARGIN + layout->name_width + 1;
         view_target(pen, monitor, left, TARGET_COLUMN, (int)id);
     }
     if (layout->shows_kind)
@@ -118,11 +107,16 @@ static void draw_table_heading(struct pen *pen, struct monitor *monitor,
     pen_newline(pen);
 }
 
+static void draw_name(struct pen *pen, const struct row *row, int width)
+{
+    pen_right(pen, ROLE_ALERT, row->first_finding ? "!" : "", VIEW_MARGIN);
+    pen_left(pen, row->first_finding ? ROLE_ALERT : ROLE_PLAIN, row->name, width);
+}
+
 static void draw_row(struct pen *pen, const struct model *model, const struct row *row,
                      const struct layout *layout)
 {
-    pen_right(pen, ROLE_ALERT, row->first_finding ? "!" : "", MARGIN);
-    pen_left(pen, row->first_finding ? ROLE_ALERT : ROLE_PLAIN, row->name, layout->name_width);
+    draw_name(pen, row, layout->name_width);
     for (enum column_id id = COLUMN_NAME + 1; id < COLUMN_COUNT; id++) {
         if (!layout->shown[id])
             continue;
@@ -136,36 +130,53 @@ static void draw_row(struct pen *pen, const struct model *model, const struct ro
         pen_format(pen, ROLE_ALERT, "  %s", row->first_finding->kind);
 }
 
-void view_table(struct pen *pen, struct monitor *monitor, bool live)
+/* With no line for a heading, the numbers carry their own labels. */
+static void draw_labelled_row(struct pen *pen, const struct monitor *monitor, const struct row *row)
+{
+    enum column_id sorted = monitor->sort_column;
+    draw_name(pen, row, MIN(view_name_width(&monitor->model), pen->canvas->width / 3));
+    pen->x++;
+    const enum column_id ids[] = {sorted, COLUMN_RATIO};
+    for (size_t i = sorted == COLUMN_NAME || sorted == COLUMN_RATIO; i < COUNT_OF(ids); i++) {
+        const struct column *column = &table_columns[ids[i]];
+        pen_figure(pen, column->title, ROLE_PLAIN,
+                   format(column->style, column_value(ids[i], &monitor->model, row)).text);
+    }
+}
+
+void view_table(struct pen *pen, struct monitor *monitor, bool has_cursor)
 {
     struct list *list = &monitor->lists[TAB_NAMESPACES];
-    struct layout layout = lay_out(monitor, pen->canvas->width, live);
-    if (pen_lines_left(pen) != 1)
+    struct layout layout = lay_out(monitor, pen->canvas->width, has_cursor);
+    bool has_heading = pen_lines_left(pen) != 1;
+    if (has_heading)
         draw_table_heading(pen, monitor, &layout);
     if (!list->count)
         view_empty(pen, monitor, monitor->model.row_count, "No lookups yet.");
-    monitor->page_lines = MAX(pen_lines_left(pen), 1);
-    reveal_cursor(list, monitor->page_lines);
+    reveal_cursor(pen, monitor, list);
     for (size_t i = list->top; i < list->count && pen_lines_left(pen); i++) {
-        draw_row(pen, &monitor->model, list->items[i].subject, &layout);
-        end_row(pen, monitor, live ? list : NULL, i);
+        if (has_heading)
+            draw_row(pen, &monitor->model, list->items[i].subject, &layout);
+        else
+            draw_labelled_row(pen, monitor, list->items[i].subject);
+        end_row(pen, monitor, has_cursor ? list : NULL, i);
     }
 }
 
 static void draw_flight_cells(struct pen *pen, enum role role, int name_width,
                               const char *const cells[4])
 {
-    pen->x = MARGIN;
+    pen->x = VIEW_MARGIN;
     pen_left(pen, role, cells[0], name_width);
     for (int i = 1; i < 4; i++)
-        pen_right(pen, role, cells[i], FLIGHT_CELL_WIDTH);
+        pen_right(pen, role, cells[i], i == 1 ? PID_WIDTH : FLIGHT_CELL_WIDTH);
 }
 
-void view_flights(struct pen *pen, struct monitor *monitor, bool live)
+void view_flights(struct pen *pen, struct monitor *monitor, bool has_cursor)
 {
     struct list *list = &monitor->lists[TAB_FLIGHTS];
     int wanted = view_name_width(&monitor->model);
-    int room = pen->canvas->width - MARGIN - 3 * FLIGHT_CELL_WIDTH;
+    int room = pen->canvas->width - VIEW_MARGIN - PID_WIDTH - 2 * FLIGHT_CELL_WIDTH;
     int name_width = MIN(wanted, MAX(room, table_columns[COLUMN_NAME].width));
     pen_highlight(pen, ROLE_HEADING);
     draw_flight_cells(pen, ROLE_HEADING, name_width,
@@ -173,8 +184,7 @@ void view_flights(struct pen *pen, struct monitor *monitor, bool live)
     pen_newline(pen);
     if (!list->count)
         view_empty(pen, monitor, monitor->model.sample.flight_count, "Nothing is being computed.");
-    monitor->page_lines = MAX(pen_lines_left(pen), 1);
-    reveal_cursor(list, monitor->page_lines);
+    reveal_cursor(pen, monitor, list);
     for (size_t i = list->top; i < list->count && pen_lines_left(pen); i++) {
         const struct flight *flight = list->items[i].subject;
         struct formatted owner, age = format(STYLE_SECONDS, flight->age_seconds);
@@ -182,52 +192,52 @@ void view_flights(struct pen *pen, struct monitor *monitor, bool live)
         snprintf(owner.text, sizeof owner.text, "%" PRId64, flight->owner_pid);
         draw_flight_cells(pen, flight->waiters ? ROLE_STRONG : ROLE_PLAIN, name_width,
                           (const char *[]){flight->name_space, owner.text, age.text, waiters.text});
-        end_row(pen, monitor, live ? list : NULL, i);
+        end_row(pen, monitor, has_cursor ? list : NULL, i);
     }
 }
 
 static void draw_miss_cells(struct pen *pen, enum role role, int name_width,
                             const char *const cells[4])
 {
-    pen->x = MARGIN - 1;
-    pen_right(pen, role, cells[0], TIME_WIDTH);
+    pen->x = VIEW_MARGIN - 1;
+    if (pen->canvas->width >= WIDTH_FOR_MISS_AGE)
+        pen_right(pen, role, cells[0], TIME_WIDTH);
     pen_right(pen, role, cells[1], TIME_WIDTH + 1);
-    pen->x += MARGIN;
+    pen->x += VIEW_MARGIN;
     pen_left(pen, role, cells[2], name_width);
     struct pen rest = *pen;
     rest.x++;
     pen_line(&rest, role, cells[3]);
 }
 
-void view_misses(struct pen *pen, struct monitor *monitor, bool live)
+void view_misses(struct pen *pen, struct monitor *monitor, bool has_cursor)
 {
     struct list *list = &monitor->lists[TAB_MISSES];
-    int name_width = MIN(view_name_width(&monitor->model), pen->canvas->width / 5);
+    int name_width = MIN(view_name_width(&monitor->model),
+                         MAX(pen->canvas->width / 5, (int)strlen("NAMESPACE")));
     pen_highlight(pen, ROLE_HEADING);
     draw_miss_cells(pen, ROLE_HEADING, name_width,
                     (const char *[]){"AGO", "TOOK", "NAMESPACE", "WHY IT MISSED"});
     pen_newline(pen);
     if (!list->count)
         view_empty(pen, monitor, monitor->model.sample.miss_count, "No recent misses.");
-    if (live) {
-        monitor->page_lines = MAX(pen_lines_left(pen), 1);
-        reveal_cursor(list, monitor->page_lines);
-    }
-    for (size_t i = live ? list->top : 0; i < list->count && pen_lines_left(pen); i++) {
+    if (has_cursor)
+        reveal_cursor(pen, monitor, list);
+    for (size_t i = has_cursor ? list->top : 0; i < list->count && pen_lines_left(pen); i++) {
         const struct miss *miss = list->items[i].subject;
         struct formatted age = format(STYLE_SECONDS, floor(miss->age_seconds));
         struct formatted took = format(STYLE_SECONDS, miss->compute_seconds);
         enum role role = miss->compute_seconds >= 1 ? ROLE_STRONG : ROLE_PLAIN;
         draw_miss_cells(pen, miss->bypassed ? ROLE_ALERT : role, name_width,
                         (const char *[]){age.text, took.text, miss->name_space, miss->why});
-        end_row(pen, monitor, live ? list : NULL, i);
+        end_row(pen, monitor, has_cursor ? list : NULL, i);
     }
 }
 
 static void draw_store_cells(struct pen *pen, enum role role, const char *label, int label_width,
                              const struct formatted cells[STORE_CELLS])
 {
-    pen->x = MARGIN;
+    pen->x = VIEW_MARGIN;
     pen_left(pen, role, label, label_width);
     for (int i = 0; i < STORE_CELLS && pen_columns_left(pen) >= STORE_CELL_WIDTH; i++)
         pen_right(pen, role, cells[i].text, STORE_CELL_WIDTH);
@@ -248,8 +258,7 @@ void view_stores(struct pen *pen, struct monitor *monitor)
         draw_store_cells(pen, ROLE_HEADING, "STORE", label_width, titles);
         pen_newline(pen);
     }
-    monitor->page_lines = MAX(pen_lines_left(pen), 1);
-    reveal_cursor(list, monitor->page_lines);
+    reveal_cursor(pen, monitor, list);
     for (size_t i = list->top; i < list->count && pen_lines_left(pen); i++) {
         const struct store_summary *store = &monitor->stores.items[i];
         const struct formatted cells[STORE_CELLS] = {

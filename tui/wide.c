@@ -7,6 +7,8 @@
 #include <langinfo.h>
 #include <string.h>
 
+enum { JOINER = 0x200d, EMOJI_SELECTOR = 0xfe0f };
+
 bool locale_is_utf8(void)
 {
     return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
@@ -19,9 +21,14 @@ wchar_t *wide_from(const char *text)
     wchar_t *wide = allocated(calloc(size + 1, sizeof *wide));
     mbstowcs(wide, safe, size);
     free(safe);
-    /* A character that is newer than the C library has no width to lay it out by. */
-    for (wchar_t *character = wide; *character; character++)
-        if (wcwidth(*character) < 0)
-            *character = L'\uFFFD';
+    wchar_t *end = wide;
+    for (const wchar_t *character = wide; *character; character++) {
+        /* Terminals disagree on the width of an emoji that these two modify. */
+        if (*character == EMOJI_SELECTOR || (*character == JOINER && wcwidth(character[1]) == 2))
+            continue;
+        /* A character that is newer than the C library has no width to lay it out by. */
+        *end++ = wcwidth(*character) < 0 ? L'\uFFFD' : *character;
+    }
+    *end = 0;
     return wide;
 }

@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "allocate.h"
 #include "escape.h"
 #include "json.h"
 #include "message.h"
-#include "outcome.h"
 
 store_list list_all_stores(const subcommand *command, const arguments *given)
 {

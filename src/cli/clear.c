@@ -26,7 +26,7 @@ static bool has_pooled_namespaces(sekali *cache)
 static int clear_main(int argc, char **argv)
 {
     arguments given = parse_arguments(&clear_subcommand, argc, argv, NULL);
-    sekali *cache = open_to_remove(given.store);
+    sekali *cache = open_to_use(&given, SEKALI_OPEN_EXISTING);
     if (given.name_space && !sekali_has_upstream() && !has_pooled_namespaces(cache))
         warn_if_unknown(cache, given.name_space);
     return conclude_removal(cache, "clear", sekali_clear(cache, given.name_space));
@@ -39,7 +39,7 @@ static int invalidate_main(int argc, char **argv)
         usage_error(&invalidate_subcommand, "invalidate needs one or more tags");
     if (given.name_space)
         usage_error(&invalidate_subcommand, "a tag reaches every namespace, so -n does not apply");
-    sekali *cache = open_to_remove(given.store);
+    sekali *cache = open_to_use(&given, SEKALI_OPEN_EXISTING);
     sekali_result result = SEKALI_OK;
     for (char **tag = given.operands; *tag && result == SEKALI_OK; tag++)
         result = sekali_invalidate(cache, *tag, strlen(*tag));

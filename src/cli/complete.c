@@ -8,16 +8,18 @@
  *   command N  the words from the Nth on, counting "sekali" as 0, are a command of their own
  * The shell picks the candidates that match.
  */
+#include "complete.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "allocate.h"
 #include "escape.h"
 #include "message.h"
-#include "outcome.h"
 #include "owner.h"
-#include "subcommands.h"
+#include "subcommand_table.h"
 
 /* What the words before the current one have settled. */
 typedef struct position {

@@ -5,6 +5,7 @@
 
 #include "key_operands.h"
 #include "outcome.h"
+#include "owner.h"
 #include "subcommands.h"
 
 typedef struct increment_settings {
@@ -30,7 +31,7 @@ static int increment_main(int argc, char **argv)
     sekali_key *key = parse_key(&increment_subcommand, &given);
     add_tags(key, &settings.store.tags);
     free(settings.store.tags.items);
-    sekali *cache = open_store(&given, 0);
+    sekali *cache = open_to_use(&given, 0);
     warn_if_other_size(cache, given.max_size);
     sekali_result result = sekali_increment(cache, key, by, &settings.store.policy, &sum);
     sekali_key_free(key);
@@ -47,7 +48,7 @@ static int touch_main(int argc, char **argv)
     if (policy.ttl_ms < 0)
         usage_error(&touch_subcommand, "touch needs --ttl, which may be 'forever'");
     sekali_key *key = parse_key(&touch_subcommand, &given);
-    sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
+    sekali *cache = open_to_use(&given, SEKALI_OPEN_EXISTING);
     sekali_result result = sekali_touch(cache, key, &policy);
     sekali_key_free(key);
     return conclude_lookup(cache, "touch the value", result);
@@ -57,7 +58,7 @@ static int ttl_main(int argc, char **argv)
 {
     arguments given = parse_arguments(&ttl_subcommand, argc, argv, NULL);
     sekali_key *key = parse_key(&ttl_subcommand, &given);
-    sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
+    sekali *cache = open_to_use(&given, SEKALI_OPEN_EXISTING);
     int64_t left_ms;
     sekali_result result = sekali_ttl(cache, key, NULL, &left_ms);
     sekali_key_free(key);

@@ -65,8 +65,9 @@ static int take_finding(void *context, const sekali_finding *finding)
 }
 
 /* The lookups tell a healthy cache from one that nothing uses. */
-static sekali_result print_all_clear(sekali *cache, const char *name_space)
+static sekali_result print_all_clear(sekali *cache, const examination *exam)
 {
+    const char *name_space = exam->name_space;
     sekali_stats *stats;
     sekali_result result = sekali_stats_read(cache, name_space, &stats);
     if (result != SEKALI_OK)
@@ -77,6 +78,8 @@ static sekali_result print_all_clear(sekali *cache, const char *name_space)
                100.0 * stats->counters[SEKALI_HITS] / lookups, lookups, lookups == 1 ? "" : "s");
     else
         puts("No findings, and no lookups yet.");
+    if (!exam->all_stores && store_is_unused(cache) && has_namesake(sekali_path(cache)))
+        suggest_stores(sekali_path(cache));
     sekali_stats_free(stats);
     return SEKALI_OK;
 }
@@ -95,7 +98,7 @@ static int examine(const char *store, void *settings)
         print_document(
             json_pack("{si sO}", "version", DOCUMENT_VERSION, "findings", exam.findings));
     else if (result == SEKALI_OK && !exam.count)
-        result = print_all_clear(cache, exam.name_space);
+        result = print_all_clear(cache, &exam);
     json_decref(exam.findings);
     if (result == SEKALI_OK)
         warn_of_trouble(cache);

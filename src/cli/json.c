@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "allocate.h"
 #include "escape.h"
-#include "outcome.h"
 
 /* Fewer digits than a double has, so that 0.1 is not shown as 0.10000000000000001. */
 enum { SIGNIFICANT_DIGITS = 15, INDENT_COLUMNS = 2 };

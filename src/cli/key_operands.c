@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "outcome.h"
-#include "owner.h"
-#include "subcommands.h"
+#include "allocate.h"
 
 static int64_t parse_integer(const subcommand *command, const char *field, const char *digits)
 {
@@ -27,7 +25,7 @@ static void add_field(const subcommand *command, sekali_key *key, char *field)
     char *equals = strchr(field, '=');
     if (!equals)
         usage_error(command, "'%s' is not a field; write NAME=VALUE or NAME:=INTEGER%s", field,
-                    command == &put_subcommand || command == &add_subcommand
+                    !strcmp(command->name, "put") || !strcmp(command->name, "add")
                         ? ", and give the value on standard input"
                         : "");
     bool is_integer = equals > field && equals[-1] == ':';
@@ -56,14 +54,4 @@ sekali_key *parse_key(const subcommand *command, const arguments *given)
     if (sekali_key_digest(key, digest) != SEKALI_OK)
         usage_error(command, "%s", sekali_key_status_text(key));
     return key;
-}
-
-sekali *open_store(const arguments *given, unsigned flags)
-{
-    sekali_options options = SEKALI_OPTIONS_INIT;
-    options.max_size = given->max_size;
-    options.flags = flags;
-    allow_for_upstream(&options);
-    become_owner(given->store);
-    return sekali_open(given->store, &options);
 }

@@ -24,6 +24,4 @@ typedef struct store_settings {
 /* Exits on wrong usage. */
 sekali_key *parse_key(const subcommand *command, const arguments *given);
 
-sekali *open_store(const arguments *given, unsigned flags);
-
 #endif

@@ -53,6 +53,12 @@ sekali_result remove_listed_key(sekali *cache, const char *name_space, const cha
     sekali_result result = sekali_list_entries(cache, name_space, consider, &state);
     if (result != SEKALI_OK && result != SEKALI_NO_STORE)
         return result;
+    if (!state.is_found && sekali_has_upstream()) {
+        say("this host lists no key %s, so it cannot be removed from the upstream; use a host that "
+            "lists it, or give the key's fields",
+            hex);
+        return SEKALI_INTERRUPTED;
+    }
     /* With no match this removes nothing, and tells of another user's store as any removal does. */
     return sekali_remove_listed(cache, &state.entry);
 }

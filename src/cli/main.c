@@ -3,31 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "complete.h"
 #include "message.h"
 #include "spelling.h"
-#include "subcommands.h"
-
-const subcommand *const subcommands[] = {
-    &run_subcommand,
-    &get_subcommand,
-    &put_subcommand,
-    &add_subcommand,
-    &del_subcommand,
-    &increment_subcommand,
-    &touch_subcommand,
-    &ttl_subcommand,
-    &clear_subcommand,
-    &invalidate_subcommand,
-    &ls_subcommand,
-    &stores_subcommand,
-    &stats_subcommand,
-    &top_subcommand,
-    &doctor_subcommand,
-    &prune_subcommand,
-    &resize_subcommand,
-
-    NULL,
-};
+#include "subcommand_table.h"
 
 /* What other tools call the same jobs. */
 static const struct {
@@ -37,14 +16,6 @@ static const struct {
     {"list", "ls"},  {"status", "stats"},   {"info", "stats"},  {"monitor", "top"},
     {"gc", "prune"}, {"incr", "increment"}, {"clean", "prune"}, {"flush", "clear"},
 };
-
-const subcommand *find_subcommand(const char *name)
-{
-    for (const subcommand *const *command = subcommands; *command; command++)
-        if (!strcmp(name, (*command)->name))
-            return *command;
-    return NULL;
-}
 
 static _Noreturn void reject_subcommand(const char *word)
 {

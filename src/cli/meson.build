@@ -36,6 +36,7 @@ sekali_command = executable(
   'stats_prometheus.c',
   'stats_text.c',
   'stores.c',
+  'subcommand_table.c',
   'top.c',
   'values.c',
   run_sources,

@@ -4,29 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "message.h"
 #include "options.h"
 #include "spelling.h"
-
-/* The store that a program uses is often not the default one. */
-static int name_other_store(void *missing, const sekali_store_info *store)
-{
-    bool is_own = store->uid == geteuid();
-    if (strcmp(store->path, missing) != 0)
-        say("there is a store '%s%s%s'; choose it with --store", is_own ? "" : store->owner,
-            is_own ? "" : ":", store->name);
-    return 0;
-}
-
-static void name_other_stores(const char *missing)
-{
-    char directory[32];
-    int length = snprintf(directory, sizeof directory, "/dev/shm/sekali-%u/", geteuid());
-    if (!strncmp(missing, directory, length))
-        sekali_list_stores(name_other_store, (void *)missing);
-}
+#include "survey.h"
 
 void warn_if_other_size(sekali *cache, uint64_t max_size)
 {
@@ -51,7 +33,7 @@ int report_trouble(sekali *cache, const char *action, sekali_result result)
     say("cannot %s: %s", action,
         status != SEKALI_OK ? sekali_status_text(cache, text) : sekali_describe(result));
     if (status == SEKALI_NO_STORE)
-        name_other_stores(sekali_path(cache));
+        suggest_stores(sekali_path(cache));
     return status == SEKALI_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }
 
@@ -94,13 +76,4 @@ bool warn_if_unknown(sekali *cache, const char *name_space)
         say("the store has no namespace '%s'", name_space);
     sekali_stats_free(stats);
     return has_pool;
-}
-
-void *allocated(void *memory)
-{
-    if (!memory) {
-        say("out of memory");
-        exit(EXIT_FAILURE);
-    }
-    return memory;
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "allocate.h"
 #include "sekali.h"
 
 /* Says "cannot ACTION: CAUSE". Returns the exit status. */
@@ -16,9 +17,6 @@ int conclude(sekali *cache, const char *action, sekali_result result);
 /* Warns of a namespace that the store has not seen, since a typo would look like an empty one.
  * Returns true if it may have entries all the same, among the pooled namespaces. */
 bool warn_if_unknown(sekali *cache, const char *name_space);
-
-/* For allocations without which there is nothing to print: says so and exits on NULL. */
-void *allocated(void *memory) __attribute__((returns_nonnull));
 
 /* For --max-size, which only a new store obeys. */
 void warn_if_other_size(sekali *cache, uint64_t max_size);

@@ -1,6 +1,4 @@
 /* sekali stats: reads the counters, prints them in the chosen form, and resets them if asked. */
-#include "stats.h"
-
 #include <stdlib.h>
 
 #include "all_stores.h"
@@ -8,6 +6,7 @@
 #include "message.h"
 #include "outcome.h"
 #include "owner.h"
+#include "stats_forms.h"
 #include "subcommands.h"
 
 typedef struct stats_settings {

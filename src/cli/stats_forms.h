@@ -1,6 +1,6 @@
 /* The forms of `sekali stats`. All take their counters from the library's one table. */
-#ifndef SEKALI_CLI_STATS_H
-#define SEKALI_CLI_STATS_H
+#ifndef SEKALI_CLI_STATS_FORMS_H
+#define SEKALI_CLI_STATS_FORMS_H
 
 #include "survey.h"
 

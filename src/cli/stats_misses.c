@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "allocate.h"
 #include "escape.h"
 #include "json.h"
-#include "outcome.h"
-#include "stats.h"
+#include "stats_forms.h"
 
 static int add_miss(void *misses, const sekali_miss_info *miss)
 {

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "allocate.h"
 #include "escape.h"
-#include "outcome.h"
-#include "stats.h"
+#include "stats_forms.h"
 
 enum { METRIC_BYTES = 96 };
 

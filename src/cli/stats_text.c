@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "allocate.h"
 #include "escape.h"
-#include "outcome.h"
-#include "stats.h"
+#include "stats_forms.h"
 
 #define NAMESPACE_ROW "%9s %10s %11s %9s %9s  %s\n"
 

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "all_stores.h"
+#include "allocate.h"
 #include "escape.h"
 #include "json.h"
 #include "message.h"
-#include "outcome.h"
-#include "stats.h"
+#include "stats_forms.h"
 #include "subcommands.h"
 
 #define ROW_FORMAT "%9s %9s %11s %9s %8s  %s%s%s\n"

@@ -11,13 +11,4 @@ extern const subcommand clear_subcommand, invalidate_subcommand;
 extern const subcommand ls_subcommand, stats_subcommand, top_subcommand, doctor_subcommand;
 extern const subcommand stores_subcommand, prune_subcommand, resize_subcommand;
 
-/* In the order of the help, ended by NULL. */
-extern const subcommand *const subcommands[];
-
-/* NULL if there is none of that name. */
-const subcommand *find_subcommand(const char *name);
-
-/* Answers the shells' completion scripts; see complete.c. */
-int complete_main(int argc, char **argv);
-
 #endif

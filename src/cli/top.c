@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "allocate.h"
 #include "message.h"
-#include "outcome.h"
 #include "subcommands.h"
 #include "top_options.h"
 

@@ -10,6 +10,7 @@
 #include "listed_key.h"
 #include "message.h"
 #include "outcome.h"
+#include "owner.h"
 #include "subcommands.h"
 
 enum { READ_BYTES = 128 << 10 };
@@ -33,7 +34,7 @@ static int get_main(int argc, char **argv)
 {
     arguments given = parse_arguments(&get_subcommand, argc, argv, NULL);
     sekali_key *key = parse_key(&get_subcommand, &given);
-    sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
+    sekali *cache = open_to_use(&given, SEKALI_OPEN_EXISTING);
     sekali_report report = SEKALI_REPORT_INIT;
     sekali_policy policy = SEKALI_POLICY_INIT;
     policy.report = &report;
@@ -112,7 +113,7 @@ static int store_main(const subcommand *command, int argc, char **argv)
     /* Before the store is opened, which could reuse a closed descriptor 0. */
     struct stat input;
     int error = fstat(STDIN_FILENO, &input) == 0 ? 0 : errno;
-    sekali *cache = open_store(&given, 0);
+    sekali *cache = open_to_use(&given, 0);
     warn_if_other_size(cache, given.max_size);
     sekali_value value = SEKALI_VALUE_INIT;
 
@@ -162,7 +163,7 @@ static int del_main(int argc, char **argv)
     if (settings.hex)
         check_listed_key(&del_subcommand, settings.hex);
     sekali_key *key = settings.hex ? NULL : parse_key(&del_subcommand, &given);
-    sekali *cache = open_store(&given, SEKALI_OPEN_EXISTING);
+    sekali *cache = open_to_use(&given, SEKALI_OPEN_EXISTING);
     sekali_result result = settings.hex ? remove_listed_key(cache, given.name_space, settings.hex)
                                         : sekali_remove(cache, key, NULL, NULL);
     sekali_key_free(key);

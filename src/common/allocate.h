@@ -1,16 +1,19 @@
-/* Allocation for a program that has nothing to save: running out of memory ends it. */
-#ifndef TUI_ALLOCATE_H
-#define TUI_ALLOCATE_H
+/* Allocation for programs that have nothing to save: running out of memory ends them. */
+#ifndef SEKALI_COMMON_ALLOCATE_H
+#define SEKALI_COMMON_ALLOCATE_H
 
-#include <err.h>
 #include <stdlib.h>
+
+#include "message.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-static inline void *allocated(void *memory)
+__attribute__((returns_nonnull)) static inline void *allocated(void *memory)
 {
-    if (!memory)
-        err(EXIT_FAILURE, "cannot go on");
+    if (!memory) {
+        say("out of memory");
+        exit(EXIT_FAILURE);
+    }
     return memory;
 }
 

@@ -4,6 +4,8 @@
 
 #include "options.h"
 
+#define USER_DIRECTORY "/dev/shm/sekali-"
+
 /* Turns USER:NAME into a path, in a static buffer, and passes on anything else. Exits on wrong
  * usage. */
 const char *resolve_store(const subcommand *command, const char *store);
@@ -11,14 +13,17 @@ const char *resolve_store(const subcommand *command, const char *store);
 /* If root names another user's store, the process becomes that user for good. Says why and exits
  * if it cannot. */
 void become_owner(const char *store);
+bool would_change_user(const char *store);
 
-/* That, and then opens the store with SEKALI_OPEN_EXISTING. */
+/* For reports and upkeep: these create no store and use no upstream. The second becomes the owner
+ * first. */
+sekali *open_to_inspect(const char *store);
 sekali *open_as_owner(const char *store);
-
-/* The same with the upstream, if there is one, so that a removal reaches the other hosts. */
-sekali *open_to_remove(const char *store);
 
 /* With an upstream, a host that has no store yet needs one, and the server's trouble is told. */
 void allow_for_upstream(sekali_options *options);
+
+/* For reading, writing and removing values: as the owner, and with the upstream if there is one. */
+sekali *open_to_use(const arguments *given, unsigned flags);
 
 #endif

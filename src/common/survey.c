@@ -8,17 +8,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "allocate.h"
 #include "message.h"
 #include "owner.h"
 
 static int add_store(void *context, const sekali_store_info *store)
 {
     store_list *list = context;
-    named_store *items = reallocarray(list->items, list->count + 1, sizeof *items);
-    if (!items)
-        return 1;
-    list->items = items;
-    named_store *added = &items[list->count++];
+    list->items = grown(list->items, list->count, sizeof *list->items);
+    named_store *added = &list->items[list->count++];
     snprintf(added->path, sizeof added->path, "%s", store->path);
     snprintf(added->name, sizeof added->name, "%s", store->name);
     snprintf(added->owner, sizeof added->owner, "%s", store->owner);
@@ -29,8 +27,44 @@ static int add_store(void *context, const sekali_store_info *store)
 sekali_result list_stores(store_list *list)
 {
     *list = (store_list){0};
-    sekali_result result = sekali_list_stores(add_store, list);
-    return result == SEKALI_INTERRUPTED ? SEKALI_NO_MEMORY : result;
+    return sekali_list_stores(add_store, list);
+}
+
+/* NULL unless the path is that of one of this user's named stores. */
+static const char *own_name_in(const char *path)
+{
+    char directory[sizeof USER_DIRECTORY "4294967295/"];
+    int length = snprintf(directory, sizeof directory, USER_DIRECTORY "%u/", geteuid());
+    return strncmp(path, directory, length) ? NULL : path + length;
+}
+
+static int stop_at_namesake(void *name, const sekali_store_info *store)
+{
+    return store->uid != geteuid() && !strcmp(store->name, name);
+}
+
+bool has_namesake(const char *path)
+{
+    const char *name = own_name_in(path);
+    return name && sekali_list_stores(stop_at_namesake, (void *)name) == SEKALI_INTERRUPTED;
+}
+
+void suggest_stores(const char *path)
+{
+    const char *name = own_name_in(path);
+    store_list stores;
+    if (!name)
+        return;
+    bool only_namesakes = has_namesake(path);
+    list_stores(&stores);
+    for (size_t i = 0; i < stores.count; i++) {
+        const named_store *store = &stores.items[i];
+        bool is_own = store->uid == geteuid();
+        if (strcmp(store->path, path) != 0 && (!only_namesakes || !strcmp(store->name, name)))
+            say("there is a store '%s%s%s'; choose it with --store", is_own ? "" : store->owner,
+                is_own ? "" : ":", store->name);
+    }
+    free(stores.items);
 }
 
 int run_in_child(int (*work)(const char *store, void *context), const char *store, void *context,
@@ -47,6 +81,14 @@ int run_in_child(int (*work)(const char *store, void *context), const char *stor
         return EXIT_FAILURE;
     }
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+bool store_is_unused(sekali *cache)
+{
+    sekali_stats *stats;
+    bool is_unused = sekali_stats_read(cache, NULL, &stats) == SEKALI_OK && !stats->namespace_count;
+    sekali_stats_free(stats);
+    return is_unused;
 }
 
 static int count_finding(void *count, const sekali_finding *finding)

@@ -1,4 +1,5 @@
-/* Looks at every named store. Each is opened by a child process, which becomes its owner. */
+/* Lists the named stores and reads their counters. Each is opened by a child process, which becomes
+ * its owner. */
 #ifndef SEKALI_CLI_SURVEY_H
 #define SEKALI_CLI_SURVEY_H
 
@@ -24,6 +25,13 @@ typedef struct store_list {
 
 sekali_result list_stores(store_list *list);
 
+/* Whether another user has a store with the name of our own store at `path`. */
+bool has_namesake(const char *path);
+
+/* Tells which stores could have been meant, if `path` is one of our own named stores: those with
+ * the same name, or else all the others. */
+void suggest_stores(const char *path);
+
 /* The exit status of `work` in a child, which writes to `output` unless that is negative. */
 int run_in_child(int (*work)(const char *store, void *context), const char *store, void *context,
                  int output);
@@ -46,6 +54,9 @@ typedef struct store_reading {
 
 void read_store(sekali *cache, const char *name_space, store_reading *reading);
 void read_store_in_child(const char *path, const char *name_space, store_reading *reading);
+
+/* Whether it exists, and nothing was ever looked up or stored in it. */
+bool store_is_unused(sekali *cache);
 
 unsigned count_findings(sekali *cache, const char *name_space);
 

@@ -3,7 +3,9 @@
 import json
 import os
 import pwd
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +32,11 @@ def host(sekali, tmp_path):
     del sekali.env["SEKALI_STORE"]
     sekali("put", "-s", "daemon:web", "-n", "pages", "home", input=b"hello")
     return sekali
+
+
+def make_unused_store(host):
+    """As a library does on opening it."""
+    host("add", "-s", "web", "--max-size", "4M", "k", input=bytes(3 << 20), status=1)
 
 
 def test_root_sees_and_uses_everyones_stores(host):
@@ -75,6 +82,15 @@ def test_a_removal_names_the_other_users_store(host, removal, is_made):
     host(*removal, "-s", "nobodys")
 
 
+@pytest.mark.parametrize("is_made", [False, True])
+def test_a_report_of_an_unused_store_names_only_its_namesake(host, is_made):
+    host("put", "-s", "other", "k", input=b"x")
+    if is_made:
+        make_unused_store(host)
+    hints = host("doctor", "-s", "web", status=int(not is_made)).stderr
+    assert b"'daemon:web'" in hints and b"'other'" not in hints
+
+
 @pytest.mark.parametrize("typed, cause", [
     ("Daemon:web", b"did you mean 'daemon'"), ("dæmon:web", b"has no user"),
     ("daemon :web", b"has no user"), (":web", b"has no user"), ("4294967296:web", b"has no user"),
@@ -98,5 +114,23 @@ def test_top_offers_the_stores(host, terminal, named):
     assert b"root:default" in terminal.expect(b"daemon:web")
     terminal.type(b"j\r")
     terminal.expect(b"pages")
-    with open(f"/proc/{top.pid}/status") as status:
-        assert "Uid:" + f"\t{WEB.pw_uid}" * 4 in status.read()
+    [child] = Path(f"/proc/{top.pid}/task/{top.pid}/children").read_text().split()
+    assert "Uid:" + f"\t{WEB.pw_uid}" * 4 in Path(f"/proc/{child}/status").read_text()
+
+
+def test_top_offers_the_namesake_of_an_unused_store(host, terminal):
+    make_unused_store(host)
+    host.start("top", "-s", "web", env={"TERM": "xterm"}, **terminal.attach())
+    terminal.expect(b"daemon:web")
+
+
+def test_top_goes_from_one_users_store_to_anothers(host, terminal):
+    host("put", "-s", f"{STRANGER}:shop", "-n", "BASKETS", "k", input=b"x")
+    top = host.start("top", "-s", "daemon:web", env={"TERM": "xterm"}, **terminal.attach())
+    terminal.expect(b"pages")
+    terminal.type(b"o")
+    terminal.expect(b"54321:shop")
+    terminal.type(b"j\r")
+    terminal.expect(b"BASKETS")
+    top.terminate()
+    assert top.wait(30) == -signal.SIGTERM

@@ -78,7 +78,7 @@ Test(input, the_cursor_follows_its_namespace_once_it_was_moved)
 Test(input, the_filter_ignores_case_and_takes_keys_as_letters)
 {
     type_keys(&monitor, L"/éCLq");
-    cr_assert_not(monitor.quitting);
+    cr_assert_eq(monitor.request, REQUEST_NONE);
     expect_list("");
     type_keys(&monitor, L"\x7f\r");
     expect_list(">Éclairs");

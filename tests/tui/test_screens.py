@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -117,18 +118,23 @@ def test_it_waits_for_a_store_and_follows_its_replacement(tmux, traffic, store, 
     tmux.expect(r"^> second", without=["first"])
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
-def test_root_becomes_the_owner_of_a_store_that_appears(tmux, traffic, store):
-    traffic("healthy", 20, "theirs")
+def give_away(store):
     for path in [store, *store.iterdir()]:
         os.chown(path, NOBODY, NOBODY)
     store.parent.chmod(0o755)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_root_becomes_the_owner_of_a_store_that_appears(tmux, traffic, store):
+    traffic("healthy", 20, "theirs")
+    give_away(store)
     tmux.top("--store", str(store.with_name("later")))
     tmux.expect("Waiting for the store")
     store.rename(store.with_name("later"))
     tmux.expect(r"^> theirs")
-    with open(f"/proc/{tmux.show('pane_pid')}/status") as status:
-        assert "Uid:" + f"\t{NOBODY}" * 4 in status.read()
+    top = tmux.show("pane_pid")
+    [child] = Path(f"/proc/{top}/task/{top}/children").read_text().split()
+    assert "Uid:" + f"\t{NOBODY}" * 4 in Path(f"/proc/{child}/status").read_text()
 
 
 def test_it_follows_the_size_of_the_terminal(tmux, traffic):
@@ -175,6 +181,19 @@ def test_a_suspended_monitor_can_be_killed(tmux):
     tmux.press("kill %1; while kill -0 %1; do sleep 0.02; jobs; done", "Enter")
     tmux.expect("Terminated")
     assert tmux.show("alternate_on") == "0"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_the_monitor_of_another_users_store_is_one_job(tmux, traffic, store):
+    traffic("healthy", 20, "theirs")
+    give_away(store)
+    start_in_a_shell_and_suspend(tmux)
+    tmux.press("fg", "Enter")
+    tmux.expect("^> theirs")
+    tmux.press("C-c")
+    tmux.expect(r"ready\$ fg", without=["q quit"])
+    tmux.press("echo status $?", "Enter")
+    tmux.expect("^status 130")
 
 
 def test_ctrl_z_gives_the_shell_back_and_blocks_nobody(tmux, traffic, sekali):

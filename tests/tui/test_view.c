@@ -3,6 +3,7 @@
 
 #include "input.h"
 #include "view.h"
+#include "view_parts.h"
 
 #include <criterion/criterion.h>
 #include <locale.h>
@@ -89,6 +90,29 @@ Test(view, findings_stay_in_sight_beside_a_long_table)
     observe_many(200, 50);
     draw(80, 24);
     expect_text("more findings");
+    expect_text("Leave it out of the key.");
+}
+
+Test(view, a_small_screen_labels_its_numbers_and_cuts_none_short)
+{
+    observe_many(200, 50);
+    draw(40, 12);
+    expect_text("LOOKUPS 1001  HIT% 99.9%");
+    type_keys(&monitor, L"\r");
+    draw(40, 40);
+    expect_text(" 1001\n");
+    type_keys(&monitor, L"\t\t\t");
+    draw(40, 12);
+    expect_text("WAITERS");
+}
+
+Test(view, joined_emoji_are_drawn_apart_since_terminals_disagree_on_their_width)
+{
+    struct sample sample = sample_at(0);
+    add_namespace(&sample, "👩\u200d👧", 1, 1);
+    monitor_update(&monitor, sample);
+    draw(80, 24);
+    expect_text("👩👧");
 }
 
 Test(view, the_graph_stacks_hits_and_both_kinds_of_misses_on_one_scale)

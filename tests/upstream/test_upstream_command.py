@@ -37,6 +37,29 @@ def test_hosts_with_no_store_get_and_remove(sekali, settings):
     sekali("get", "name=x", env=settings("d"), status=1)
 
 
+def listed_key(sekali, env):
+    [entry] = sekali.json("ls", env=env)["entries"]
+    return entry["key"]
+
+
+def test_del_key_ends_a_value_on_the_server_or_fails(sekali, settings):
+    sekali("put", "name=x", input=b"value", env=settings("a"))
+    key = listed_key(sekali, settings("a"))
+    assert b"lists no key" in sekali("del", "--key", key, env=settings("b"), status=1).stderr
+    sekali("del", "--key", key, env=settings("a"))
+    sekali("get", "name=x", env=settings("c"), status=1)
+
+
+def test_del_key_ends_a_result_with_found_inputs_on_the_server(sekali, settings):
+    def run(name):
+        return sekali("run", "-v", "cat", "input", env=settings(name)).stderr
+
+    (sekali.cwd / "input").write_text("one")
+    assert b"MISS" in run("a") and b"HIT" in run("b")
+    sekali("del", "--key", listed_key(sekali, settings("b")), env=settings("b"))
+    assert b"MISS" in run("c")
+
+
 def test_an_outage_is_told_without_the_secret(sekali, settings, server):
     env = settings("a")
     server.kill()
