@@ -41,9 +41,10 @@ enum screen_kind monitor_screen(const struct monitor *monitor)
 void monitor_offer_stores(struct monitor *monitor, struct store_summaries stores)
 {
     struct list *list = &monitor->store_list;
+    const char *selected = list->count ? monitor->stores.items[list->cursor].path : monitor->path;
     size_t cursor = 0;
-    for (size_t i = 0; list->count && i < stores.count; i++)
-        if (strcmp(stores.items[i].path, monitor->stores.items[list->cursor].path) == 0)
+    for (size_t i = 0; i < stores.count; i++)
+        if (strcmp(stores.items[i].path, selected) == 0)
             cursor = i;
     free(monitor->stores.items);
     monitor->stores = stores;

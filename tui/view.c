@@ -156,9 +156,9 @@ static void draw_waiting(struct pen *pen, const struct sample *sample)
     pen_paragraph(pen, missing ? ROLE_STRONG : ROLE_ALERT,
                   missing ? "Waiting for the store to appear." : "Waiting for a usable store.", 0);
     pen_paragraph(pen, ROLE_PLAIN,
-                  missing ? "The first program that caches a value makes it. To watch another, "
-                            "name it with --store."
-                          : sample->trouble,
+                  missing
+                      ? "The first program that caches a value makes it. To watch another, press o."
+                      : sample->trouble,
                   0);
 }
 

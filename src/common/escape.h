@@ -1,6 +1,6 @@
 /* Turns users' bytes into text that is safe to show. */
-#ifndef SEKALI_CLI_ESCAPE_H
-#define SEKALI_CLI_ESCAPE_H
+#ifndef SEKALI_COMMON_ESCAPE_H
+#define SEKALI_COMMON_ESCAPE_H
 
 #include <stddef.h>
 

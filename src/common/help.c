@@ -1,11 +1,19 @@
 /* Lays out a subcommand's --help from its option table, within 80 columns. */
+#include "help.h"
+
 #include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "message.h"
-#include "options.h"
 #include "sekali.h"
 
 enum { HELP_COLUMN = 29, TERM_BYTES = 64 };
+
+int usage_status(const subcommand *command)
+{
+    return command && command->usage_status ? command->usage_status : EXIT_USAGE;
+}
 
 void print_help_row(const char *term, const char *description)
 {
@@ -31,17 +39,27 @@ static void print_options(const char *heading, const option_spec *option)
     }
 }
 
-void print_help(const subcommand *command)
+void print_help(const subcommand *command, const option_spec *common)
 {
     printf("Usage: sekali %s [OPTIONS]%s%s\n\n", command->name, command->operands ? " " : "",
            command->operands ? command->operands : "");
     printf("%c%s.\n", toupper(command->summary[0]), command->summary + 1);
     print_options("Options", command->options);
-    print_options("Common options", common_options);
+    print_options("Common options", common);
     if (command->details)
         printf("\n%s", command->details);
     if (command->print_details)
         command->print_details();
+}
+
+void usage_error(const subcommand *command, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    vsay(format, values);
+    va_end(values);
+    fprintf(stderr, "Try 'sekali %s%s--help'.\n", command ? command->name : "", command ? " " : "");
+    exit(usage_status(command));
 }
 
 void print_version(void)

@@ -9,6 +9,7 @@ cli_common_dep = declare_dependency(
     'owner.c',
     'progress.c',
     'spelling.c',
+    'store_name.c',
     'survey.c',
     'top_options.c',
     include_directories: library_include,

@@ -1,6 +1,6 @@
 /* Text for people: messages on standard error, and paragraphs on standard output. */
-#ifndef SEKALI_CLI_MESSAGE_H
-#define SEKALI_CLI_MESSAGE_H
+#ifndef SEKALI_COMMON_MESSAGE_H
+#define SEKALI_COMMON_MESSAGE_H
 
 #include <stdarg.h>
 

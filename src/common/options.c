@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "message.h"
-#include "owner.h"
 #include "sekali.h"
 #include "spelling.h"
+#include "store_name.h"
 
 const option_spec common_options[] = {
     {'s', "store", "STORE", OPTION_TEXT, offsetof(arguments, store),
@@ -38,21 +38,6 @@ typedef struct match {
     const option_spec *option;
     char *owner;
 } match;
-
-static int usage_status(const subcommand *command)
-{
-    return command && command->usage_status ? command->usage_status : EXIT_USAGE;
-}
-
-void usage_error(const subcommand *command, const char *format, ...)
-{
-    va_list values;
-    va_start(values, format);
-    vsay(format, values);
-    va_end(values);
-    fprintf(stderr, "Try 'sekali %s%s--help'.\n", command ? command->name : "", command ? " " : "");
-    exit(usage_status(command));
-}
 
 static uint64_t parse_size(const subcommand *command, const char *label, const char *text)
 {
@@ -207,7 +192,7 @@ arguments parse_arguments(const subcommand *command, int argc, char **argv, void
             parse_letters(&state, word);
         }
         if (parsed->help)
-            print_help(command);
+            print_help(command, common_options);
         else if (parsed->version)
             print_version();
         if (parsed->help || parsed->version)

@@ -1,14 +1,8 @@
 /* Lets root look after other users' stores without trusting their contents. */
-#ifndef SEKALI_CLI_OWNER_H
-#define SEKALI_CLI_OWNER_H
+#ifndef SEKALI_COMMON_OWNER_H
+#define SEKALI_COMMON_OWNER_H
 
 #include "options.h"
-
-#define USER_DIRECTORY "/dev/shm/sekali-"
-
-/* Turns USER:NAME into a path, in a static buffer, and passes on anything else. Exits on wrong
- * usage. */
-const char *resolve_store(const subcommand *command, const char *store);
 
 /* If root names another user's store, the process becomes that user for good. Says why and exits
  * if it cannot. */

@@ -1,6 +1,6 @@
 /* One line on standard error that is redrawn in place, and only on a terminal. */
-#ifndef SEKALI_CLI_PROGRESS_H
-#define SEKALI_CLI_PROGRESS_H
+#ifndef SEKALI_COMMON_PROGRESS_H
+#define SEKALI_COMMON_PROGRESS_H
 
 #include <stdbool.h>
 #include <stdint.h>

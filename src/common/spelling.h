@@ -1,6 +1,6 @@
 /* Finds the word that a typo was meant to be. */
-#ifndef SEKALI_CLI_SPELLING_H
-#define SEKALI_CLI_SPELLING_H
+#ifndef SEKALI_COMMON_SPELLING_H
+#define SEKALI_COMMON_SPELLING_H
 
 #include <stddef.h>
 

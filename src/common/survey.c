@@ -11,6 +11,7 @@
 #include "allocate.h"
 #include "message.h"
 #include "owner.h"
+#include "store_name.h"
 
 static int add_store(void *context, const sekali_store_info *store)
 {

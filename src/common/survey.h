@@ -1,7 +1,7 @@
 /* Lists the named stores and reads their counters. Each is opened by a child process, which becomes
  * its owner. */
-#ifndef SEKALI_CLI_SURVEY_H
-#define SEKALI_CLI_SURVEY_H
+#ifndef SEKALI_COMMON_SURVEY_H
+#define SEKALI_COMMON_SURVEY_H
 
 #include <limits.h>
 #include <stdbool.h>

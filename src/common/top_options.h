@@ -1,6 +1,6 @@
 /* The monitor's options: sekali-top parses them, and the command completes them. */
-#ifndef SEKALI_CLI_TOP_OPTIONS_H
-#define SEKALI_CLI_TOP_OPTIONS_H
+#ifndef SEKALI_COMMON_TOP_OPTIONS_H
+#define SEKALI_COMMON_TOP_OPTIONS_H
 
 #include "options.h"
 

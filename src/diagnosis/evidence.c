@@ -1,6 +1,8 @@
 /* Decides which fields the evidence is strong enough to blame. */
 #include "diagnosis/evidence.h"
 
+#include "diagnosis/name_kinds.h"
+
 enum {
     LEAST_GAIN_PERCENT = 5,
     LEAST_NEW_KEYS_PERCENT = 90,
@@ -12,6 +14,18 @@ static bool stores_new_keys(const uint64_t recent[SEKALI_COUNTER_COUNT])
     const uint64_t misses = recent[SEKALI_MISSES];
     return percent(recent[SEKALI_MISSES_UNIQUE], misses) >= LEAST_NEW_KEYS_PERCENT &&
            percent(recent[SEKALI_STORED], misses) >= LEAST_STORED_PERCENT;
+}
+
+/* Those of the slots that are neither code nor data, judging by their names. */
+static uint32_t droppable(const struct diagnosis_subject *subject, uint32_t slots)
+{
+    FOR_EACH_SLOT (slot, slots & ~LOAD(space_of(subject)->fields.parts)) {
+        char name[DIAGNOSIS_NAME_SIZE];
+        fields_name(subject, slot, name);
+        if (name_is_data(name) || name_is_code(name))
+            slots &= ~slot_bit(slot);
+    }
+    return slots;
 }
 
 static void blame_fields(struct evidence *evidence)
@@ -30,7 +44,7 @@ static void blame_fields(struct evidence *evidence)
         const bool leaves_a_key = fields_present(space) & ~simulated.candidates;
         if (simulated.proven &&
             (!simulated.one_result || (simulated.large && never_hits && leaves_a_key)))
-            evidence->needless = simulated.candidates;
+            evidence->needless = droppable(evidence->subject, simulated.candidates);
     } else if (never_hits && stores_new_keys(recent) && !fields_of_two_types(space) &&
                !evidence->has_duplicates) {
         evidence->unique = fields_unique(space, &evidence->unique_together);

@@ -337,7 +337,7 @@ void fields_name(const struct diagnosis_subject *subject, unsigned slot,
     struct field_state *state = &space_of(subject)->fields;
     if (!names_read(block_of(subject), LOAD(state->slots[slot].name), name) &&
         LOAD(state->parts) & slot_bit(slot))
-        strcpy(name, FIELDS_RARE_ITEMS);
+        memcpy(name, FIELDS_RARE_ITEMS, sizeof FIELDS_RARE_ITEMS);
 }
 
 uint32_t fields_unique(struct space *space, bool *together)

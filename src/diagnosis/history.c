@@ -107,7 +107,7 @@ static size_t key_names(const struct diagnosis_subject *subject, const struct sl
             names_shorten(slotted->fields[i].name, slotted->fields[i].name_size, names[count++]);
     }
     if (has_rare_items)
-        strcpy(names[count++], FIELDS_RARE_ITEMS);
+        memcpy(names[count++], FIELDS_RARE_ITEMS, sizeof FIELDS_RARE_ITEMS);
     return count;
 }
 

@@ -182,10 +182,17 @@ static void describe_streak(const struct evidence *evidence, struct diagnosis_fi
 }
 
 /* Why reruns are no proof, for each verdict that leaves a doubt. */
-static const char *const DOUBTS[] = {
-    [RERUNS_MATTERED] = "But once, such a change came with another result.",
-    [RERUNS_OF_DATA] = "But that is data, and its next change may give another result.",
-    [RERUNS_MAY_BE_EMPTY] = "But the only result so far is short, and may mean \"not found\".",
+static const struct {
+    const char *reason, *advice;
+} DOUBTS[] = {
+    [RERUNS_MATTERED] = {"But once, such a change came with another result.",
+                         "Find out why it changes when the result does not. It may matter, so it "
+                         "is not safe to drop."},
+    [RERUNS_OF_DATA] = {"But that is data, and its next change may give another result.",
+                        "Keep it as an input. If it changes for no reason, mend what writes it."},
+    [RERUNS_MAY_BE_EMPTY] =
+        {"But the only result so far is short, and may mean \"not found\".",
+         "Check whether the result can depend on it. These few calls do not settle that."},
 };
 
 bool find_never_hits(const struct evidence *evidence, struct diagnosis_finding *finding)
@@ -194,12 +201,11 @@ bool find_never_hits(const struct evidence *evidence, struct diagnosis_finding *
         describe_streak(evidence, finding);
         return true;
     }
-    const char *doubt = DOUBTS[evidence->reruns.verdict];
-    if (!doubt)
+    const enum reruns_verdict verdict = evidence->reruns.verdict;
+    if (!DOUBTS[verdict].reason)
         return false;
     describe_reruns(evidence, finding);
-    wording_append(finding->message, " %s", doubt);
-    wording_append(finding->advice, "Find out why it changes when the result does not. It may "
-                                    "matter, so this is no reason to drop it.");
+    wording_append(finding->message, " %s", DOUBTS[verdict].reason);
+    wording_append(finding->advice, "%s", DOUBTS[verdict].advice);
     return true;
 }

@@ -7,6 +7,7 @@ library_sources += files(
   'findings.c',
   'history.c',
   'key_rules.c',
+  'name_kinds.c',
   'names.c',
   'needless.c',
   'parts.c',

@@ -4,12 +4,12 @@
 #include "diagnosis/reruns.h"
 
 #include "diagnosis/fields.h"
+#include "diagnosis/name_kinds.h"
 #include "diagnosis/names.h"
 #include "diagnosis/needless.h"
 #include "diagnosis/reason.h"
 #include "diagnosis/seen.h"
 
-#include <fnmatch.h>
 #include <time.h>
 
 enum {
@@ -36,33 +36,6 @@ static uint32_t id_at(const struct diagnosis_reason *reason, size_t i)
 static bool has_mattered(struct space *space, bool is_found, uint32_t id)
 {
     return (is_found && LOAD(space->reruns.found_mattered)) || name_mattered(space, id);
-}
-
-static bool matches_any(const char *const *patterns, const char *name)
-{
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
-}
-
-/* Code is often edited with no effect on a result, and must stay in the key all the same. */
-static bool is_code(const char *name)
-{
-    static const char *const patterns[] = {"(*",    "program", "*release*", "*version*", "*.py",
-                                           "*.sh",  "*.php",   "*.js",      "*.rb",      "*.pl",
-                                           "*.lua", "*.jl",    "*.R",       "*.sql",     "*.[ch]",
-                                           "*.so",  "*.so.*",  "*bin/*",    NULL};
-    return matches_any(patterns, name);
-}
-
-/* A job that checks new rows gives the same result until the day that it finds something. */
-static bool is_data(const char *name)
-{
-    static const char *const patterns[] = {"*.[ct]sv*", "*.parquet", "*.feather", "*.arrow",
-                                           "*.jsonl*",  "*.xls*",    "*.db",      "*.db-wal",
-                                           "*.sqlite*", NULL};
-    return matches_any(patterns, name);
 }
 
 static void count_rerun(const struct diagnosis_subject *subject,
@@ -101,7 +74,8 @@ void reruns_note(const struct diagnosis_subject *subject, const struct diagnosis
     const struct diagnosis_reason *reason = origin->reason;
     const uint64_t hash = mix(result->value_hash + origin->outputs_hash, result->size);
     const uint32_t now = (uint32_t)time(NULL), last_at = LOAD(state->last_at_seconds);
-    const bool is_job = origin->is_command || now - last_at >= JOB_INTERVAL_SECONDS;
+    const bool is_job = origin->is_command || now - last_at >= JOB_INTERVAL_SECONDS ||
+                        origin->seconds >= JOB_INTERVAL_SECONDS;
     const bool is_costly = is_job || origin->seconds >= COSTLY_SECONDS;
 
     const bool as_last = LOAD(state->last_result) == (uint32_t)hash;
@@ -118,7 +92,7 @@ void reruns_note(const struct diagnosis_subject *subject, const struct diagnosis
     /* The argument of a function with few results also gives bytes that were seen before. */
     for (size_t i = 0; is_rerun && i < reason->count; i++)
         is_rerun =
-            !is_code(reason->changed[i]) &&
+            !name_is_code(reason->changed[i]) &&
             ((is_job && as_last) || !has_mattered(space, reason->is_found, id_at(reason, i)));
     if (is_rerun)
         count_rerun(subject, origin);
@@ -140,7 +114,7 @@ static bool leaves_an_input(const struct diagnosis_subject *subject, size_t coun
     FOR_EACH_SLOT (slot, fields_present(space)) {
         char name[DIAGNOSIS_NAME_SIZE];
         names_read(block_of(subject), LOAD(space->fields.slots[slot].name), name);
-        fields += !is_code(name) || LOAD(space->fields.parts) & slot_bit(slot);
+        fields += !name_is_code(name) || LOAD(space->fields.parts) & slot_bit(slot);
     }
     return fields > count || LOAD(space->reruns.used_inputs);
 }
@@ -153,7 +127,7 @@ static enum reruns_verdict judge(const struct diagnosis_subject *subject,
         if (has_mattered(space, reruns->is_found, LOAD(space->reruns.names[i])))
             return RERUNS_MATTERED;
     for (size_t i = 0; i < reruns->count; i++)
-        if (is_data(reruns->names[i]))
+        if (name_is_data(reruns->names[i]))
             return RERUNS_OF_DATA;
     if (!LOAD(space->reruns.may_be_empty) || LOAD(space->reruns.has_varied))
         return RERUNS_NEEDLESS;

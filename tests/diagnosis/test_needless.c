@@ -270,5 +270,5 @@ Test(needless, pools_the_fields_past_the_limit)
             sekali_key_int(rig.key, name, 0);
         fetch(i / 2, 0);
     }
-    ASSERT_FINDINGS("needless_field((other fields))");
+    ASSERT_FINDINGS("never_hits((other fields))");
 }

@@ -73,7 +73,6 @@ static void new_ids(int number)
 static void daily_job(int number)
 {
     rig.seconds = 60;
-    rig.value_size = 1000;
     set_key("input", I(1), "run_id", I(number), NULL);
     fetch(1, 0);
 }
@@ -133,6 +132,24 @@ static void slow_search_in_a_language(int number)
     fetch(word % 2 ? word : -1, 0);
 }
 
+/* As Python keys a function that is edited between runs, with no effect on its results. */
+static void edited_function(int number, int calls_a_run)
+{
+    rig.seconds = 60;
+    set_key("report()", I(number / calls_a_run), "city", I(number % calls_a_run), NULL);
+    fetch(number % calls_a_run, 0);
+}
+
+static void edited_job(int number)
+{
+    edited_function(number, 1);
+}
+
+static void edited_job_for_many_cities(int number)
+{
+    edited_function(number, 50);
+}
+
 /* One user in 500 gets other pages. */
 static void visit_pages(int number, int64_t languages)
 {
@@ -176,6 +193,8 @@ static const struct traffic {
     TRAFFIC(popular_pages, 4000, "", NULL),
     TRAFFIC(urls_whose_queries_matter, 4000, "", NULL),
     TRAFFIC(daily_job_with_new_data, 100, "", NULL),
+    TRAFFIC(edited_job, 10, "", NULL),
+    TRAFFIC(edited_job_for_many_cities, 1000, "", NULL),
     TRAFFIC(slow_search, 20, "", NULL),
     TRAFFIC(slow_search_in_a_language, 20, NULL, "word"),
     TRAFFIC(an_admin, 8000, NULL, "user"),
@@ -193,20 +212,24 @@ Test(rates, of_missed_and_false_findings)
 {
     for (size_t i = 0; i < sizeof traffics / sizeof *traffics; i++) {
         const struct traffic *traffic = &traffics[i];
-        uint64_t missed = 0, wrong = 0;
+        uint64_t missed = 0, wrong = 0, with_findings = 0;
         FOR_EACH_SEED {
-            bool was_false = false;
+            bool was_false = false, had_finding = false;
             for (int number = 0; number < traffic->requests; number++) {
                 traffic->request(number);
-                if (traffic->requests <= LOOKS || number % (traffic->requests / LOOKS) == 0)
-                    was_false |= is_false(traffic, diagnose());
+                if (traffic->requests <= LOOKS || number % (traffic->requests / LOOKS) == 0) {
+                    const char *found = diagnose();
+                    was_false |= is_false(traffic, found);
+                    had_finding |= *found != 0;
+                }
             }
+            with_findings += had_finding;
             wrong += was_false || is_false(traffic, diagnose());
             missed += traffic->right && *traffic->right && strcmp(diagnose(), traffic->right) != 0;
         }
         if (getenv("SEKALI_TEST_SEEDS"))
-            printf("%-32s missed %d, false %d, of %d\n", traffic->name, (int)missed, (int)wrong,
-                   (int)rig_seeds());
+            printf("%-32s missed %d, false %d, any finding %d, of %d\n", traffic->name, (int)missed,
+                   (int)wrong, (int)with_findings, (int)rig_seeds());
         cr_expect_eq(missed, 0, "%s: last found \"%s\"", traffic->name, diagnose());
         cr_expect_eq(wrong, 0, "%s", traffic->name);
     }
