@@ -103,9 +103,9 @@ static const sekali_counter_info counters[SEKALI_COUNTER_COUNT] = {
         TOTAL("seconds_saved", MICROSECONDS, "Compute time that hits did not spend"),
     [SEKALI_COMPUTED] = TOTAL("computed", COUNT, "Computations that gave a result"),
     [SEKALI_SECONDS_COMPUTING] =
-        TOTAL("seconds_computing", MICROSECONDS, "Time that those computations took"),
+        TOTAL("seconds_computing", MICROSECONDS, "Time that computations with a result took"),
     [SEKALI_SLOWEST_SECONDS] =
-        GAUGE("slowest_seconds", MICROSECONDS, "Time that the slowest one took"),
+        GAUGE("slowest_seconds", MICROSECONDS, "Time that the slowest computation took"),
     [SEKALI_COMPUTE_FAILURES] = TOTAL("compute_failures", COUNT, "Computations that failed"),
     [SEKALI_TAKEOVERS] = TOTAL("takeovers", COUNT, "Computations whose owner was found dead"),
     [SEKALI_WAIT_TIMEOUTS] = TOTAL("wait_timeouts", COUNT, "Waits for another caller that ran out"),
@@ -125,9 +125,9 @@ static const sekali_counter_info counters[SEKALI_COUNTER_COUNT] = {
     [SEKALI_CORRUPT] = TOTAL("corrupt", COUNT, "Lookups that met an entry with a bad checksum"),
     [SEKALI_VERIFIED] = TOTAL("verified", COUNT, "Hits that were recomputed and compared"),
     [SEKALI_VERIFY_MISMATCHES] =
-        PART("verify_mismatches", VERIFIED, "Those with no TTL that gave other bytes"),
+        PART("verify_mismatches", VERIFIED, "Verified hits with no TTL that gave other bytes"),
     [SEKALI_BYPASSED_CROWDED] =
-        PART("bypassed_crowded", BYPASSED, "Those that found too many computations in flight"),
+        PART("bypassed_crowded", BYPASSED, "Calls that found too many computations in flight"),
     [SEKALI_UPSTREAM_HITS] = TOTAL("upstream_hits", COUNT, "Values that the upstream server gave"),
     [SEKALI_UPSTREAM_MISSES] = TOTAL("upstream_misses", COUNT, "Lookups for which it had no value"),
     [SEKALI_UPSTREAM_TROUBLE] =
