@@ -31,6 +31,7 @@ endif
 
 python_native_sources = files(
   'native/arguments.c',
+  'native/call_key.c',
   'native/counters.c',
   'native/encoder.c',
   'native/fields.c',
@@ -38,12 +39,17 @@ python_native_sources = files(
   'native/hooks.c',
   'native/interpose.c',
   'native/kept.c',
+  'native/lookup.c',
   'native/memoized.c',
   'native/module.c',
+  'native/observe.c',
+  'native/probes.c',
+  'native/reports.c',
   'native/request.c',
   'native/store.c',
   'native/tap.c',
   'native/values.c',
+  'native/warnings.c',
   'native/watch.c',
 )
 subdir('sekali')

@@ -29,8 +29,11 @@ python_tests = [
   'libraries',
   'pipeline',
   'projects',
+  'settings',
   'sqlite',
   'tables',
+  'threads',
+  'upstream',
 ]
 if get_option('b_sanitize').contains('address')
   # The interpreter was not built with the sanitizer, and never frees all that it holds.

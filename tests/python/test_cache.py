@@ -74,7 +74,8 @@ def test_a_value_that_no_longer_unpickles_is_replaced(cache):
     assert cache.get("n", {}) == 1
 
 
-@pytest.mark.parametrize("value, cause", [(threading.Lock(), "pickle"), (bytes(17 << 20), "half")],
+@pytest.mark.parametrize("value, cause", [(threading.Lock(), "pickle"),
+                                          (bytes(17 << 20), "17 MiB.* 16 MiB.*resize -s .* 64M")],
                          ids=["unpicklable", "large"])
 def test_a_value_that_cannot_be_stored(cache, value, cause):
     with pytest.warns(sekali.CacheWarning, match=cause):

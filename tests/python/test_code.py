@@ -3,7 +3,6 @@
 import functools
 import io
 import logging
-import sqlite3
 import sys
 import textwrap
 import threading
@@ -183,8 +182,8 @@ def test_locks_and_loggers_are_no_obstacle(cache):
 
 
 def test_a_variable_without_a_fingerprint_is_named_and_can_be_ignored(cache, load):
-    module = load("def f(): return database.execute('select 1').fetchone()")
-    module.database = sqlite3.connect(":memory:")
+    module = load("def f(): return next(database)")
+    module.database = ((1,) for _ in range(9))
     with pytest.warns(sekali.CacheWarning, match="'job.database'.*ignore="):
         assert cache.memoize()(module.f)() == (1,)
     assert cache.stats()["bypassed"] == 1

@@ -1,9 +1,12 @@
 """Locks, counters, tags, clear, and objects that are kept between hits."""
 
+import sysconfig
 import threading
 
 import pytest
 import sekali
+
+HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 def test_a_string_is_the_field_called_key(cache):
@@ -122,11 +125,11 @@ def test_a_function_that_counts_is_not_cached_for_ever(cache):
 @pytest.mark.parametrize("value, is_kept", [
     ("text" * 100, True), (b"x" * 5000, True), ((1000, ("a", None, 1.5)), True),
     ((1, []), False), ({"a": 1}, False), (bytearray(b"x"), False),
-])
+], ids=lambda value: type(value).__name__)
 def test_only_what_cannot_change_is_shared_between_hits(cache, value, is_kept):
     cache.put("n", "k", value)
     hits = [cache.get("n", "k") for _ in range(6)]
-    assert hits == [value] * 6 and (hits[-1] is hits[-2]) == is_kept
+    assert hits == [value] * 6 and (hits[-1] is hits[-2]) == (is_kept and HAS_GIL)
     cache.put("n", "k", "new")
     assert cache.get("n", "k") == "new"
 

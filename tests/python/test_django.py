@@ -1,6 +1,7 @@
 """The back end under Django itself, held against its own local-memory back end."""
 
 import asyncio
+import datetime
 import random
 import threading
 import time
@@ -12,6 +13,7 @@ from django.core.cache import caches
 from django.http import HttpResponse
 from django.test import Client, override_settings
 from django.urls import path
+from django.utils import formats, timezone, translation
 
 BACKEND = "sekali.django.SekaliCache"
 settings.configure(
@@ -127,11 +129,12 @@ def test_sessions(backend):
 
 def test_a_query_inside_a_transaction_is_not_memoized(project):
     project.script("""
-        import warnings
+        import django, warnings
         from django.conf import settings
         from django.db import connection, transaction
         settings.configure(DATABASES={"default": {
             "ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db"}})
+        django.setup()
         warnings.showwarning = lambda message, *_: print("transaction" in str(message))
         warnings.simplefilter("always", sekali.CacheWarning)
 
@@ -146,8 +149,28 @@ def test_a_query_inside_a_transaction_is_not_memoized(project):
                 print(count())
             transaction.set_rollback(True)
         print(count(), count.explain())
+        with transaction.atomic():
+            connection.cursor().execute("insert into t values (1)")
+            print(count())
     """)
-    assert project.run() == ["True", "1", "2", "0", "HIT"]
+    assert project.run() == ["True", "1", "2", "0", "HIT", "1"]
+
+
+@pytest.mark.parametrize("other", [
+    lambda: translation.override("de"),
+    lambda: timezone.override(datetime.timezone(datetime.timedelta(hours=9))),
+    lambda: override_settings(USE_THOUSAND_SEPARATOR=True),
+])
+def test_the_active_language_zone_and_settings(cache, other):
+    @cache.memoize
+    def label():
+        moment = datetime.datetime(2020, 3, 1, tzinfo=datetime.timezone.utc)
+        return formats.localize(1234.5, use_l10n=True), timezone.localtime(moment).hour
+
+    usual = label()
+    with other():
+        assert label() == label.__wrapped__() != usual and label.explain()
+    assert label.explain() and label() == usual
 
 
 @pytest.mark.parametrize("timeout", [None, 3600])

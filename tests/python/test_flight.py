@@ -118,8 +118,8 @@ def test_a_waiter_takes_over_from_an_owner_that_raises(cache):
 
 
 def test_a_waiter_goes_ahead_when_the_result_cannot_be_stored(cache):
-    owner = Computation(cache, threading.Lock)
     with pytest.warns(sekali.CacheWarning, match="pickle"):
+        owner = Computation(cache, threading.Lock)
         assert while_waiting(owner.released.set, lambda: cache.fetch("n", {}, lambda: 2)) == 2
         owner.finish()
 

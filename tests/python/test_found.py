@@ -4,12 +4,13 @@ import datetime
 import functools
 import glob
 import logging
-import multiprocessing
+import multiprocessing.pool
 import os
 import queue
 import random
 import socket
 import sqlite3
+import ssl
 import subprocess
 import tempfile
 import threading
@@ -89,25 +90,19 @@ def test_absence_listings_and_variables(cache, data, monkeypatch):
     assert_follows(look, Path("b").touch, data.unlink, lambda: stage(""), lambda: stage("live"))
 
 
+def test_a_variable_that_native_code_reads(cache, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "none")
+    load = cache.memoize(lambda: ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_default_certs())
+    load()
+    assert load.explain()
+    monkeypatch.setenv("SSL_CERT_FILE", "other")
+    assert "SSL_CERT_FILE" in load.explain().reason
+
+
 def test_a_listed_environment(cache, monkeypatch):
     inner = cache.memoize(lambda: [name for name in os.environ if name.startswith("SHOP_")])
     inner()
     assert_follows(cache.memoize(lambda: inner()), lambda: monkeypatch.setenv("SHOP_A", "1"))
-
-
-@pytest.mark.parametrize("is_open", [False, True])
-def test_sqlite_with_a_live_writer(cache, is_open):
-    writer = sqlite3.connect("shop.db", isolation_level=None)
-    writer.executescript("pragma journal_mode=wal; create table t(x)")
-    reader = sqlite3.connect("shop.db")
-    reader.execute("select * from t").fetchall()
-
-    @cache.memoize(ignore="reader")
-    def count():
-        connection = reader if is_open else sqlite3.connect("shop.db")
-        return connection.execute("select count(*) from t").fetchall()
-
-    assert_follows(count, *[lambda: writer.execute("insert into t values (1)")] * 2)
 
 
 def test_written_files_are_there_after_each_call(cache):
@@ -120,6 +115,44 @@ def test_written_files_are_there_after_each_call(cache):
         assert Path(name).read_text() == "x"
     export("c")
     assert Path("c").exists()
+
+
+class Exporter:
+    pass
+
+
+TARGET = "a"
+
+
+def export_to_a_global():
+    Path(TARGET).write_text("x")
+
+
+@pytest.mark.parametrize("place", ["global", "closure", "nested", "attribute", "keyword", "inner"])
+def test_what_is_ignored_may_name_the_file_to_write(cache, monkeypatch, place):
+    name, options, exporter = "a", {"calls": 0, "paths": {}}, Exporter()
+
+    def by_options():
+        options["calls"] += 1
+        Path(f"{options['paths']['day']:c}").write_text("x")
+
+    inner = cache.memoize(ignore="TARGET")(export_to_a_global)
+    ignored, function, arguments = {
+        "global": ("TARGET", export_to_a_global, ()),
+        "closure": ("name", lambda: Path(name).write_text("x"), ()),
+        "nested": ("options", by_options, ()),
+        "attribute": ("Exporter.name", lambda job: Path(job.name).write_text("x"), (exporter,)),
+        "keyword": ("to", lambda **rest: Path(rest["to"]).write_text("x"), ()),
+        "inner": ((), lambda: inner(), ()),
+    }[place]
+    export = cache.memoize(ignore=ignored)(function)
+    for name in "ab":
+        monkeypatch.setitem(globals(), "TARGET", name)
+        options["paths"]["day"], exporter.name = ord(name), name
+        keywords = {"to": name} if place == "keyword" else {}
+        assert name == "a" or "may name a file" in export.explain(*arguments, **keywords).reason
+        export(*arguments, **keywords)
+        assert Path(name).exists() and export.explain(*arguments, **keywords)
 
 
 def test_ignore_files(cache, data):
@@ -163,17 +196,17 @@ def test_a_file_behind_a_functools_cache(cache, data, is_filled):
     assert [scaled(3), scaled(2)] == ["222", "22"]
 
 
-def test_a_functools_cache_that_holds_a_connection(cache):
-    connection = functools.cache(lambda: sqlite3.connect(":memory:"))
-    connection()
+def test_a_functools_cache_that_holds_a_generator(cache):
+    numbers = functools.cache(lambda: (item for item in [1, 1]))
+    numbers()
 
     def ask():
-        return connection().execute("select 1").fetchall()
+        return next(numbers())
 
     with pytest.warns(sekali.CacheWarning, match="had kept.*ttl="):
         cache.memoize(ask)()
     timed = cache.memoize(ttl="1h")(ask)
-    assert timed() == [(1,)] and timed.explain()
+    assert timed() == 1 and timed.explain()
 
 
 def test_a_failure_of_the_outside_world_is_not_kept_by_the_caller(cache):
@@ -221,6 +254,44 @@ def test_workers_that_were_started_before(cache, data):
             assert_follows(by_queue, lambda: data.write_text("2"))
             by_pool = cache.memoize(lambda: pool.submit(read).result())
             assert_follows(by_pool, lambda: data.write_text("3"))
+        finally:
+            jobs.put(None)
+
+
+def by_thread(function):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(function()))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+@pytest.mark.parametrize("outer", ["fetch", "memoize"])
+@pytest.mark.parametrize("way", ["thread", "executor", "pool", "queue"])
+def test_results_that_are_used_on_other_threads(cache, data, outer, way):
+    jobs, results = queue.Queue(), queue.SimpleQueue()
+    rate = cache.memoize(tags="rates")(read)
+    rate()
+    with ThreadPoolExecutor(2) as executor, multiprocessing.pool.ThreadPool(1) as pool:
+        executor.submit(lambda: [results.put(job()) for job in iter(jobs.get, None)])
+        executor.submit(int).result()
+        compute = {
+            "thread": lambda: by_thread(rate),
+            "executor": lambda: executor.submit(rate).result(),
+            "pool": lambda: pool.apply(rate),
+            "queue": lambda: jobs.put(rate) or results.get(),
+        }[way]
+        report = functools.partial(cache.fetch, "n", "k", compute)
+        if outer == "memoize":
+            report = cache.memoize(ignore="<lambda>.results")(compute)
+        try:
+            assert report() == report() == "1"
+            data.write_text("2")
+            assert report() == "2"
+            computed = cache.stats()["computed"]
+            assert report() == "2" and cache.stats()["computed"] == computed
+            cache.invalidate("rates")
+            assert report() == "2" and cache.stats()["computed"] == computed + 2
         finally:
             jobs.put(None)
 

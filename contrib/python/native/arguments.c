@@ -24,7 +24,7 @@ static Kind kind_at(PyObject *parameters, Py_ssize_t index)
     return (Kind)PyLong_AsLong(parameter_item(parameters, index, PARAMETER_KIND));
 }
 
-static PyObject *tuple_of(PyObject *const *values, Py_ssize_t count)
+PyObject *tuple_of(PyObject *const *values, Py_ssize_t count)
 {
     PyObject *tuple = PyTuple_New(count);
     for (Py_ssize_t index = 0; tuple && index < count; index++)
@@ -48,22 +48,23 @@ static int bind_positional(PyObject *parameters, const Arguments *arguments, PyO
     return 1;
 }
 
-static int bind_extra_keyword(PyObject *bound, Py_ssize_t index, PyObject *name, PyObject *value)
+/* Makes the dict if there is none yet. */
+static int add_keyword(PyObject **dict, PyObject *name, PyObject *value)
 {
-    if (!PyTuple_GET_ITEM(bound, index))
-        PyTuple_SET_ITEM(bound, index, PyDict_New());
-    PyObject *extras = PyTuple_GET_ITEM(bound, index);
-    return extras && PyDict_SetItem(extras, name, value) == 0 ? 1 : -1;
+    if (!*dict)
+        *dict = PyDict_New();
+    return *dict && PyDict_SetItem(*dict, name, value) == 0 ? 1 : -1;
 }
 
-static int bind_keyword(PyObject *parameters, PyObject *ignored, PyObject *bound, PyObject *name,
-                        PyObject *value)
+static int bind_keyword(PyObject *parameters, PyObject *ignored, PyObject *bound,
+                        PyObject **left_out, PyObject *name, PyObject *value)
 {
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(parameters); index++) {
         Kind kind = kind_at(parameters, index);
         if (kind == VAR_KEYWORD) {
             int is_ignored = PySequence_Contains(ignored, name);
-            return is_ignored ? is_ignored : bind_extra_keyword(bound, index, name, value);
+            PyObject **dict = is_ignored ? left_out : &((PyTupleObject *)bound)->ob_item[index];
+            return is_ignored < 0 ? -1 : add_keyword(dict, name, value);
         }
         PyObject *candidate = parameter_item(parameters, index, PARAMETER_NAME);
         if ((kind != POSITIONAL_OR_KEYWORD && kind != KEYWORD_ONLY) ||
@@ -92,7 +93,7 @@ static int bind_defaults(PyObject *parameters, PyObject *bound)
 }
 
 int bind_arguments(PyObject *parameters, PyObject *ignored, const Arguments *arguments,
-                   PyObject **bound)
+                   PyObject **bound, PyObject **left_out)
 {
     *bound = PyTuple_New(PyTuple_GET_SIZE(parameters));
     if (!*bound)
@@ -101,9 +102,9 @@ int bind_arguments(PyObject *parameters, PyObject *ignored, const Arguments *arg
     int fits = bind_positional(parameters, arguments, *bound);
     Py_ssize_t keyword_count = arguments->keywords ? PyTuple_GET_SIZE(arguments->keywords) : 0;
     for (Py_ssize_t index = 0; fits == 1 && index < keyword_count; index++)
-        fits =
-            bind_keyword(parameters, ignored, *bound, PyTuple_GET_ITEM(arguments->keywords, index),
-                         arguments->values[arguments->positional + index]);
+        fits = bind_keyword(parameters, ignored, *bound, left_out,
+                            PyTuple_GET_ITEM(arguments->keywords, index),
+                            arguments->values[arguments->positional + index]);
     if (fits == 1)
         fits = bind_defaults(parameters, *bound);
     if (fits != 1)

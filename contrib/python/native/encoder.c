@@ -13,18 +13,13 @@
 
 #include <limits.h>
 #include <pthread.h>
-#include <sys/stat.h>
 
 #define CONDENSE_BYTES 256
 #define UNLOCKED_HASH_BYTES (64 << 10) /* hashing this much is worth releasing the GIL for */
 #define LONG_TEXT 4096 /* from this length, a str or bytes that is shared is hashed once */
-#define FEW_PROBES 16
 #define MAX_DEPTH 2000
 #define SHALLOW_DEPTH 16
 #define SPARE_STACK_BYTES (48 << 10) /* for the reducer, and for raising the error */
-/* A Path that happens to be "/" must not be hashed for hours. */
-#define MAX_TREE_FILES 100000
-#define MAX_TREE_BYTES (UINT64_C(16) << 30)
 
 enum {
     TAG_NONE = 'N',
@@ -121,93 +116,11 @@ static int emit_data(Encoder *encoder, char tag, const void *data, size_t size)
     return emit_digest(encoder, encoder->size, data, size);
 }
 
-/* ---- Files ---- */
-
-void add_path(sekali_key *key, const char *name, PyObject *path)
-{
-    if (PyBytes_CheckExact(path))
-        sekali_key_file_bounded(key, name, PyBytes_AS_STRING(path), MAX_TREE_FILES, MAX_TREE_BYTES);
-    else
-        sekali_key_glob(key, name, PyBytes_AS_STRING(path));
-}
-
-static int note_path(Encoder *encoder, PyObject *path)
-{
-    if (!PyBytes_Check(path)) {
-        PyErr_SetString(PyExc_TypeError, "a reducer's paths must be bytes");
-        return -1;
-    }
-    if (!encoder->paths && !(encoder->paths = PyDict_New()))
-        return -1;
-    return PyDict_SetItem(encoder->paths, path, Py_None);
-}
-
-static int note_if_regular_file(Encoder *encoder, const char *name)
-{
-    struct stat status;
-    if (stat(name, &status) != 0 || !S_ISREG(status.st_mode))
-        return 0;
-    PyObject *path = PyBytes_FromString(name);
-    int noted = path ? note_path(encoder, path) : -1;
-    Py_XDECREF(path);
-    return noted;
-}
-
-/* pandas and others expand "~/" themselves. */
-static int probe_home(Encoder *encoder, const char *rest)
-{
-    const char *home = getenv("HOME");
-    PyObject *path = PyBytes_FromFormat("%s%s", home ? home : "", rest);
-    int status = path ? note_if_regular_file(encoder, PyBytes_AS_STRING(path)) : -1;
-    Py_XDECREF(path);
-    return status;
-}
-
-static int probe_name(Encoder *encoder, const char *name, Py_ssize_t size)
-{
-    if (strlen(name) != (size_t)size)
-        return 0;
-    if (name[0] == '~' && name[1] == '/' && probe_home(encoder, name + 1) < 0)
-        return -1;
-    return note_if_regular_file(encoder, name);
-}
-
-static int probe(Encoder *encoder, PyObject *text)
-{
-    Py_ssize_t length = PyUnicode_GET_LENGTH(text);
-    if (length == 0 || length >= PATH_MAX)
-        return 0;
-    if (PyUnicode_IS_ASCII(text))
-        return probe_name(encoder, PyUnicode_DATA(text), length);
-    PyObject *name = PyUnicode_EncodeFSDefault(text);
-    if (!name) {
-        if (!PyErr_ExceptionMatches(PyExc_UnicodeError))
-            return -1;
-        PyErr_Clear();
-        return 0;
-    }
-    int status = probe_name(encoder, PyBytes_AS_STRING(name), PyBytes_GET_SIZE(name));
-    Py_DECREF(name);
-    return status;
-}
-
-/* Records repeat their keys, and a lookup costs far less than a system call. */
-static int probe_once(Encoder *encoder, PyObject *text)
-{
-    if (++encoder->probes <= FEW_PROBES)
-        return probe(encoder, text);
-    if (!encoder->probed && !(encoder->probed = PySet_New(NULL)))
-        return -1;
-    if (PySet_Contains(encoder->probed, text) == 1)
-        return 0;
-    return probe(encoder, text) < 0 ? -1 : PySet_Add(encoder->probed, text);
-}
-
 /* ---- Scalars ---- */
 
 static int encode_str(Encoder *encoder, PyObject *text)
 {
-    if (PyUnicode_READY(text) < 0 || (encoder->probing && probe_once(encoder, text) < 0))
+    if (PyUnicode_READY(text) < 0 || (encoder->probing && encoder_probe(encoder, text) < 0))
         return -1;
     size_t width = PyUnicode_KIND(text);
     return emit_data(encoder, (char)(TAG_STR + width), PyUnicode_DATA(text),
@@ -282,6 +195,16 @@ static int encode_dict(Encoder *encoder, PyObject *dict)
     return status;
 }
 
+static int encode_list_or_dict(Encoder *encoder, PyObject *container)
+{
+    PyObject *items = walkable(container);
+    int status = !items                ? -1
+                 : PyDict_Check(items) ? encode_dict(encoder, items)
+                                       : encode_sequence(encoder, TAG_LIST, items);
+    Py_XDECREF(items);
+    return status;
+}
+
 /* Replaces each member of a list by its encoding. */
 static int encode_members(Encoder *encoder, PyObject *members)
 {
@@ -317,7 +240,7 @@ static int encode_parts(Encoder *encoder, PyObject *parts)
     if (!PyArg_ParseTuple(parts, "OOO!", &fixed, &state, &PyTuple_Type, &paths))
         return -1;
     for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(paths); index++)
-        if (note_path(encoder, PyTuple_GET_ITEM(paths, index)) < 0)
+        if (encoder_note_path(encoder, PyTuple_GET_ITEM(paths, index)) < 0)
             return -1;
     bool probing = encoder->probing;
     encoder->probing = false;
@@ -337,11 +260,10 @@ static int encode_contents(Encoder *encoder, PyObject *value)
     if (PyList_CheckExact(value) || PyDict_CheckExact(value) || PySet_CheckExact(value)) {
         if (encoder->guards && guards_watch(encoder->guards, value) < 0)
             return -1;
-        if (PyList_CheckExact(value))
-            return encode_sequence(encoder, TAG_LIST, value);
-        return PyDict_CheckExact(value) ? encode_dict(encoder, value)
-                                        : encode_set(encoder, TAG_SET, value);
+        return PySet_CheckExact(value) ? encode_set(encoder, TAG_SET, value)
+                                       : encode_list_or_dict(encoder, value);
     }
+    encoder->met_object = true;
     PyObject *parts = PyObject_CallOneArg(encoder->reducer, value);
     int status = parts ? encode_parts(encoder, parts) : -1;
     Py_XDECREF(parts);

@@ -152,11 +152,9 @@ static int add_value(Field *field, PyObject *value)
     return add_python_object(field, value);
 }
 
-static int add_field(Request *request, PyObject *name, PyObject *value, PyObject *reducer)
+static int add_field(Request *request, const char *name, PyObject *value, PyObject *reducer)
 {
-    Field field = {request, request->key, name_text(name, "a field's name"), reducer, NULL, 0};
-    if (!field.name)
-        return -1;
+    Field field = {request, request->key, name, reducer, NULL, 0};
     int status = add_value(&field, value);
     for (Py_ssize_t index = 0; status == 0 && field.paths && index < PyList_GET_SIZE(field.paths);
          index++) {
@@ -173,11 +171,9 @@ static int add_field(Request *request, PyObject *name, PyObject *value, PyObject
 
 int add_fields(Request *request, PyObject *fields, PyObject *reducer)
 {
-    static PyObject *plain_name;
     if (PyUnicode_Check(fields)) {
-        plain_name = plain_name ? plain_name : PyUnicode_InternFromString("key");
-        PyObject *text = plain_name ? PyUnicode_FromObject(fields) : NULL;
-        int status = text ? add_field(request, plain_name, text, reducer) : -1;
+        PyObject *text = PyUnicode_FromObject(fields);
+        int status = text ? add_field(request, "key", text, reducer) : -1;
         Py_XDECREF(text);
         return status;
     }
@@ -186,16 +182,18 @@ int add_fields(Request *request, PyObject *fields, PyObject *reducer)
                      Py_TYPE(fields)->tp_name);
         return -1;
     }
-    PyObject *name, *value;
+    PyObject *name, *value, *items = walkable(fields);
     Py_ssize_t position = 0;
-    int status = 0;
-    while (status == 0 && !request->rejected && PyDict_Next(fields, &position, &name, &value)) {
+    int status = items ? 0 : -1;
+    while (status == 0 && !request->rejected && PyDict_Next(items, &position, &name, &value)) {
         Py_INCREF(name);
         Py_INCREF(value);
-        status = add_field(request, name, value, reducer);
+        const char *text = name_text(name, "a field's name");
+        status = text ? add_field(request, text, value, reducer) : -1;
         Py_DECREF(name);
         Py_DECREF(value);
     }
+    Py_XDECREF(items);
     return status;
 }
 

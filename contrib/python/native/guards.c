@@ -2,6 +2,7 @@
  *
  * A guard remembers which objects sat in one mutable place. It owns references to them, so an equal
  * address means the same object. Guards fail more often than fingerprints change, never less.
+ * Where Python has no GIL, a holder is locked while it is read.
  */
 #include "binding.h"
 
@@ -69,6 +70,14 @@ static int add_copy(Guards *guards, GuardKind kind, PyObject *holder, PyObject *
     return status;
 }
 
+static int watch_cell(Guards *guards, PyObject *cell)
+{
+    PyObject *contents = PyCell_Get(cell);
+    int status = add_guard(guards, GUARD_CELL, cell, NULL, contents);
+    Py_XDECREF(contents);
+    return status;
+}
+
 static int watch_function(Guards *guards, PyObject *function)
 {
     if (add_guard(guards, GUARD_FUNCTION, function, PyFunction_GET_CODE(function),
@@ -89,7 +98,7 @@ int guards_watch(Guards *guards, PyObject *object)
     if (PySet_CheckExact(object))
         return add_copy(guards, GUARD_SET, object, PySequence_Tuple(object));
     if (PyCell_Check(object))
-        return add_guard(guards, GUARD_CELL, object, NULL, PyCell_GET(object));
+        return watch_cell(guards, object);
     if (PyFunction_Check(object))
         return watch_function(guards, object);
     if (PyType_Check(object) && ((PyTypeObject *)object)->tp_dict)
@@ -128,6 +137,15 @@ static int set_holds(PyObject *set, PyObject *copy)
     return holds;
 }
 
+static bool holds_when_locked(bool (*check)(PyObject *holder, PyObject *copy), const Guard *guard)
+{
+    bool holds;
+    Py_BEGIN_CRITICAL_SECTION(guard->holder);
+    holds = check(guard->holder, guard->expected);
+    Py_END_CRITICAL_SECTION();
+    return holds;
+}
+
 static int dict_guard_holds(Guard *guard)
 {
     uint64_t version = dict_version(guard->holder);
@@ -135,8 +153,8 @@ static int dict_guard_holds(Guard *guard)
         return true;
     bool holds = guard->kind == GUARD_ITEM
                      ? PyDict_GetItem(guard->holder, guard->key) == guard->expected
-                     : dict_holds(guard->holder, guard->expected);
-    if (holds)
+                     : holds_when_locked(dict_holds, guard);
+    if (holds && version)
         guard->version = version;
     return holds;
 }
@@ -175,7 +193,7 @@ static int guard_holds(Guard *guard)
     case GUARD_KEYWORD_DEFAULTS:
         return PyFunction_GET_KW_DEFAULTS(holder) == guard->expected;
     case GUARD_LIST:
-        return list_holds(holder, guard->expected);
+        return holds_when_locked(list_holds, guard);
     case GUARD_SET:
         return set_holds(holder, guard->expected);
     case GUARD_CALL:
@@ -216,12 +234,16 @@ static PyObject *method_require(PyObject *self, PyObject *check)
 static PyObject *method_item(PyObject *self, PyObject *args)
 {
     PyObject *dict, *key, *fallback;
-    if (!PyArg_ParseTuple(args, "O!UO", &PyDict_Type, &dict, &key, &fallback))
+    if (!PyArg_ParseTuple(args, "O!OO", &PyDict_Type, &dict, &key, &fallback))
         return NULL;
-    PyObject *value = PyDict_GetItem(dict, key);
-    if (add_guard((Guards *)self, GUARD_ITEM, dict, key, value) < 0)
-        return NULL;
-    return Py_NewRef(value ? value : fallback);
+    PyObject *value;
+    Py_BEGIN_CRITICAL_SECTION(dict);
+    value = Py_XNewRef(PyDict_GetItem(dict, key));
+    Py_END_CRITICAL_SECTION();
+    int status = add_guard((Guards *)self, GUARD_ITEM, dict, key, value);
+    PyObject *result = status < 0 ? NULL : Py_NewRef(value ? value : fallback);
+    Py_XDECREF(value);
+    return result;
 }
 
 static PyObject *method_attribute(PyObject *self, PyObject *args)

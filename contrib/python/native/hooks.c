@@ -6,6 +6,7 @@
 #include "watch.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <netdb.h>
@@ -119,6 +120,9 @@ HOOK(ssize_t, readlinkat, (int at, const char *path, char *target, size_t size),
 HOOK(char *, realpath, (const char *path, char *resolved), (path, resolved),
      (watch_working_directory(), watch_path(PROBE, HERE, path)))
 HOOK(char *, getcwd, (char *path, size_t size), (path, size), watch_working_directory())
+
+HOOK(char *, getenv, (const char *name), (name), watch_variable(name))
+HOOK(char *, secure_getenv, (const char *name), (name), watch_variable(name))
 
 /* Libraries that were built for glibc before 2.33 call these. */
 static int hook_xstat(int Py_UNUSED(version), const char *path, struct stat *status)
@@ -280,16 +284,24 @@ HOOK(FILE *, popen, (const char *command, const char *mode), (command, mode), wa
 
 /* ---- The time of day. Reading a clock may only measure; making a date of it does not. ---- */
 
-static void watch_conversion(const time_t *moment)
+/* It converts the times of files, which may be new. Its queries for the time are seen by name. */
+static bool is_in_duckdb(const void *address)
 {
-    if (watch_is_on() && labs(*moment - time(NULL)) <= 1 && PyGILState_Check())
+    Dl_info library;
+    return dladdr(address, &library) && strstr(library.dli_fname, "duckdb.");
+}
+
+static void watch_conversion(const time_t *moment, const void *caller)
+{
+    if (watch_is_on() && labs(*moment - time(NULL)) <= 1 && PyGILState_Check() &&
+        !is_in_duckdb(caller))
         watch_clock();
 }
 
 HOOK(struct tm *, localtime_r, (const time_t *moment, struct tm *date), (moment, date),
-     watch_conversion(moment))
+     watch_conversion(moment, __builtin_return_address(0)))
 HOOK(struct tm *, gmtime_r, (const time_t *moment, struct tm *date), (moment, date),
-     watch_conversion(moment))
+     watch_conversion(moment, __builtin_return_address(0)))
 
 /* Rust's standard library makes some calls by number. */
 static long hook_syscall(long number, long first, long second, long third, long fourth, long fifth,
@@ -322,6 +334,7 @@ const Hook hooks[] = {
     ROW(fstatat), ALIAS(fstatat64, fstatat), ALIAS(__fxstatat, fxstatat),
     ALIAS(__fxstatat64, fxstatat), ROW(statx), ROW(access), ROW(faccessat), ROW(chdir),
     ROW(readlink), ROW(readlinkat), ROW(realpath), ALIAS(__realpath_chk, realpath), ROW(getcwd),
+    ROW(getenv), ROW(secure_getenv),
 
     ROW(mkdir), ROW(mkdirat), ROW(unlink), ROW(remove), ROW(rmdir), ROW(unlinkat), ROW(symlink),
     ROW(symlinkat), ROW(rename), ROW(renameat), ROW(link), ROW(linkat), ROW(truncate),

@@ -167,7 +167,7 @@ static int list_library(struct dl_phdr_info *info, size_t Py_UNUSED(size), void 
     return libraries->has_failed;
 }
 
-PyObject *interpose_function(PyObject *Py_UNUSED(module), PyObject *skipped)
+static PyObject *hook_new_libraries(PyObject *skipped)
 {
     if (!CALL_SLOT)
         return PyErr_Format(PyExc_OSError, "files cannot be watched on this architecture");
@@ -189,5 +189,15 @@ PyObject *interpose_function(PyObject *Py_UNUSED(module), PyObject *skipped)
         seen_loads = libraries.loads;
         seen_unloads = libraries.unloads;
     }
+    return names;
+}
+
+PyObject *interpose_function(PyObject *module, PyObject *skipped)
+{
+    PyObject *names;
+    (void)module;
+    Py_BEGIN_CRITICAL_SECTION(module);
+    names = hook_new_libraries(skipped);
+    Py_END_CRITICAL_SECTION();
     return names;
 }

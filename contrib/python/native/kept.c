@@ -45,4 +45,7 @@ static void release(void *kept)
     Py_DECREF((PyObject *)kept);
 }
 
-sekali_keeper value_keeper = {.keep = keep, .release = release};
+static sekali_keeper keeper = {.keep = keep, .release = release};
+
+/* Only the GIL keeps it to one thread at a time. */
+sekali_keeper *const value_keeper = HAS_GIL ? &keeper : NULL;

@@ -8,28 +8,6 @@
 
 #include <structmember.h>
 
-#define CODE_FIELD "(code)"
-#define POSITIONAL_FIELD "(positional)"
-
-/* The items of sekali._memoize.Plan. */
-enum {
-    PLAN_GUARDS,
-    PLAN_CODE,
-    PLAN_PARAMETERS,
-    PLAN_ANY_PARAMETERS,
-    PLAN_IGNORED,
-    PLAN_WRAPPED,
-    PLAN_FILES,
-    PLAN_FIND_FILES,
-    PLAN_ENV,
-    PLAN_REDUCER,
-    PLAN_SNAPSHOT,
-    PLAN_NAME,
-    PLAN_MUTATED,
-    PLAN_IGNORED_FILES,
-    PLAN_SIZE
-};
-
 typedef struct {
     PyObject ob_base;
     vectorcallfunc vectorcall;
@@ -46,16 +24,12 @@ typedef struct {
     PyObject *weak_references;
 } Memoized;
 
-static PyObject *plan_item(const Request *call, int item)
-{
-    return PyTuple_GET_ITEM(call->plan, item);
-}
-
-/* ---- The key ---- */
-
 static PyObject *current_plan(Memoized *memoized)
 {
-    PyObject *plan = Py_XNewRef(memoized->plan);
+    PyObject *plan;
+    Py_BEGIN_CRITICAL_SECTION(memoized);
+    plan = Py_XNewRef(memoized->plan);
+    Py_END_CRITICAL_SECTION();
     int holds = plan ? guards_hold((Guards *)PyTuple_GET_ITEM(plan, PLAN_GUARDS)) : 0;
     if (holds == 1)
         return plan;
@@ -65,118 +39,10 @@ static PyObject *current_plan(Memoized *memoized)
         PyErr_SetString(PyExc_TypeError, "a recipe must return a Plan");
         Py_CLEAR(plan);
     }
-    if (plan)
-        Py_XSETREF(memoized->plan, Py_NewRef(plan));
+    Py_BEGIN_CRITICAL_SECTION(memoized);
+    Py_XSETREF(memoized->plan, Py_XNewRef(plan));
+    Py_END_CRITICAL_SECTION();
     return plan;
-}
-
-/* Arguments that do not fit are keyed as given: a decorator may accept them, and otherwise the
- * function raises its own TypeError. */
-static int bind(Request *call, const Arguments *arguments)
-{
-    int fits = 0;
-    for (int item = PLAN_PARAMETERS; fits == 0 && item <= PLAN_ANY_PARAMETERS; item++) {
-        call->parameters = plan_item(call, item);
-        fits = bind_arguments(call->parameters, plan_item(call, PLAN_IGNORED), arguments,
-                              &call->bound);
-    }
-    return fits == 1 ? 0 : -1;
-}
-
-/* The name of the field for an argument, or NULL if the key leaves it out. */
-static const char *argument_field(const Request *call, Py_ssize_t index)
-{
-    PyObject *field = PyTuple_GET_ITEM(PyTuple_GET_ITEM(call->parameters, index), PARAMETER_FIELD);
-    return field != Py_None && PyTuple_GET_ITEM(call->bound, index) ? PyBytes_AS_STRING(field)
-                                                                    : NULL;
-}
-
-/* Files are numbered by name, since a set gives them in any order. Among several strings, the key
- * must also say which are the files. */
-static int add_argument_files(Request *call, const char *field)
-{
-    PyObject *paths = PyDict_Keys(call->encoder.paths);
-    int status = paths ? PyList_Sort(paths) : -1;
-    call->has_files = true;
-    for (Py_ssize_t index = 0; status == 0 && index < PyList_GET_SIZE(paths); index++) {
-        PyObject *path = PyList_GET_ITEM(paths, index);
-        PyObject *name = index == 0 ? PyBytes_FromFormat("%s (file)", field)
-                                    : PyBytes_FromFormat("%s (file %zd)", field, index + 1);
-        if (name)
-            add_path(call->key, PyBytes_AS_STRING(name), path);
-        if (name && call->encoder.probes > 1) {
-            Py_SETREF(name, PyBytes_FromFormat("%s (name %zd)", field, index + 1));
-            if (name)
-                sekali_key_str(call->key, PyBytes_AS_STRING(name), PyBytes_AS_STRING(path));
-        }
-        status = name ? 0 : -1;
-        Py_XDECREF(name);
-    }
-    Py_XDECREF(paths);
-    return status;
-}
-
-static int add_arguments(Request *call)
-{
-    Encoder *encoder = &call->encoder;
-    sekali_key *key = call->key;
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(call->bound); index++) {
-        const char *field = argument_field(call, index);
-        if (!field)
-            continue;
-        size_t start = encoder->size + sizeof(uint32_t);
-        if (encoder_add_sized(encoder, PyTuple_GET_ITEM(call->bound, index)) < 0 ||
-            (encoder->paths && add_argument_files(call, field) < 0))
-            return reject_field(call, field);
-        sekali_key_bytes(key, field, encoder->data + start, encoder->size - start);
-    }
-    if (plan_item(call, PLAN_WRAPPED) == Py_True)
-        sekali_key_int(key, POSITIONAL_FIELD, call->positional);
-    return 0;
-}
-
-/* Both are tuples of (field, bytes). */
-static void add_files_and_env(sekali_key *key, PyObject *files, PyObject *env)
-{
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(files); index++) {
-        PyObject *pair = PyTuple_GET_ITEM(files, index);
-        add_path(key, PyBytes_AS_STRING(PyTuple_GET_ITEM(pair, 0)), PyTuple_GET_ITEM(pair, 1));
-    }
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(env); index++) {
-        PyObject *pair = PyTuple_GET_ITEM(env, index);
-        sekali_key_str(key, PyBytes_AS_STRING(PyTuple_GET_ITEM(pair, 0)),
-                       getenv(PyBytes_AS_STRING(PyTuple_GET_ITEM(pair, 1))));
-    }
-}
-
-static int build_key(Request *call)
-{
-    PyObject *code = plan_item(call, PLAN_CODE);
-    if (!PyTuple_Check(code)) {
-        PyErr_SetObject(PyExc_TypeError, code);
-        return reject_field(call, CODE_FIELD);
-    }
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(code); index++) {
-        PyObject *pair = PyTuple_GET_ITEM(code, index), *digest = PyTuple_GET_ITEM(pair, 1);
-        sekali_key_bytes(call->key, PyBytes_AS_STRING(PyTuple_GET_ITEM(pair, 0)),
-                         PyBytes_AS_STRING(digest), (size_t)PyBytes_GET_SIZE(digest));
-    }
-    call->has_files = PyTuple_GET_SIZE(call->files) > 0;
-    add_files_and_env(call->key, call->files, plan_item(call, PLAN_ENV));
-    return add_arguments(call);
-}
-
-static int plan_call(Request *call, const Arguments *arguments)
-{
-    call->plan = current_plan((Memoized *)call->memoized);
-    if (!call->plan || bind(call, arguments) < 0)
-        return -1;
-    call->positional = arguments->positional;
-    call->encoder.reducer = plan_item(call, PLAN_REDUCER);
-    PyObject *find_files = plan_item(call, PLAN_FIND_FILES);
-    call->files = find_files == Py_None ? Py_NewRef(plan_item(call, PLAN_FILES))
-                                        : PyObject_CallOneArg(find_files, (PyObject *)call);
-    return call->files ? build_key(call) : -1;
 }
 
 static Request *prepare(PyObject *self, const Arguments *arguments)
@@ -189,72 +55,12 @@ static Request *prepare(PyObject *self, const Arguments *arguments)
     call->memoized = Py_NewRef(self);
     call->gave_bytes = &((Memoized *)self)->gave_bytes;
     watch_muted++;
-    int status = plan_call(call, arguments);
+    call->plan = current_plan((Memoized *)self);
+    int status = call->plan ? key_call(call, arguments) : -1;
     watch_muted--;
     if (status < 0)
         Py_CLEAR(call);
     return call;
-}
-
-/* ---- After the computation ---- */
-
-PyObject *request_arguments(PyObject *request, PyObject *Py_UNUSED(unused))
-{
-    const Request *call = (Request *)request;
-    PyObject *arguments = PyDict_New();
-    for (Py_ssize_t index = 0; arguments && call->bound && index < PyTuple_GET_SIZE(call->bound);
-         index++) {
-        PyObject *name =
-            PyTuple_GET_ITEM(PyTuple_GET_ITEM(call->parameters, index), PARAMETER_NAME);
-        PyObject *value = PyTuple_GET_ITEM(call->bound, index);
-        if (value && PyDict_SetItem(arguments, name, value) < 0)
-            Py_CLEAR(arguments);
-    }
-    return arguments;
-}
-
-/* 1 if the argument no longer encodes as it did. The old encodings have their sizes before them. */
-static int has_changed(const Request *call, PyObject *value, size_t *offset)
-{
-    Encoder after;
-    uint32_t size;
-    memcpy(&size, call->encoder.data + *offset, sizeof size);
-    const char *before = call->encoder.data + *offset + sizeof size;
-    *offset += sizeof size + size;
-    encoder_init(&after, call->encoder.reducer);
-    after.probing = false;
-    int changed = encoder_add(&after, value) < 0 || after.size != size ||
-                  memcmp(after.data, before, size) != 0;
-    encoder_clear(&after);
-    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
-        return -1;
-    PyErr_Clear();
-    return changed;
-}
-
-PyObject *request_changed_arguments(PyObject *request, PyObject *Py_UNUSED(unused))
-{
-    const Request *call = (Request *)request;
-    PyObject *names = PyList_New(0);
-    size_t offset = 0;
-    for (Py_ssize_t index = 0; names && offset < call->encoder.size; index++) {
-        if (!argument_field(call, index))
-            continue;
-        PyObject *name =
-            PyTuple_GET_ITEM(PyTuple_GET_ITEM(call->parameters, index), PARAMETER_NAME);
-        int changed = has_changed(call, PyTuple_GET_ITEM(call->bound, index), &offset);
-        if (changed < 0 || (changed && PyList_Append(names, name) < 0))
-            Py_CLEAR(names);
-    }
-    return names;
-}
-
-PyObject *request_renew_key(PyObject *request, PyObject *Py_UNUSED(unused))
-{
-    Request *call = (Request *)request;
-    sekali_key_reset(call->key, call->name_space);
-    call->encoder.size = 0;
-    return build_key(call) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* ---- Calls ---- */

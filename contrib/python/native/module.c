@@ -1,6 +1,8 @@
 /* The module sekali._native: its types, and the library's parsers. */
 #include "binding.h"
 
+#include <sys/mman.h>
+
 static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *text;
@@ -29,10 +31,22 @@ static PyObject *restore_fault_guard(PyObject *Py_UNUSED(module), PyObject *Py_U
     Py_RETURN_NONE;
 }
 
+/* Not every build of Python has os.memfd_create(). */
+static PyObject *memory_file(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name))
+        return NULL;
+    int file = memfd_create(name, MFD_CLOEXEC);
+    return file < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(file);
+}
+
 static PyMethodDef functions[] = {
     {"interpose", interpose_function, METH_O, "Hook new libraries, but for those with this name."},
+    {"observe", observe_function, METH_VARARGS, "Has calls of a built-in told to an observer."},
     {"watches", watches_function, METH_NOARGS, "Those that the calling code works for."},
     {"restore_fault_guard", restore_fault_guard, METH_NOARGS, NULL},
+    {"memory_file", memory_file, METH_VARARGS, "The descriptor of a new file with no path."},
     {"encode", encode_function, METH_VARARGS, "A short string of bytes that stands for a value."},
     {"parse_size", parse_size, METH_VARARGS, "Bytes, or None."},
     {"parse_duration", parse_duration, METH_VARARGS, "Milliseconds, or None."},
@@ -71,5 +85,9 @@ PyMODINIT_FUNC PyInit__native(void)
     PyObject *module = PyModule_Create(&definition);
     if (module && fill_module(module) < 0)
         Py_CLEAR(module);
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
+    if (module)
+        PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
     return module;
 }

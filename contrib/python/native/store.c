@@ -125,7 +125,8 @@ static PyObject *store_clear(PyObject *self, PyObject *name)
     PyThreadState *thread = enter_library();
     sekali_result result = sekali_clear(((Store *)self)->handle, name_space);
     leave_library(thread);
-    return PyBool_FromLong(result == SEKALI_OK);
+    return removal_answer((Store *)self, name_space ? name_space : "everything", result,
+                          CALLER_OF_CACHE_METHOD);
 }
 
 static PyObject *store_invalidate(PyObject *self, PyObject *args)
@@ -137,7 +138,7 @@ static PyObject *store_invalidate(PyObject *self, PyObject *args)
     PyThreadState *thread = enter_library();
     sekali_result result = sekali_invalidate(((Store *)self)->handle, tag, (size_t)size);
     leave_library(thread);
-    return PyBool_FromLong(result == SEKALI_OK);
+    return removal_answer((Store *)self, tag, result, CALLER_OF_CACHE_METHOD);
 }
 
 static PyObject *store_path(PyObject *self, PyObject *Py_UNUSED(args))
@@ -189,39 +190,28 @@ static PyObject *store_stats(PyObject *self, PyObject *args)
     return counters;
 }
 
-/* Called without the GIL. Other trouble is told by the call that meets it. */
-static void note_ignored_size(void *store, sekali_result trouble, const char *message)
-{
-    if (trouble == SEKALI_INVALID && !((Store *)store)->handle)
-        snprintf(((Store *)store)->notice, SEKALI_TEXT_SIZE, "%s", message);
-}
-
-static int warn_of_notice(const Store *store)
-{
-    if (!store->notice[0] || sekali_status(store->handle) == SEKALI_INVALID)
-        return 0;
-    return PyErr_WarnFormat(cache_warning, CALLER_OF_CACHE_METHOD, "%s", store->notice);
-}
-
 static PyObject *store_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     PyObject *location;
     unsigned long long max_size;
-    if (!PyArg_ParseTuple(args, "OK", &location, &max_size))
+    sekali_options options = SEKALI_OPTIONS_INIT;
+    if (!PyArg_ParseTuple(args, "OK|zz", &location, &max_size, &options.upstream,
+                          &options.upstream_secret))
         return NULL;
     PyObject *encoded = NULL;
     if (location != Py_None && !PyUnicode_FSConverter(location, &encoded))
         return NULL;
     Store *store = (Store *)type->tp_alloc(type, 0);
     if (store && (store->warned = PySet_New(NULL))) {
-        sekali_options options = SEKALI_OPTIONS_INIT;
         options.max_size = max_size;
-        options.log = note_ignored_size;
+        options.log = take_notice;
         options.context = store;
         PyThreadState *thread = enter_library();
         store->handle = sekali_open(encoded ? PyBytes_AS_STRING(encoded) : NULL, &options);
         leave_library(thread);
-        if (warn_of_notice(store) < 0)
+        if (store->has_notice && sekali_status(store->handle) == SEKALI_INVALID)
+            store->has_notice = false; /* each call tells of a wrong setting */
+        if (give_notice(store, CALLER_OF_CACHE_METHOD) < 0)
             Py_CLEAR(store);
     } else {
         Py_CLEAR(store);

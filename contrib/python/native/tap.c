@@ -1,6 +1,6 @@
 /* The type Tap: stands in for a function of Python's library, and costs next to nothing while no
  * computation is watched. During one it calls `replacement(original, ...)`, or with no replacement,
- * calls the original unwatched.
+ * calls the original unwatched. One that `follows_threads` acts for passive watches too.
  */
 #include "watch.h"
 
@@ -9,15 +9,17 @@ typedef struct {
     vectorcallfunc vectorcall;
     PyObject *original;
     PyObject *replacement; /* bound to the original; NULL for none */
+    int follows_threads;
     PyObject *dict;
 } Tap;
 
 static PyObject *tap_call(PyObject *self, PyObject *const *args, size_t count, PyObject *names)
 {
     const Tap *tap = (Tap *)self;
-    if (tap->replacement)
-        return PyObject_Vectorcall(watch_is_on() ? tap->replacement : tap->original, args, count,
-                                   names);
+    if (tap->replacement) {
+        bool acts = tap->follows_threads ? watch_has_heirs() : watch_is_on();
+        return PyObject_Vectorcall(acts ? tap->replacement : tap->original, args, count, names);
+    }
     watch_muted++;
     PyObject *result = PyObject_Vectorcall(tap->original, args, count, names);
     watch_muted--;
@@ -27,12 +29,14 @@ static PyObject *tap_call(PyObject *self, PyObject *const *args, size_t count, P
 static PyObject *tap_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     PyObject *original, *replacement = Py_None;
-    if (!PyArg_ParseTuple(args, "O|O", &original, &replacement))
+    int follows_threads = false;
+    if (!PyArg_ParseTuple(args, "O|Op", &original, &replacement, &follows_threads))
         return NULL;
     Tap *tap = (Tap *)type->tp_alloc(type, 0);
     if (!tap)
         return NULL;
     tap->vectorcall = tap_call;
+    tap->follows_threads = follows_threads;
     tap->original = Py_NewRef(original);
     if (replacement != Py_None && !(tap->replacement = PyMethod_New(replacement, original)))
         Py_CLEAR(tap);

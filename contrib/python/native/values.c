@@ -139,7 +139,7 @@ static int view_buffers(PyObject *packed, Parts *parts)
     size_t count = is_pickle ? (size_t)PyList_GET_SIZE(packed) : 1;
     *parts =
         (Parts){PyMem_Calloc(count, sizeof(Py_buffer)), PyMem_Calloc(count, sizeof(sekali_buffer)),
-                0, is_pickle ? SEKALI_TAG_PICKLE : SEKALI_TAG_RAW};
+                0, 0, is_pickle ? SEKALI_TAG_PICKLE : SEKALI_TAG_RAW};
     if (!parts->views || !parts->buffers)
         PyErr_NoMemory();
     for (; parts->views && parts->buffers && parts->count < count; parts->count++) {
@@ -148,6 +148,7 @@ static int view_buffers(PyObject *packed, Parts *parts)
         if (PyObject_GetBuffer(part, view, PyBUF_ANY_CONTIGUOUS) < 0)
             break;
         parts->buffers[parts->count] = (sekali_buffer){view->buf, (size_t)view->len};
+        parts->bytes += (uint64_t)view->len;
     }
     if (!PyErr_Occurred())
         return 0;

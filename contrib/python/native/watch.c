@@ -4,44 +4,19 @@
  * Python code works for the watch in its context variable, so other threads and tasks do not count.
  * Libraries read on threads of their own, and what those do goes to every open watch.
  *
- * `registry` guards the list of open watches; reports hold it for reading. The GIL guards `holds`.
+ * `registry` guards the list of open watches, which has a reference to each. No Python code runs
+ * under it.
  */
 #include "watch.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <structmember.h>
-#include <sys/stat.h>
 
-enum { KNOWN_FILES = 256, FIRST_OWN_DESCRIPTOR = 3 };
-
-struct Watch {
-    PyObject ob_base;
-    sekali_inputs *inputs;
-    Watch *enclosing; /* held; never passive */
-    Watch *heir;      /* held; its list encloses this one's */
-    Watch *next_open;
-    int holds;
-    bool is_open, is_freed;
-    uint64_t newest_thread; /* the id of the last Python thread state at the start */
-    /* A passive watch is never open. It sees no access, and inherits what the cache is asked. */
-    bool is_passive, is_listening;
-    bool is_stored; /* with the result, and not only for the enclosing computation */
-    bool covers_world, covers_programs, counts_all_threads;
-    bool saw_outside, asked_directory, lists_environment;
-    PyObject *clock_sites;                     /* set of (code, instruction offset) */
-    PyObject *variables;                       /* dict of those read from the environment */
-    _Atomic uint64_t known_files[KNOWN_FILES]; /* hashes of those that need no further report */
-};
-
-typedef void Report(Watch *watch, const void *event);
-
-atomic_int open_watches;
+atomic_int active_watches, passive_watches;
 _Thread_local int watch_muted;
 
 static pthread_rwlock_t registry = PTHREAD_RWLOCK_INITIALIZER;
-static Watch *first_open;
-static int listening_watches;
+static Watch *first_open; /* the newest */
 
 /* ---- Whose access it is ---- */
 
@@ -59,7 +34,7 @@ static int find_watch(PyObject *object, void *found)
     return Py_TYPE(object)->tp_traverse(object, find_watch, found);
 }
 
-static Watch *any_watch_of_context(const PyThreadState *thread)
+static Watch *watch_of_context(const PyThreadState *thread)
 {
     Watch *watch = NULL;
     if (thread && thread->context)
@@ -67,15 +42,9 @@ static Watch *any_watch_of_context(const PyThreadState *thread)
     return watch;
 }
 
-static Watch *watch_of_context(const PyThreadState *thread)
+static Watch *nearest_active(Watch *watch)
 {
-    Watch *watch = any_watch_of_context(thread);
-    return watch && watch->is_passive ? watch->enclosing : watch;
-}
-
-static Watch *nearest_open(Watch *watch)
-{
-    while (watch && !watch->is_open)
+    while (watch && (!watch->is_open || watch->is_passive))
         watch = watch->enclosing;
     return watch;
 }
@@ -87,170 +56,48 @@ static bool also_counts(const Watch *watch, const PyThreadState *thread, const W
     return !thread || watch->counts_all_threads || (!marked && thread->id > watch->newest_thread);
 }
 
-static void deliver(Report *report, const void *event)
+void watch_deliver(Report *report, const void *event)
 {
     int error = errno;
     watch_muted++;
     pthread_rwlock_rdlock(&registry);
     /* At exit, Python frees the states of threads that are still running. */
     const PyThreadState *thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
-    Watch *marked = watch_of_context(thread), *own = nearest_open(marked);
+    Watch *marked = watch_of_context(thread), *own = nearest_active(marked);
     if (own)
         report(own, event);
     for (Watch *watch = own ? NULL : first_open; watch; watch = watch->next_open)
-        if (also_counts(watch, thread, marked))
+        if (!watch->is_passive && also_counts(watch, thread, marked))
             report(watch, event);
     pthread_rwlock_unlock(&registry);
     watch_muted--;
     errno = error;
 }
 
-/* ---- Reports ---- */
-
-typedef struct {
-    unsigned access;
-    int directory;
-    const char *path;
-} PathEvent;
-
-typedef struct {
-    Outside kind;
-    const char *what, *name;
-} OutsideEvent;
-
-static bool path_of_descriptor(int descriptor, char path[PATH_MAX])
+static bool is_part_of(const Watch *watch, const Watch *whole)
 {
-    char link[sizeof "/proc/self/fd/-2147483648"];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-    ssize_t size = readlink(link, path, PATH_MAX - 1);
-    path[size > 0 ? size : 0] = '\0';
-    return size > 0;
+    while (watch && watch != whole)
+        watch = watch->heir;
+    return watch != NULL;
 }
 
-static void report_path(Watch *watch, const void *argument)
+/* A result has one heir, so of several computations that a thread may work for, only the newest
+ * can be stored. */
+static Watch *find_heir(const PyThreadState *thread)
 {
-    const PathEvent *event = argument;
-    char directory[PATH_MAX];
-    bool is_at = event->directory >= 0 && event->path[0] != '/';
-    if (is_at && !path_of_descriptor(event->directory, directory))
-        sekali_inputs_reject(watch->inputs, "it used a descriptor that /proc does not show");
-    else
-        sekali_inputs_path(watch->inputs, event->access | SEKALI_PATH_BY_PYTHON,
-                           is_at ? directory : NULL, event->path);
-}
-
-void watch_path(unsigned access, int directory, const char *path)
-{
-    if (watch_is_on() && path && *path)
-        deliver(report_path, &(PathEvent){access, directory, path});
-}
-
-static void report_outside(Watch *watch, const void *argument)
-{
-    const OutsideEvent *event = argument;
-    char text[SEKALI_TEXT_SIZE];
-    snprintf(text, sizeof text, "%s%s", event->what, event->name);
-    for (; watch; watch = watch->enclosing) {
-        watch->saw_outside = true;
-        if (watch->covers_programs && event->kind == OUTSIDE_PROGRAM)
-            return;
-        if (watch->is_stored || !watch->covers_world)
-            sekali_inputs_outside(watch->inputs, text);
-        if (watch->covers_world)
-            return;
+    Watch *marked = watch_of_context(thread), *heir = marked;
+    while (heir && !heir->is_open)
+        heir = heir->heir;
+    for (Watch *watch = heir ? NULL : first_open; watch; watch = watch->next_open) {
+        if (!also_counts(watch, thread, marked) || is_part_of(heir, watch))
+            continue;
+        if (heir)
+            sekali_inputs_reject(watch->inputs, "a thread that may have worked for it, or for "
+                                                "another computation, used the cache");
+        else
+            heir = watch;
     }
-}
-
-void watch_outside(Outside kind, const char *what, const char *name)
-{
-    if (watch_is_on())
-        deliver(report_outside, &(OutsideEvent){kind, what, name ? name : ""});
-}
-
-/* Whether the watch has met the file before. It has now. */
-static bool meet_file(Watch *watch, const struct stat *status)
-{
-    uint64_t hash = status->st_ino * UINT64_C(0x9e3779b97f4a7c15) + status->st_dev;
-    return atomic_exchange(&watch->known_files[status->st_ino % KNOWN_FILES], hash) == hash;
-}
-
-static void report_own_descriptor(Watch *watch, const void *descriptor)
-{
-    struct stat status;
-    if (fstat(*(const int *)descriptor, &status) == 0)
-        meet_file(watch, &status);
-}
-
-void watch_own_descriptor(int descriptor)
-{
-    if (watch_is_on())
-        deliver(report_own_descriptor, &descriptor);
-}
-
-/* An SQLite reader in WAL mode may touch nothing but the locks of the log's index. */
-static void report_open_file(Watch *watch, int descriptor)
-{
-    char path[PATH_MAX];
-    if (!path_of_descriptor(descriptor, path)) {
-        sekali_inputs_reject(watch->inputs, "it used a descriptor that /proc does not show");
-        return;
-    }
-    char *suffix = strrchr(path, '-');
-    if (suffix && strcmp(suffix, "-shm") == 0) {
-        memcpy(suffix, "-wal", sizeof "-wal");
-        sekali_inputs_path(watch->inputs, SEKALI_PATH_READ, NULL, path);
-        *suffix = '\0';
-    }
-    /* The kernel's own files were judged under the names that they were opened by. */
-    if (strncmp(path, "/proc/", 6) != 0 && strncmp(path, "/sys/", 5) != 0)
-        sekali_inputs_path(watch->inputs, SEKALI_PATH_READ | SEKALI_PATH_BY_PYTHON, NULL, path);
-}
-
-typedef struct {
-    int descriptor;
-    bool reads;
-} DescriptorEvent;
-
-static void report_descriptor(Watch *watch, const void *argument)
-{
-    const DescriptorEvent *event = argument;
-    struct stat status;
-    if (event->descriptor == STDIN_FILENO) {
-        report_outside(watch, &(OutsideEvent){OUTSIDE_WORLD, "read standard input", ""});
-        return;
-    }
-    if (fstat(event->descriptor, &status) != 0)
-        return;
-    bool is_file = S_ISREG(status.st_mode) && event->reads && status.st_nlink > 0;
-    if (!(is_file || S_ISSOCK(status.st_mode) || S_ISFIFO(status.st_mode)) ||
-        meet_file(watch, &status))
-        return;
-    if (is_file)
-        report_open_file(watch, event->descriptor);
-    else if (S_ISSOCK(status.st_mode))
-        report_outside(watch, &(OutsideEvent){OUTSIDE_WORLD, "used a connection", ""});
-    else
-        report_outside(watch, &(OutsideEvent){OUTSIDE_PROGRAM, "used another process", ""});
-}
-
-void watch_descriptor(int descriptor, bool reads)
-{
-    if (watch_is_on() && (reads || descriptor >= FIRST_OWN_DESCRIPTOR))
-        deliver(report_descriptor, &(DescriptorEvent){descriptor, reads});
-}
-
-void watch_clock(void)
-{
-    Watch *watch = nearest_open(watch_of_context(PyGILState_GetThisThreadState()));
-    PyFrameObject *frame = watch && !PyErr_Occurred() ? PyEval_GetFrame() : NULL;
-    if (!frame)
-        return;
-    PyObject *site = Py_BuildValue("Ni", PyFrame_GetCode(frame), PyFrame_GetLasti(frame));
-    if (!site || PySet_Add(watch->clock_sites, site) < 0) {
-        PyErr_Clear();
-        sekali_inputs_reject(watch->inputs, sekali_describe(SEKALI_NO_MEMORY));
-    }
-    Py_XDECREF(site);
+    return heir;
 }
 
 static void before_fork(void)
@@ -267,7 +114,7 @@ static void forget_after_fork(void)
     }
     registry = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     first_open = NULL;
-    open_watches = 0;
+    active_watches = passive_watches = 0;
 }
 
 /* ---- Lifetime ---- */
@@ -281,18 +128,17 @@ static Watch *hold(Watch *watch)
     return watch;
 }
 
-Watch *watch_hold_current(void)
+void watch_hold_users(Watch **user, Watch **heir)
 {
-    return hold(watch_is_on() ? nearest_open(watch_of_context(PyThreadState_Get())) : NULL);
-}
-
-Watch *watch_hold_heir(void)
-{
-    bool may_have_one = watch_is_on() || (listening_watches > 0 && !watch_muted);
-    Watch *watch = may_have_one ? any_watch_of_context(PyThreadState_Get()) : NULL;
-    while (watch && !watch->is_open && !watch->is_listening)
-        watch = watch->heir;
-    return hold(watch);
+    *user = *heir = NULL;
+    if (!watch_has_heirs())
+        return;
+    pthread_rwlock_rdlock(&registry);
+    *heir = hold(find_heir(PyThreadState_Get()));
+    *user = hold(nearest_active(*heir));
+    pthread_rwlock_unlock(&registry);
+    for (Watch *watch = *user; watch; watch = watch->enclosing)
+        watch->used_cache = true;
 }
 
 static void drop_hold(Watch *watch)
@@ -315,13 +161,36 @@ sekali_inputs *watch_inputs(const Watch *watch)
     return watch ? watch->inputs : NULL;
 }
 
-static PyObject *watch_new(PyTypeObject *type, PyObject *Py_UNUSED(args),
-                           PyObject *Py_UNUSED(keywords))
+static PyObject *watch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
+    PyObject *notes = NULL;
+    if (!PyArg_ParseTuple(args, "|O", &notes))
+        return NULL;
     Watch *watch = (Watch *)type->tp_alloc(type, 0);
-    if (watch && (!(watch->clock_sites = PySet_New(NULL)) || !(watch->variables = PyDict_New())))
+    if (!watch)
+        return NULL;
+    watch->is_passive = !notes;
+    watch->notes = Py_XNewRef(notes);
+    if (!(watch->clock_sites = PySet_New(NULL)))
         Py_CLEAR(watch);
     return (PyObject *)watch;
+}
+
+/* Without a GIL, the interpreter's list of states cannot be read. */
+static uint64_t next_thread_id(void)
+{
+    PyThreadState *unused = PyThreadState_New(PyInterpreterState_Get());
+    if (!unused)
+        return PyThreadState_Get()->id;
+    uint64_t id = unused->id;
+    PyThreadState_Clear(unused);
+    PyThreadState_Delete(unused);
+    return id;
+}
+
+static atomic_int *count_of(const Watch *watch)
+{
+    return watch->is_passive ? &passive_watches : &active_watches;
 }
 
 static PyObject *watch_open(PyObject *self, PyObject *Py_UNUSED(args))
@@ -329,29 +198,21 @@ static PyObject *watch_open(PyObject *self, PyObject *Py_UNUSED(args))
     Watch *watch = (Watch *)self;
     if (watch->newest_thread)
         return PyErr_Format(PyExc_RuntimeError, "a watch opens once");
-    watch->enclosing = watch_hold_current();
-    watch->heir = watch_hold_heir();
+    watch_hold_users(&watch->enclosing, &watch->heir);
     watch->inputs = sekali_inputs_new(watch_inputs(watch->heir));
     watch->holds = 1;
-    watch->newest_thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get())->id;
-    if (watch->is_passive) {
-        watch->is_listening = true;
-        listening_watches++;
-        Py_RETURN_NONE;
-    }
+    watch->newest_thread = next_thread_id();
     pthread_rwlock_wrlock(&registry);
     watch->is_open = true;
     watch->next_open = first_open;
-    first_open = watch;
-    open_watches++;
+    first_open = (Watch *)Py_NewRef(watch);
+    ++*count_of(watch);
     pthread_rwlock_unlock(&registry);
     Py_RETURN_NONE;
 }
 
 static void close_watch(Watch *watch)
 {
-    listening_watches -= watch->is_listening;
-    watch->is_listening = false;
     if (!watch->is_open)
         return;
     pthread_rwlock_wrlock(&registry);
@@ -360,8 +221,9 @@ static void close_watch(Watch *watch)
         link = &(*link)->next_open;
     *link = watch->next_open;
     watch->is_open = false;
-    open_watches--;
+    --*count_of(watch);
     pthread_rwlock_unlock(&registry);
+    Py_DECREF(watch);
 }
 
 static PyObject *watch_close(PyObject *self, PyObject *Py_UNUSED(args))
@@ -387,7 +249,7 @@ static void watch_dealloc(PyObject *self)
     Py_XDECREF(watch->enclosing);
     Py_XDECREF(watch->heir);
     Py_XDECREF(watch->clock_sites);
-    Py_XDECREF(watch->variables);
+    Py_XDECREF(watch->notes);
     Py_TYPE(self)->tp_free(self);
 }
 
@@ -418,8 +280,7 @@ static PyObject *method_outside(PyObject *self, PyObject *args)
     int is_program;
     if (!PyArg_ParseTuple(args, "sp", &what, &is_program))
         return NULL;
-    report_outside((Watch *)self,
-                   &(OutsideEvent){is_program ? OUTSIDE_PROGRAM : OUTSIDE_WORLD, what, ""});
+    watch_note_outside((Watch *)self, is_program ? OUTSIDE_PROGRAM : OUTSIDE_WORLD, what);
     Py_RETURN_NONE;
 }
 
@@ -450,20 +311,6 @@ static PyObject *method_expire(PyObject *self, PyObject *args)
         return NULL;
     sekali_inputs_expire(((Watch *)self)->inputs, milliseconds);
     Py_RETURN_NONE;
-}
-
-static void report_directory_use(Watch *watch, const void *Py_UNUSED(event))
-{
-    for (; watch; watch = watch->enclosing) {
-        watch->asked_directory = true;
-        sekali_inputs_anchor(watch->inputs, SEKALI_ANCHOR_BOTH);
-    }
-}
-
-void watch_working_directory(void)
-{
-    if (watch_is_on())
-        deliver(report_directory_use, NULL);
 }
 
 static int append_path(void *list, const sekali_input_info *input)
@@ -508,21 +355,21 @@ static PyMethodDef watch_methods[] = {
 static PyMemberDef watch_members[] = {
     {"enclosing", T_OBJECT, offsetof(Watch, enclosing), READONLY, NULL},
     {"clock_sites", T_OBJECT, offsetof(Watch, clock_sites), READONLY, NULL},
-    {"variables", T_OBJECT, offsetof(Watch, variables), READONLY, NULL},
+    {"notes", T_OBJECT, offsetof(Watch, notes), READONLY, NULL},
     {"saw_outside", T_BOOL, offsetof(Watch, saw_outside), READONLY, NULL},
+    {"used_cache", T_BOOL, offsetof(Watch, used_cache), READONLY, NULL},
     {"asked_directory", T_BOOL, offsetof(Watch, asked_directory), READONLY, NULL},
     {"is_stored", T_BOOL, offsetof(Watch, is_stored), 0, NULL},
-    {"is_passive", T_BOOL, offsetof(Watch, is_passive), 0, NULL},
     {"covers_world", T_BOOL, offsetof(Watch, covers_world), 0, NULL},
     {"covers_programs", T_BOOL, offsetof(Watch, covers_programs), 0, NULL},
     {"counts_all_threads", T_BOOL, offsetof(Watch, counts_all_threads), 0, NULL},
-    {"lists_environment", T_BOOL, offsetof(Watch, lists_environment), 0, NULL},
     {NULL, 0, 0, 0, NULL},
 };
 
 PyTypeObject watch_type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
     .tp_name = "sekali._native.Watch",
+    .tp_doc = "Watch(notes), or Watch() for a passive one.",
     .tp_basicsize = sizeof(Watch),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = watch_new,
@@ -531,15 +378,18 @@ PyTypeObject watch_type = {
     .tp_members = watch_members,
 };
 
+static void append_watch(Watch *watch, const void *list)
+{
+    PyList_Append((PyObject *)list, (PyObject *)watch);
+}
+
 PyObject *watches_function(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     PyObject *list = PyList_New(0);
-    const PyThreadState *thread = PyThreadState_Get();
-    Watch *marked = watch_of_context(thread), *own = nearest_open(marked);
-    for (Watch *watch = first_open; list && watch && !watch_muted; watch = watch->next_open)
-        if ((own ? watch == own : also_counts(watch, thread, marked)) &&
-            PyList_Append(list, (PyObject *)watch) < 0)
-            Py_CLEAR(list);
+    if (list && watch_is_on())
+        watch_deliver(append_watch, list);
+    if (PyErr_Occurred())
+        Py_CLEAR(list);
     return list;
 }
 

@@ -33,7 +33,9 @@ class _Fetch:
 
     def start(self, forces: bool) -> None:
         run = _native.Tap(self._run)
-        thread = threading.Thread(target=run, args=(forces,), name="sekali", daemon=True)
+        thread = threading.Thread(
+            target=self._context.copy().run, args=(run, forces), name="sekali", daemon=True
+        )
         _native.Tap(thread.start)()
 
     def _run(self, forces: bool) -> None:

@@ -4,12 +4,12 @@ import faulthandler
 import functools
 import inspect
 import os
-import sys
+import warnings
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, overload
 
-from . import _computation, _native, _values  # noqa: F401 (the extension calls them)
+from . import _computation, _native, _upstream, _values  # noqa: F401 (the extension calls some)
 from ._memoize import Options, memoized
 from ._policy import DEFAULT_WAIT_SECONDS, Duration, Tags, policy, size_limit, tag_names
 from ._snapshot import argument_reducer
@@ -40,9 +40,25 @@ def _keep_fault_guard() -> None:
 
 
 @functools.lru_cache(maxsize=16)
-def shared_cache(path: str | None, max_size: int | str | None) -> "Cache":
+def shared_cache(
+    path: str | None, max_size: int | str | None,
+    upstream: _upstream.Upstream = _upstream.FROM_ENVIRONMENT,
+) -> "Cache":
     """One handle for those who would open the store again and again, as a pool's tasks do."""
-    return Cache(path, max_size=max_size)
+    return Cache(
+        path, max_size=max_size, upstream=upstream.address, upstream_secret=upstream.secret
+    )
+
+
+def _cache_with_ticket(path: str, max_size: int | str | None, ticket: _upstream.Ticket) -> "Cache":
+    upstream = _native.Tap(_upstream.redeem)(ticket, path)
+    if upstream == _upstream.UNKNOWN:
+        warnings.warn(
+            f"an unpickled Cache of {path} caches nothing, since the process that had its "
+            "upstream's settings is gone; open the Cache in this process before unpickling",
+            _native.CacheWarning,
+        )
+    return shared_cache(path, max_size, upstream)
 
 
 @dataclass(frozen=True)
@@ -63,16 +79,26 @@ class Cache:
     """A handle on a store. Threads can share it, and it survives fork and pickling.
 
     `store` is a name or a path; the default is $SEKALI_STORE, else "default". `max_size`, such as
-    "2G", is the limit of a new store, and a smaller store grows to it. If the store is unusable,
-    values are computed as they would be without it, with one CacheWarning.
+    "2G", is the limit of a new store, and a smaller store grows to it. `upstream` and
+    `upstream_secret` take the place of $SEKALI_UPSTREAM and $SEKALI_UPSTREAM_SECRET. If the store
+    is unusable, values are computed as they would be without it, with one CacheWarning.
     """
 
-    def __init__(self, store: _Path | None = None, *, max_size: int | str | None = None) -> None:
+    def __init__(
+        self,
+        store: _Path | None = None,
+        *,
+        max_size: int | str | None = None,
+        upstream: str | None = None,
+        upstream_secret: str | None = None,
+    ) -> None:
         if isinstance(store, os.PathLike):
             store = os.path.abspath(store)  # Path("./cache") has lost the "/" that marks a path
         self._max_size = max_size
         _keep_fault_guard()
-        self._store = _native.Store(store, size_limit(max_size))
+        self._upstream = _upstream.parse(upstream, upstream_secret)
+        self._store = _native.Store(store, size_limit(max_size), *self._upstream)
+        _upstream.remember(self.path, self._upstream)
         self._reducer = argument_reducer(frozenset())
 
     @overload
@@ -125,8 +151,7 @@ class Cache:
         is_sklearn = str(getattr(function, "__module__", "")).startswith("sklearn.")
         # It fits the transformer that it is given, and returns that.
         mutates = {"transformer"} & parameters.keys() if is_sklearn else ()
-        settings = sys.modules["sklearn"].get_config() if is_sklearn else None
-        options = Options.parse((), (), (), ignore or (), mutates, settings)
+        options = Options.parse((), (), (), ignore or (), mutates, None)
         return memoized(
             function, self, _DEFAULT_POLICY, options._replace(follows_package=not is_sklearn)
         )
@@ -292,4 +317,10 @@ class Cache:
         return f"sekali.Cache({self.path!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return shared_cache, (self.path, self._max_size)
+        if self._upstream == _upstream.FROM_ENVIRONMENT:
+            return shared_cache, (self.path, self._max_size)
+        ticket = _native.Tap(_upstream.issue)(self._upstream)
+        return _cache_with_ticket, (self.path, self._max_size, ticket)
+
+    def __sekali_key__(self) -> str:
+        return self.path

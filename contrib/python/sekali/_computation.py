@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from . import _bytecode, _libraries, _local_caches, _native, _taps, _values
+from . import _bytecode, _conditions, _libraries, _local_caches, _native, _taps, _values
+from ._notes import Notes
 
 _MOST_OUTPUT_ARGUMENTS = 1000
 _CLOCK_FUNCTIONS = {"now", "utcnow", "today"}
@@ -67,6 +68,8 @@ def _rejecting(watch: _native.Watch) -> Iterator[None]:
     """Trouble in watching keeps the result out of the store, and never from the caller."""
     try:
         yield
+    except _conditions.Unknown as error:
+        watch.reject(str(error).encode(errors="backslashreplace").replace(b"\0", b""))
     except Exception as error:
         watch.reject(f"it could not be watched: {error!a}".encode())
 
@@ -80,13 +83,14 @@ class Computation:
         self._passive: _native.Watch | None = None
         self._token: Any = None
         self._passive_token: Any = None
+        self._start: _conditions.Start | None = None
         self._packed: _values.Packed | None = None
         self._input_changed = self._renews_key = False
 
     def start(self) -> None:
         request = self._request
         if request.user or (request.plan and request.is_owner):
-            self._watch = watch = _native.Watch()
+            self._watch = watch = _native.Watch(Notes())
             watch.is_stored = bool(request.plan and request.is_owner)
             watch.covers_world = request.is_owner and request.has_ttl
             watch.open()
@@ -95,8 +99,9 @@ class Computation:
             self._token = _native.current_watch.set(watch)
         if request.is_owner and not request.plan:
             self._passive = passive = _native.Watch()
-            passive.is_passive = True
             passive.open()
+            with _rejecting(passive):
+                _taps.install_for_threads()
             self._passive_token = _native.current_watch.set(passive)
 
     def _prepare(self, watch: _native.Watch) -> None:
@@ -106,7 +111,10 @@ class Computation:
         _taps.install()
         _taps.hook_libraries_for(watch)
         if not plan:
+            if watch.enclosing:
+                watch.notes.known_connections.update(watch.enclosing.notes.known_connections)
             return
+        self._start = _conditions.Start(request, watch)
         for pattern in plan.ignored_files:
             watch.ignore(pattern)
         for tag in request.memoized._recipe.tags_of_call(request):
@@ -136,8 +144,6 @@ class Computation:
         if watch.asked_directory:
             _note_relative_names(watch)
         self._caches.end(watch)
-        if watch.lists_environment and watch.enclosing:
-            watch.enclosing.lists_environment = True
 
     def judge(self, value: object) -> None:
         """Packs the value, unless something says that it must not be stored."""
@@ -150,8 +156,8 @@ class Computation:
                 request.warning = self._change()
                 self._input_changed = request.warning is not None
                 outputs = [path for path, _, is_output in watch.paths() if is_output]
+                conditions = self._start.conditions(bool(outputs)) if self._start else b""
                 self._renews_key = not watch.saw_outside and self._arguments_name(outputs)
-                conditions = _values.conditions_of(request, watch.lists_environment, bool(outputs))
         if not self._input_changed:
             self._packed = self._stored_equal(value) or _values.pack(request, value, conditions)
 

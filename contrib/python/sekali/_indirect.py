@@ -1,5 +1,5 @@
 """What code reaches with no instruction that names it: the frames and variables in a query's text,
-pandas accessors, annotations, and the state of the process."""
+registered accessors, annotations, and the state of the process."""
 
 import datetime
 import importlib
@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType
 from typing import Any
 
 from . import _bytecode
@@ -15,6 +15,10 @@ from . import _bytecode
 _SQL_METHODS = frozenset({"sql", "execute", "from_query", "query", "SQLContext"})
 _EXPRESSION_METHODS = frozenset({"query", "eval"})
 _TABLE_PACKAGES = {"pandas", "polars", "pyarrow", "numpy", "duckdb", "_duckdb"}
+_EXTENSIBLE = {
+    "pandas": ("DataFrame", "Series", "Index"),
+    "polars": ("DataFrame", "Series", "LazyFrame", "Expr"),
+}
 _PLAIN_DATA = (int, float, str, list, tuple, set, frozenset, dict, datetime.date)
 _WORD = re.compile(r"(@?)([^\W\d]\w*)")
 # These lead to files beside the project's modules, which differ from checkout to checkout.
@@ -45,15 +49,34 @@ def queried_globals(function: FunctionType) -> list[str] | None:
     return sorted(name for name in names - _bytecode.names(code) if name in variables)
 
 
-def pandas_extensions(code: CodeType) -> Iterator[tuple[type, str, Any]]:
-    """The accessors and functions that the code may reach as attributes of pandas objects."""
-    pandas = getattr(sys.modules.get("pandas"), "__dict__", {})
-    for cls in (pandas[name] for name in ("DataFrame", "Series", "Index") if name in pandas):
-        for name in sorted(_bytecode.names(code) & vars(cls).keys()):
-            member = vars(cls)[name]
-            member = getattr(member, "_accessor", member)
-            if isinstance(member, (type, FunctionType)):
-                yield cls, name, member
+def uses_default_duckdb(function: FunctionType) -> bool:
+    """Whether it may query through the module, and not only through connections of its own."""
+    for read in _bytecode.reads(function.__code__):
+        value = function.__globals__.get(read.name) if read.source == "global" else None
+        if read.source == "import" and read.name == "duckdb":
+            name = "connect" if "connect" in _bytecode.names(function.__code__) else ""
+        elif value is not None and value is sys.modules.get("duckdb"):
+            name = ""
+        elif isinstance(value, BuiltinFunctionType) and "duckdb" in str(value.__module__):
+            name = value.__name__
+        else:
+            continue
+        if (*read.attributes, name)[0] != "connect":
+            return True
+    return False
+
+
+def table_extensions(code: CodeType) -> Iterator[tuple[type, str, Any]]:
+    """The accessors, namespaces and functions that the code may reach as attributes of the objects
+    of pandas and polars."""
+    for package, class_names in _EXTENSIBLE.items():
+        exported = getattr(sys.modules.get(package), "__dict__", {})
+        for cls in (exported[name] for name in class_names if name in exported):
+            for name in sorted(_bytecode.names(code) & vars(cls).keys()):
+                member = vars(cls)[name]
+                member = getattr(member, "_ns" if package == "polars" else "_accessor", member)
+                if isinstance(member, (type, FunctionType)):
+                    yield cls, name, member
 
 
 def process_state(code: CodeType) -> Iterator[tuple[str, Callable[[], object]]]:

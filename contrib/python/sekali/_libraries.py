@@ -29,6 +29,12 @@ def short_name(name: str, variables: dict[str, Any] | None = None) -> str:
     return short.encode(errors="backslashreplace").decode()
 
 
+def imported(name: str) -> Any:
+    """The module, or None until its import has ended."""
+    module = sys.modules.get(name)
+    return None if getattr(getattr(module, "__spec__", None), "_initializing", False) else module
+
+
 def package_of(module: str) -> str:
     return module_name(module.partition(".")[0])
 

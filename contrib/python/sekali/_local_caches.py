@@ -48,9 +48,10 @@ def _stamp(path: bytes) -> object:
 
 
 def is_pure(cache: Any) -> bool:
-    """Whether it plainly only calculates, so that its entries hold nothing from outside."""
+    """Whether it plainly only calculates, so that its entries hold nothing from outside. One with
+    no parameters is there to share an object, which may change."""
     code = getattr(cache.__wrapped__, "__code__", None)
-    if not code or set(code.co_freevars) - {code.co_name}:
+    if not code or not code.co_argcount or set(code.co_freevars) - {code.co_name}:
         return False
     names = _bytecode.names(code) - {code.co_name}
     own = names & cache.__wrapped__.__globals__.keys() - {"math", "re"}
@@ -114,13 +115,17 @@ def _inherit(origins: _Origins, watch: _native.Watch) -> None:
             _taps.note_variable(watch, name, value)
 
 
+def _is_beyond_files(watch: _native.Watch) -> bool:
+    return watch.saw_outside or watch.used_cache or bool(watch.notes.context_names)
+
+
 def _record(cache: Any, misses_before: int, watch: _native.Watch) -> None:
     origins = _origins.setdefault(cache, _Origins())
     misses = cache.cache_info().misses
     # A computation inside this one may have accounted for some already.
-    origins.is_unknown |= watch.saw_outside or origins.misses < misses_before
+    origins.is_unknown |= _is_beyond_files(watch) or origins.misses < misses_before
     origins.misses = misses
-    origins.variables.update(watch.variables)
+    origins.variables.update(watch.notes.variables)
     for path, access, is_output in watch.paths():
         if not is_output and not os.path.isdir(path) or access & _native.PATH_LIST:
             origins.paths.setdefault(path, (access, _stamp(path)))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from . import _bytecode, _libraries, _native, _travel
+from . import _bytecode, _libraries, _native, _settings, _travel
 from ._objects import Reducer, is_plumbing
 from ._policy import Policy, tag_names
 from ._snapshot import Snapshot, argument_reducer, take_snapshot
@@ -131,6 +131,8 @@ class Plan(NamedTuple):
     name: str
     mutated: tuple[str, ...]
     ignored_files: tuple[bytes, ...]
+    settings: Callable[[], _settings.Fields]
+    uses_libraries: bool  # and so may depend on settings, whatever its arguments
 
 
 def _innermost(function: Any) -> Any:
@@ -232,9 +234,10 @@ class Recipe:
             hasattr(function, name) for name in ("__wrapped__", "__signature__")
         )
         files = {_file_field(path): path for path in self.options.files + snapshot.paths}
+        settings = _settings.plan(snapshot, self.ignored, self._reducer)
         return Plan(
             snapshot.guards,
-            snapshot.problem or snapshot.fields(f"{self._named.__name__}()"),
+            snapshot.problem or snapshot.fields(f"{self._named.__name__}()") + settings.guarded,
             self._parameters(_signature(self.function), wrapped),
             tuple(
                 item._replace(field=b"(%s)" % item.name.encode()) if item.name else item
@@ -250,6 +253,8 @@ class Recipe:
             self.name,
             self.options.mutates,
             self.options.ignore_files,
+            settings.read,
+            settings.always_reads,
         )
 
     def _ask(self, find: Any, request: _native.Request) -> Any:

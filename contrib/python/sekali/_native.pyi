@@ -7,6 +7,7 @@ from types import CodeType
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, final, overload
 
 from ._memoize import Explanation, Recipe
+from ._notes import Notes
 from ._objects import Parts
 from ._policy import Policy
 
@@ -39,7 +40,10 @@ class _Operation(Protocol[_Answer]):
 
 @final
 class Store:
-    def __init__(self, store: str | PathLike[str] | None, max_size: int, /) -> None: ...
+    def __init__(
+        self, store: str | PathLike[str] | None, max_size: int, upstream: str | None,
+        upstream_secret: str | None, /,
+    ) -> None: ...
 
     def fetch(
         self, namespace: str, fields: _Fields, reducer: _Reducer, policy: Policy,
@@ -67,6 +71,8 @@ class Store:
 class Request:
     warning: str | None
     notice: str
+    refusal: str
+    ignored_keywords: dict[str, Any] | None
     wait_ms: int
     memoized: Memoized[Any, Any]
     plan: Any  # a Plan, or None outside a memoized function
@@ -96,16 +102,16 @@ class Request:
 class Watch:
     enclosing: Watch | None
     clock_sites: set[tuple[CodeType, int]]
-    variables: dict[bytes, bytes | None]
+    notes: Notes  # but for a passive one
     saw_outside: bool
+    used_cache: bool
     asked_directory: bool
     is_stored: bool
-    is_passive: bool
     covers_world: bool
     covers_programs: bool
     counts_all_threads: bool
-    lists_environment: bool
 
+    def __init__(self, notes: Notes = ..., /) -> None: ...
     def open(self) -> None: ...
     def close(self) -> None: ...
     def free(self) -> None: ...
@@ -121,7 +127,8 @@ class Watch:
 @final
 class Tap(Generic[_P, _R]):
     def __init__(
-        self, original: Callable[_P, _R], replacement: Callable[..., Any] | None = ..., /
+        self, original: Callable[_P, _R], replacement: Callable[..., Any] | None = ...,
+        follows_threads: bool = ..., /,
     ) -> None: ...
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
 
@@ -129,7 +136,7 @@ class Tap(Generic[_P, _R]):
 @final
 class Guards:
     def watch(self, holder: object, /) -> None: ...
-    def item(self, holder: dict[str, Any], key: str, fallback: object, /) -> Any: ...
+    def item(self, holder: dict[Any, Any], key: str | bytes, fallback: object, /) -> Any: ...
     def attribute(self, holder: object, name: str, /) -> None: ...
     def require(self, check: Callable[[], bool], /) -> None: ...
     def hold(self) -> bool: ...
@@ -163,7 +170,9 @@ class Memoized(Generic[_P, _R]):
 
 def encode(value: object, reducer: _Reducer, guards: Guards = ..., /) -> bytes: ...
 def interpose(skipped: bytes | None, /) -> list[bytes]: ...
+def observe(function: object, observer: Callable[..., None], /) -> None: ...
 def watches() -> list[Watch]: ...
 def restore_fault_guard() -> None: ...
+def memory_file(name: str, /) -> int: ...
 def parse_size(text: str, /) -> int | None: ...
 def parse_duration(text: str, /) -> int | None: ...

@@ -21,7 +21,7 @@ from pathlib import PurePath
 from pickle import PickleBuffer
 from typing import Any
 
-from . import _arrays, _bytecode, _libraries, _native
+from . import _arrays, _bytecode, _libraries, _native, _scans
 
 # What is fixed, the state (whose strings may name files), and the paths that the object stands for.
 Parts = tuple[object, object, tuple[bytes, ...]]
@@ -103,17 +103,19 @@ def is_plumbing(value: object) -> bool:
 
 class Reducer:
     """`define` stands in for functions, classes and modules. With `guards`, what is read is
-    guarded, so that the fingerprint can be kept."""
+    guarded, so that the fingerprint can be kept. `left_out` is told of ignored attributes."""
 
     def __init__(
         self,
         define: Callable[[Any], Parts],
         ignored: frozenset[str],
         guards: _native.Guards | None = None,
+        left_out: Callable[[str, object], None] = lambda name, value: None,
     ) -> None:
         self.define = define
         self.ignored = ignored
         self.guards = guards
+        self.left_out = left_out
 
     def __call__(self, value: Any) -> Parts:
         rule, guards_itself = _rule_for(type(value))
@@ -131,7 +133,7 @@ class Reducer:
         if self.ignored:
             for name in tuple(kept):
                 if any(f"{base.__name__}.{name}" in self.ignored for base in cls.__mro__):
-                    del kept[name]
+                    self.left_out(f"{cls.__name__}.{name}", kept.pop(name))
         return kept
 
 
@@ -326,6 +328,8 @@ def _rule_for(cls: type) -> tuple[Rule, bool]:
         return _definition, True
     if contents := _arrays.rule_for(cls):
         return functools.partial(_array, contents), False
+    if full_name(cls) in _scans.RULES:
+        return lambda _, value: _scans.RULES[full_name(cls)](value), False
     if cls.__module__ in _TYPING_MODULES and not issubclass(cls, type):
         return _annotation, True
     if full_name(cls) in _IMMUTABLE:

@@ -5,13 +5,14 @@ need no care. Everything is guarded before it is read: while the guards hold, th
 """
 
 import collections
+import contextvars
 import functools
 import hashlib
 import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, FunctionType, ModuleType
 from typing import Any
 
 from . import _bytecode, _indirect, _libraries, _local_caches, _native, _travel
@@ -24,6 +25,8 @@ _MOST_FIELDS = 500
 _FIELD_BYTES = 16
 _ROOT = "the function"
 _CACHE_SUFFIX = " (cache)"
+
+_LIBRARY_VARIABLES = (str, int, float, contextvars.ContextVar)
 
 # Methods that tell nothing of what their object holds.
 _BLIND_METHODS = {
@@ -57,12 +60,15 @@ def _is_importable(definition: Any, module: str) -> bool:
 class Snapshot:
     """`digest` is the fingerprint, unless `problem` says why there is none. `paths` are the files
     that memoized helpers declare. Names in `ignored` start with that of their module,
-    function or class."""
+    function or class, and the attribute `ignored` reads those that were met."""
 
     def __init__(self, root: object, package: str | None, ignored: frozenset[str]) -> None:
         self.guards = _native.Guards()
         self.paths: tuple[bytes, ...] = ()
         self.caches: dict[Any, bool] = {}  # as _local_caches.Use takes them
+        self.ignored: dict[str, Callable[[], object]] = {}
+        self.libraries: set[str] = set()
+        self.uses_default_duckdb = False
         self.problem: str | None = None
         self._package = package  # part of the project, even where it is installed
         # Tables by address hold their objects, so that no address is used twice.
@@ -114,7 +120,11 @@ class Snapshot:
     # ---- References ----
 
     def _reducer_for(self, ignored: frozenset[str]) -> Reducer:
-        return Reducer(lambda definition: self._refer(definition, ignored), ignored, self.guards)
+        refer = functools.partial(self._refer, ignored=ignored)
+        return Reducer(refer, ignored, self.guards, self._leave_out)
+
+    def _leave_out(self, name: str, value: object) -> None:
+        self.ignored[name] = lambda: value
 
     def _refer(self, definition: Any, ignored: frozenset[str]) -> Parts:
         """Definitions of one name, such as lambdas or sentinels, are told apart by number."""
@@ -130,6 +140,8 @@ class Snapshot:
     def _add(self, label: str, value: object, field: str | None = None) -> None:
         """`field` is the piece of the key that it joins, if it needs none of its own."""
         if is_plumbing(value):
+            if type(value).__module__ == "sekali._cache":
+                self.libraries.add("sekali")  # its values may be any library's
             value = "plumbing"
         slot = id(value), self._reducer.ignored
         try:
@@ -144,6 +156,7 @@ class Snapshot:
     def _add_variable(self, owner: str, name: str, value: object, uses: tuple[str, ...]) -> None:
         """Follows `uses`, a chain of attributes, through the project's modules."""
         if self._is_ignored(owner, name):
+            self._leave_out(f"{owner}.{name}", value)
             return
         if uses and f"{full_name(type(value))}.{uses[0]}" in _BLIND_METHODS:
             return
@@ -153,9 +166,18 @@ class Snapshot:
                 self._add(f"{owner}.{name}", value.__name__)
                 self._add_variable(_libraries.short_name(value.__name__), uses[0], inner, uses[1:])
                 return
+        elif uses and isinstance(value, ModuleType):
+            self._add_library_variable(value, uses[0])
         if name == "__name__" and isinstance(value, str):
             value = _libraries.module_name(value)
         self._add(f"{owner}.{name}", value, "(python)" if _is_standard(value) else None)
+
+    def _add_library_variable(self, library: ModuleType, name: str) -> None:
+        """The project may have set it, or patched it with a function of its own."""
+        value = self.guards.item(vars(library), name, None)
+        is_patch = isinstance(value, FunctionType) and not self._is_library(value.__globals__)
+        if (is_patch or isinstance(value, _LIBRARY_VARIABLES)) and name not in _BOOKKEEPING:
+            self._add_variable(library.__name__, name, value, ())
 
     def _add_members(self, owner: str, members: dict[str, Any]) -> None:
         for name, value in tuple(members.items()):
@@ -180,6 +202,7 @@ class Snapshot:
 
     def _add_release(self, module: str, version: str | None = None) -> None:
         package = _libraries.package_of(module)
+        self.libraries.add(package)
         field = "(python)" if package in sys.stdlib_module_names else f"{package} (library)"
         self._add(module, (_libraries.release(module), version), field)
 
@@ -291,12 +314,13 @@ class Snapshot:
                 self._add_variable(_owner_of(variables), name, value, ())
 
     def _add_indirect(self, function: FunctionType) -> None:
+        self.uses_default_duckdb |= _indirect.uses_default_duckdb(function)
         queried = _indirect.queried_globals(function)
         if queried is not None:
             self.guards.watch(function.__globals__)
             for name in queried:
                 self._add_global(function, _bytecode.Read("global", name, ()))
-        for cls, name, member in _indirect.pandas_extensions(function.__code__):
+        for cls, name, member in _indirect.table_extensions(function.__code__):
             if not self._is_library_named(str(member.__module__)):
                 self.guards.watch(cls)
                 self._add(f"{cls.__name__}.{name}", member)
@@ -308,19 +332,18 @@ class Snapshot:
     # ---- What a function reads ----
 
     def _add_cell(self, function: FunctionType, read: _bytecode.Read) -> None:
-        if self._is_ignored(function.__name__, read.name):
-            return
         cell = (function.__closure__ or ())[function.__code__.co_freevars.index(read.name)]
-        self.guards.watch(cell)
-        try:
-            value = cell.cell_contents
-        except ValueError:
+        if self._is_ignored(function.__name__, read.name):
+            self.ignored[f"{function.__name__}.{read.name}"] = lambda: _contents(cell)
             return
-        self._add_variable(function.__name__, read.name, value, read.attributes)
+        self.guards.watch(cell)
+        if (value := _contents(cell)) is not _ABSENT:
+            self._add_variable(function.__name__, read.name, value, read.attributes)
 
     def _add_global(self, function: FunctionType, read: _bytecode.Read) -> None:
         owner = _owner_of(function.__globals__)
         if self._is_ignored(owner, read.name):
+            self.ignored[f"{owner}.{read.name}"] = lambda: function.__globals__.get(read.name)
             return
         value = self.guards.item(function.__globals__, read.name, _ABSENT)
         if value is _ABSENT:
@@ -345,6 +368,13 @@ class Snapshot:
             return
         self.guards.item(sys.modules, name, None)
         self._add_variable("import", name, module, read.attributes)
+
+
+def _contents(cell: CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _ABSENT
 
 
 def _gives(read: Callable[[], object], value: object) -> bool:

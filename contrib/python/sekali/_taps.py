@@ -1,29 +1,30 @@
-"""Tells the watches what the C library's hooks cannot: what Python reads from its own memory, which
-thread works for whom, and what is no input. Taps act only while a computation is under way."""
+"""Tells the watches what the C library's hooks cannot: what Python reads from its own memory, and
+what is no input. Taps act only while a computation is under way."""
 
+import contextvars
 import functools
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from . import _libraries, _native
+from . import _duckdb, _libraries, _native, _sqlite, _threads
+from ._notes import outwards
 
 _Function = Callable[..., Any]
-_NOBODY = _native.Watch()  # never opened: marks code that works for no computation
 
-
-def _chain(watch: _native.Watch | None) -> Iterator[_native.Watch]:
-    while watch:
-        yield watch
-        watch = watch.enclosing
+# Their context variables are for logs and traces, or are in the key as settings.
+_QUIET_PACKAGES = {
+    *("IPython", "_py_warnings", "_pydecimal", "anyio", "asgiref", "ddtrace", "ipykernel"),
+    *("loguru", "numpy", "opentelemetry", "sekali", "sentry_sdk", "sniffio", "structlog"),
+}
 
 
 def note_variable(watch: _native.Watch, name: bytes, value: bytes | None) -> None:
     watch.variable(name) if value is None else watch.variable(name, value)
-    for each in _chain(watch):
-        each.variables[name] = value
+    for each in outwards(watch):
+        each.notes.variables[name] = value
 
 
 def _read_variable(original: _Function, environ: Any, name: Any) -> Any:
@@ -36,58 +37,18 @@ def _read_variable(original: _Function, environ: Any, name: Any) -> Any:
 
 def _list_variables(original: _Function, environ: Any) -> Any:
     for watch in _native.watches():
-        watch.lists_environment = True
+        for each in outwards(watch):
+            each.notes.lists_environment = True
     return original(environ)
 
 
-def _query_sqlite(original: _Function, cursor: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """In a transaction SQLite answers from memory, with rows that its file may never hold."""
-    for watch in _native.watches() if cursor.connection.in_transaction else ():
-        watch.outside("queried SQLite inside a transaction", False)
-    return original(cursor, *args, **kwargs)
-
-
-# ---- Threads and pools ----
-
-
-def _run_for(watch: _native.Watch, function: _Function, /, *args: Any, **kwargs: Any) -> Any:
-    token = _native.current_watch.set(watch)
-    try:
-        return function(*args, **kwargs)
-    finally:
-        _native.current_watch.reset(token)
-
-
-def _start_thread(original: _Function, thread: Any) -> None:
-    watch, run = _native.current_watch.get(_NOBODY), thread.run
-
-    def run_watched() -> None:
-        del thread.run
-        _run_for(watch, run)
-
-    thread.run = run_watched
-    original(thread)
-
-
-def _submit(original: _Function, pool: Any, function: _Function, /, *args: Any, **kw: Any) -> Any:
-    """The task works for its submitter, and the pool's threads for nobody."""
-    task = functools.partial(_run_for, _native.current_watch.get(_NOBODY), function)
-    return _run_for(_NOBODY, original, pool, task, *args, **kw)
-
-
-def _hand_over(original: _Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Any thread may take the work up."""
-    for watch in _native.watches():
-        watch.counts_all_threads = True
-    return original(*args, **kwargs)
-
-
-def _use_pool(original: _Function, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(pool, getattr(sys.modules.get("multiprocessing.pool"), "ThreadPool", ())):
-        return _hand_over(original, pool, *args, **kwargs)
-    for watch in _native.watches():
-        watch.outside("used a pool of processes", True)
-    return original(pool, *args, **kwargs)
+def _read_context(watches: list[_native.Watch], variable: Any, *_: object) -> None:
+    reader = sys._getframe().f_back
+    if reader and _libraries.package_of(str(reader.f_globals.get("__name__"))) in _QUIET_PACKAGES:
+        return
+    for watch in watches:
+        for each in outwards(watch):
+            each.notes.context_names.add(variable.name)
 
 
 # ---- Imports ----
@@ -160,10 +121,8 @@ def _import_by_name(original: _Function, /, *args: Any, **kwargs: Any) -> Any:
     return module
 
 
-_POOL_METHODS = "apply_async map map_async starmap starmap_async imap imap_unordered".split()
-
 # Module: (class or "", attribute, replacement). What has no replacement runs unwatched.
-_pending: dict[str, list[tuple[str, str, _Function | None]]] = {
+_pending: _threads.Taps = {
     "os": [
         ("_Environ", "__getitem__", _read_variable),
         ("_Environ", "__iter__", _list_variables),
@@ -176,24 +135,38 @@ _pending: dict[str, list[tuple[str, str, _Function | None]]] = {
     ],
     "ctypes": [("CDLL", "__init__", _load_library)],
     "logging": [("Logger", "callHandlers", None), ("FileHandler", "_open", None)],
-    "django.db.backends.sqlite3.base": [("SQLiteCursorWrapper", "execute", _query_sqlite)],
-    "threading": [("Thread", "start", _start_thread)],
-    "asyncio.queues": [("Queue", "put_nowait", _hand_over)],
-    "queue": [("Queue", "put", _hand_over)],
-    "concurrent.futures.thread": [("ThreadPoolExecutor", "submit", _submit)],
-    "concurrent.futures.process": [("ProcessPoolExecutor", "submit", _use_pool)],
-    "multiprocessing.pool": [("Pool", name, _use_pool) for name in _POOL_METHODS],
 }
+_unobserved: dict[str, Callable[[Any], None]] = {
+    "_contextvars": lambda _: _native.observe(contextvars.ContextVar.get, _read_context),
+    "_sqlite3": _sqlite.observe,
+    "duckdb": _duckdb.observe,
+}
+
+
+def _install(pending: _threads.Taps, follows_threads: bool) -> None:
+    """A module stays pending until it is done, since another thread may be about to compute."""
+    for name, taps in pending.copy().items():
+        if not (module := _libraries.imported(name)):
+            continue
+        for class_name, attribute, replacement in taps:
+            owner = getattr(module, class_name) if class_name else module
+            original = getattr(owner, attribute)
+            if not isinstance(original, _native.Tap):
+                tap = _native.Tap(original, replacement, follows_threads)
+                setattr(owner, attribute, functools.update_wrapper(tap, original))
+        pending.pop(name, None)
+
+
+def install_for_threads() -> None:
+    """All that a passive watch needs."""
+    _install(_threads.pending, True)
 
 
 def install() -> None:
     """Taps the modules that have been imported."""
-    for name in tuple(_pending):
-        module = sys.modules.get(name)
-        if not module or getattr(module.__spec__, "_initializing", False):
-            continue
-        for class_name, attribute, replacement in _pending.pop(name, ()):
-            owner = getattr(module, class_name) if class_name else module
-            original = getattr(owner, attribute)
-            tap = functools.update_wrapper(_native.Tap(original, replacement), original)
-            setattr(owner, attribute, tap)
+    install_for_threads()
+    _install(_pending, False)
+    for name, observe in _unobserved.copy().items():
+        if module := _libraries.imported(name):
+            observe(module)
+            _unobserved.pop(name, None)

@@ -5,7 +5,6 @@ each aligned: the conditions, the pickle, and its buffers.
 """
 
 import copyreg
-import os
 import pickle
 import struct
 import sys
@@ -13,7 +12,7 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from . import _native
+from . import _conditions, _native
 
 _HEADER = struct.Struct("<4sI")
 _MAGIC = b"SKL1"
@@ -98,30 +97,11 @@ def _parts(view: memoryview) -> Iterator[memoryview]:
         yield view[start:end]
 
 
-def conditions_of(request: _native.Request, lists_environment: bool, writes: bool) -> bytes:
-    """What a result needs beyond its key and found inputs: the same names in the environment that
-    it listed, and the same ignored arguments, which may have said where it wrote."""
-    ignored = request.plan.ignored if writes and request.plan else ()
-    arguments = request.arguments() if ignored else {}
-    places = [
-        (name, os.fspath(value))
-        for name, value in arguments.items()
-        if name in ignored and isinstance(value, (str, os.PathLike))
-    ]
-    if not lists_environment and not places:
-        return b""
-    facts = (sorted(os.environ) if lists_environment else None, repr(places))
-    return bytes([lists_environment, bool(places)]) + _native.encode(facts, NotImplemented)
-
-
 def unpack(request: _native.Request, memory: Any) -> Any:
     view = memoryview(memory)
     if view[:1] == b"\x80":
         return pickle.loads(view)
     conditions, stream, *buffers = _parts(view)
     if conditions:
-        if conditions != conditions_of(request, bool(conditions[0]), bool(conditions[1])):
-            raise ValueError("the value is for another call")
-        if conditions[0] and request.user:
-            request.user.lists_environment = True
+        _conditions.check(request, conditions)
     return pickle.loads(stream, buffers=buffers)

@@ -1,12 +1,15 @@
-"""A cache back end for Django. LOCATION is the store, and OPTIONS may give max_size and namespace.
+"""A cache back end for Django. LOCATION is the store.
 
     CACHES = {"default": {"BACKEND": "sekali.django.SekaliCache", "LOCATION": "web"}}
+
+OPTIONS may give max_size, namespace, upstream and upstream_secret.
 """
 
 from typing import Any
 
 from django.core.cache.backends.base import DEFAULT_TIMEOUT, BaseCache
 
+from . import _upstream
 from ._cache import shared_cache
 from ._policy import FOREVER, policy
 
@@ -17,8 +20,9 @@ class SekaliCache(BaseCache):  # type: ignore[misc]
     def __init__(self, location: str, params: dict[str, Any]) -> None:
         super().__init__(params)
         options = params.get("OPTIONS") or {}
+        upstream = _upstream.parse(options.get("upstream"), options.get("upstream_secret"))
         # Django makes a back end for each thread and task.
-        self.sekali = shared_cache(location or None, options.get("max_size"))
+        self.sekali = shared_cache(location or None, options.get("max_size"), upstream)
         default_name = f"django:{self.key_prefix}" if self.key_prefix else "django"
         self.namespace: str = options.get("namespace", default_name)
 

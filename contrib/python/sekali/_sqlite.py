@@ -1,0 +1,78 @@
+"""SQLite connections that were open before a computation.
+
+One can answer from memory, with rows that its file may never hold. So its files stand for it only
+if the lookup can see that it has no transaction open. Any other is the outside world.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from . import _native, _sql_clock
+from ._notes import outwards
+
+_CONNECTION_METHODS = "execute executemany executescript backup blobopen serialize".split()
+_CURSOR_METHODS = "execute executemany executescript".split()
+_UNKNOWN = "used an earlier SQLite connection, which may have a transaction or data in memory"
+
+
+def connection_of(value: Any) -> Any:
+    """None unless it is a connection or a cursor."""
+    module = sys.modules.get("_sqlite3")
+    if module and isinstance(value, module.Cursor):
+        return value.connection
+    return value if module and isinstance(value, module.Connection) else None
+
+
+def files_of(connection: Any) -> tuple[bytes, ...] | None:
+    """None unless they hold all that it can see."""
+    module = sys.modules["_sqlite3"]
+    try:
+        if connection.in_transaction:
+            return None
+        rows = module.Cursor(connection).execute("pragma database_list").fetchall()
+    except module.Error:  # it is closed, or another thread's
+        return None
+    files = tuple(os.fsencode(row[2]) for row in rows)
+    return files if all(files) else None
+
+
+def of_django() -> Iterator[tuple[str, Any]]:
+    """This thread's, by name. Their files are in Django's settings, and so in the key."""
+    database = sys.modules.get("django.db")
+    if database and "_sqlite3" in sys.modules and sys.modules["django.conf"].settings.configured:
+        for wrapper in database.connections.all():
+            if connection := connection_of(wrapper.connection):
+                yield f"Django's database {wrapper.alias!r}", connection
+
+
+def note_use(watch: _native.Watch | None, connection: Any) -> None:
+    """`connection` is None for one that was made for a result, and is gone."""
+    for each in outwards(watch):
+        each.notes.uses_sqlite = True
+        if connection and id(connection) not in each.notes.known_connections:
+            each.outside(_UNKNOWN, False)
+            return
+        each.notes.used_connections.add(id(connection))
+        if each.covers_world:
+            return
+
+
+def _on_connect(watches: list[_native.Watch], _: object, __: object, connection: object) -> None:
+    for watch in watches:
+        for each in outwards(watch):
+            each.notes.known_connections.add(id(connection))
+
+
+def _on_query(watches: list[_native.Watch], asked: Any, args: tuple[Any, ...], _: object) -> None:
+    _sql_clock.note(watches, args[:1])
+    for watch in watches:
+        note_use(watch, connection_of(asked))
+
+
+def observe(module: Any) -> None:
+    _native.observe(module.connect, _on_connect)
+    for cls, names in (module.Connection, _CONNECTION_METHODS), (module.Cursor, _CURSOR_METHODS):
+        for name in vars(cls).keys() & names:
+            _native.observe(vars(cls)[name], _on_query)
