@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "message.h"
-#include "observer.h"
+#include "observing.h"
 #include "program.h"
 
 enum {

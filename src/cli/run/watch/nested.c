@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "observing.h"
 #include "paths.h"
 #include "processes.h"
 

@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "observer.h"
+#include "observing.h"
 #include "processes.h"
 
 typedef struct address {
@@ -128,7 +128,7 @@ static void see_listen(observer *self)
     server started;
     socklen_t size = sizeof started.at.local;
     memset(&started, 0, sizeof started);
-    int socket = process_copy_descriptor((pid_t)self->call->pid, (int)self->call->data.args[0]);
+    int socket = process_copy_descriptor(caller(self), (int)self->call->data.args[0]);
     if (getsockname(socket, &started.at.any, &size) != 0 ||
         sekali_value_append(&self->servers, &started, sizeof started) != SEKALI_OK)
         observer_outside(self, "used", "the network");

@@ -15,6 +15,7 @@
 #include "io.h"
 #include "keeper.h"
 #include "nested.h"
+#include "observing.h"
 #include "processes.h"
 #include "signals.h"
 
