@@ -505,18 +505,20 @@ void sekali_inputs_free(sekali_inputs *inputs);
 
 /* What is about to be done to a path. The bits may be combined. */
 enum {
-    SEKALI_PATH_PROBE = 1 << 0,      /* access(), chdir(), readlink() */
-    SEKALI_PATH_STAT = 1 << 1,       /* times count only for a file that is not also read */
-    SEKALI_PATH_TIMES = 1 << 2,      /* a stat whose times count in any case */
-    SEKALI_PATH_READ = 1 << 3,       /* read or execute */
-    SEKALI_PATH_LIST = 1 << 4,       /* read a directory */
-    SEKALI_PATH_EDIT = 1 << 5,       /* open to write without truncating, or set attributes */
-    SEKALI_PATH_APPEND = 1 << 6,     /* open to append */
-    SEKALI_PATH_REPLACE = 1 << 7,    /* truncate or mkdir(); with _PROBE, unlink() */
-    SEKALI_PATH_MOVE_IN = 1 << 8,    /* rename a file or tree to it */
-    SEKALI_PATH_WRITTEN = 1 << 9,    /* it has been written already, with all that is under it */
-    SEKALI_PATH_NOFOLLOW = 1 << 10,  /* a symlink at its end is itself meant */
-    SEKALI_PATH_BY_PYTHON = 1 << 11, /* a .py counts by content, and __pycache__ not at all */
+    SEKALI_PATH_PROBE = 1 << 0,       /* access(), chdir(), readlink() */
+    SEKALI_PATH_STAT = 1 << 1,        /* times count only for a file that is not also read */
+    SEKALI_PATH_TIMES = 1 << 2,       /* a stat whose times count in any case */
+    SEKALI_PATH_READ = 1 << 3,        /* read or execute */
+    SEKALI_PATH_LIST = 1 << 4,        /* read a directory */
+    SEKALI_PATH_EDIT = 1 << 5,        /* open to write without truncating, or set attributes */
+    SEKALI_PATH_APPEND = 1 << 6,      /* open to append */
+    SEKALI_PATH_REPLACE = 1 << 7,     /* truncate or mkdir(); with _PROBE, unlink() */
+    SEKALI_PATH_MOVE_IN = 1 << 8,     /* rename a file or tree to it */
+    SEKALI_PATH_WRITTEN = 1 << 9,     /* it has been written already, with all that is under it */
+    SEKALI_PATH_NOFOLLOW = 1 << 10,   /* a symlink at its end is itself meant */
+    SEKALI_PATH_BY_PYTHON = 1 << 11,  /* a .py counts by content, and __pycache__ not at all */
+    SEKALI_PATH_XATTRS = 1 << 12,     /* read or set extended attributes */
+    SEKALI_PATH_EITHER_WAY = 1 << 13, /* the outcome is the same whether or not it exists */
 };
 
 /* Call it before the access, whether or not that will succeed. A relative path starts from
@@ -526,6 +528,17 @@ void sekali_inputs_path(sekali_inputs *inputs, unsigned access, const char *dire
 
 /* The computation read this environment variable. A NULL value means that it is not set. */
 void sekali_inputs_variable(sekali_inputs *inputs, const char *name, const char *value);
+
+/* It may depend on these facts about the process. The bits may be combined. */
+enum {
+    SEKALI_PROCESS_USER = 1 << 0,
+    SEKALI_PROCESS_GROUPS = 1 << 1,
+    SEKALI_PROCESS_LIMITS = 1 << 2,     /* as getrlimit() gives them */
+    SEKALI_PROCESS_HOST = 1 << 3,       /* all that uname() gives */
+    SEKALI_PROCESS_PROCESSORS = 1 << 4, /* how many it may run on */
+    SEKALI_PROCESS_ALL = (1 << 5) - 1
+};
+void sekali_inputs_process(sekali_inputs *inputs, unsigned facts);
 
 /* It did something that cannot be checked, such as "used the network". Its result is then stored
  * only with a TTL, and served only to callers that give one. */

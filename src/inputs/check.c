@@ -3,7 +3,9 @@
 
 #include "digests.h"
 #include "facts.h"
+#include "hard_links.h"
 #include "patterns.h"
+#include "process.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -18,6 +20,8 @@ struct checking {
     struct buffer ignored, left_out; /* patterns; the second also has the restored paths */
     struct buffer expected;          /* of struct item, one for each of `files` */
     struct scan files;
+    struct hard_links links;
+    struct viewpoint view;
     struct key_error error;
     char root[PATH_MAX]; /* empty until it is needed */
 };
@@ -51,16 +55,20 @@ static bool is_subset(const struct buffer *names, const struct item *item)
     return true;
 }
 
-static bool may_be_restored_over(const struct item *item, mode_t present)
+/* Both hold the facts of a FOUND_KIND: the mode, and then the owner. */
+static bool may_be_restored_over(const struct item *item, const struct buffer *facts,
+                                 mode_t present)
 {
     uint64_t left;
-    if (item->size != sizeof left)
+    if (item->size != facts->size)
         return false;
     memcpy(&left, item->data, sizeof left);
     left = le64toh(left);
     /* A restore sets a directory's mode, and another one may be under way. */
     if (S_ISDIR(left))
         return S_ISDIR(present);
+    if (memcmp(item->data + sizeof left, facts->data + sizeof left, item->size - sizeof left) != 0)
+        return false;
     return present == left ||
            (item->flags & ITEM_SETS_MODE && S_ISREG(present) && present & S_IWUSR);
 }
@@ -68,12 +76,11 @@ static bool may_be_restored_over(const struct item *item, mode_t present)
 static bool facts_agree(struct checking *state, const struct item *item, const struct stat *now)
 {
     const struct buffer *facts = &state->facts;
-    struct listing_filter filter = {item->kind == FOUND_NAMES ? &state->ignored : &state->left_out,
-                                    state->root};
-    if (!facts_of(item, now, &filter, &state->facts))
+    state->view.ignored = item->kind == FOUND_NAMES ? &state->ignored : &state->left_out;
+    if (!facts_of(item, now, &state->view, &state->facts))
         return false;
     if (item->kind == FOUND_KIND && item->flags & ITEM_RESTORED)
-        return may_be_restored_over(item, now->st_mode);
+        return may_be_restored_over(item, facts, now->st_mode);
     if (item->kind == FOUND_NAMES)
         return is_subset(facts, item);
     size_t digest_size = item->kind == FOUND_CONTENT ? SEKALI_DIGEST_SIZE : 0;
@@ -102,14 +109,17 @@ static bool check_path(struct checking *state, const struct item *item)
         return true;
     if (!facts_agree(state, item, &now)) {
         bool is_listing = item->kind == FOUND_LISTING || item->kind == FOUND_NAMES;
-        if (item->kind == FOUND_ABSENT || !now.st_mode)
+        if (item->kind == FOUND_ABSENT || item->kind == FOUND_EXISTENCE || !now.st_mode)
             return differs(state, "", item->name, now.st_mode ? " appeared" : " is gone");
         return differs(state, is_listing ? "the names in " : "", item->name, " changed");
     }
+    if (item->kind == FOUND_EXISTENCE || item->kind == FOUND_XATTRS)
+        return true;
     note_time(state->check, item, &now);
-    return item->kind != FOUND_CONTENT ||
-           (scan_add_file(&state->files, item->name, &now) &&
-            buffer_append(&state->expected, item, sizeof *item)) ||
+    return (hard_links_note(&state->links, item, &now) &&
+            (item->kind != FOUND_CONTENT ||
+             (scan_add_file(&state->files, item->name, &now) &&
+              buffer_append(&state->expected, item, sizeof *item)))) ||
            differs(state, "no memory to check ", item->name, "");
 }
 
@@ -119,6 +129,14 @@ static bool check_variable(struct checking *state, const struct item *item)
     size_t size = facts_of_variable(getenv(item->name), digest);
     return (size == item->size && memcmp(digest, item->data, size) == 0) ||
            differs(state, "$", item->name, " changed");
+}
+
+static bool check_process(struct checking *state, const struct item *item)
+{
+    unsigned char digest[SEKALI_DIGEST_SIZE];
+    return (item->size == sizeof digest && process_facts(item->name, digest) &&
+            memcmp(digest, item->data, sizeof digest) == 0) ||
+           differs(state, "the ", item->name, " changed");
 }
 
 static bool add_pattern(struct checking *state, const struct item *item)
@@ -138,6 +156,8 @@ static bool check_item(struct checking *state, const struct item *item)
     switch (item->kind) {
     case FOUND_VARIABLE:
         return check_variable(state, item);
+    case FOUND_PROCESS:
+        return check_process(state, item);
     case FOUND_RESULT:
         return services->result_holds(services->keys.cache, item->data, item->size) ||
                differs(state, "a value in the namespace ", item->name, " changed");
@@ -147,6 +167,8 @@ static bool check_item(struct checking *state, const struct item *item)
         return state->check->covers_outside ||
                differs(state, "the stored result needs a TTL: it ", item->name, "");
     case FOUND_LISTING:
+    case FOUND_EXISTENCE:
+    case FOUND_HARD_LINKS:
     case FOUND_ALTERED:
         return true; /* see check_last() */
     default:
@@ -192,12 +214,19 @@ static bool check_contents(struct checking *state)
 static bool check_last(struct checking *state, struct items items)
 {
     const char *altered = NULL;
+    uint64_t links = 0;
     for (struct item item; items_next(&items, &item);) {
-        if (item.kind == FOUND_LISTING && !check_path(state, &item))
+        if ((item.kind == FOUND_LISTING ||
+             (item.kind == FOUND_EXISTENCE && !state->check->waited)) &&
+            !check_path(state, &item))
             return false;
         if (item.kind == FOUND_ALTERED && !altered)
             altered = item.name;
+        if (item.kind == FOUND_HARD_LINKS && item.size == sizeof links)
+            memcpy(&links, item.data, sizeof links);
     }
+    if (links != hard_links_hash(&state->links))
+        return differs(state, "the hard links among ", "its files", " changed");
     return !altered || state->check->waited ||
            differs(state, "the last run looked at ", altered, " and then changed it");
 }
@@ -209,6 +238,8 @@ static enum verdict check_once(struct check *check, struct items items)
     struct checking state;
     memset(&state, 0, offsetof(struct checking, root) + 1);
     state.check = check;
+    state.view = facts_viewpoint();
+    state.view.root = state.root;
     state.files = (struct scan){.base = AT_FDCWD, .error = &state.error};
     check->newest_input_ns = 0;
     check->oldest_output_ns = INT64_MAX;
@@ -224,6 +255,7 @@ static enum verdict check_once(struct check *check, struct items items)
     free(state.ignored.data);
     free(state.left_out.data);
     free(state.expected.data);
+    free(state.links.files.data);
     scan_free(&state.files);
     return holds ? HOLDS : state.error.status == SEKALI_INPUT_CHANGED ? MOVED_MEANWHILE : DIFFERS;
 }

@@ -8,10 +8,12 @@ void list_inherit(sekali_inputs *inputs, struct items items)
 {
     for (struct item item; items_next(&items, &item);) {
         sekali_input_info info = item_describe(&item);
-        if (item.kind == FOUND_VARIABLE || item.kind == FOUND_RESULT)
+        if (item.kind == FOUND_VARIABLE || item.kind == FOUND_RESULT || item.kind == FOUND_PROCESS)
             list_add_item(inputs, item);
         else if (item.kind == FOUND_ALTERED)
             sekali_inputs_reject(inputs, "it used a result that held only for those who waited");
+        else if (item.kind == FOUND_EXISTENCE && !item.size)
+            sekali_inputs_reject(inputs, "it used a result that holds only before its first run");
         else if (info.access && !(item.flags & ITEM_RESTORED))
             sekali_inputs_path(inputs, info.access, NULL, item.name);
     }

@@ -15,6 +15,10 @@ enum item_kind {
     FOUND_CONTENT = 'c',
     FOUND_LISTING = 'd',
     FOUND_NAMES = 'n', /* a directory holds no other names than these */
+    FOUND_XATTRS = 'x',
+    FOUND_EXISTENCE = 'e',  /* whether a restored path was there; no data if it was not */
+    FOUND_HARD_LINKS = 'h', /* the list has none if no two of its files are one */
+    FOUND_PROCESS = 'o',
     FOUND_VARIABLE = 'v',
     FOUND_RESULT = 'r',  /* a value that was put, or a key that had none */
     FOUND_IGNORED = 'i', /* a pattern that later listings leave out */
@@ -29,6 +33,7 @@ enum {
     ITEM_NO_BYTECODE = 1 << 3, /* a listing without __pycache__ */
     ITEM_TIMES = 1 << 4,       /* a stat that was reported with SEKALI_PATH_TIMES */
     ITEM_SETS_MODE = 1 << 5,   /* a restored file whose mode the computation may have set */
+    ITEM_ANY_OWNER = 1 << 6,
 };
 
 struct item {

@@ -11,7 +11,7 @@
 
 enum {
     LOOKS = SEKALI_PATH_PROBE | SEKALI_PATH_STAT | SEKALI_PATH_TIMES | SEKALI_PATH_READ |
-            SEKALI_PATH_LIST,
+            SEKALI_PATH_LIST | SEKALI_PATH_XATTRS,
     REPLACES = SEKALI_PATH_REPLACE | SEKALI_PATH_MOVE_IN | SEKALI_PATH_WRITTEN,
     EDITS = SEKALI_PATH_EDIT | SEKALI_PATH_APPEND,
     WRITES = REPLACES | EDITS
@@ -26,10 +26,12 @@ struct node {
     unsigned char digest[SEKALI_DIGEST_SIZE]; /* before: a symlink's, or a file's if `has_digest` */
     unsigned access;                          /* SEKALI_PATH_*, until it was first replaced */
     unsigned later_access;                    /* since then */
+    uint64_t xattrs;                          /* when they were first used */
     unsigned char spelled;
     bool has_digest;
     bool is_ignored;
     bool lists_bytecode;
+    bool existence_matters; /* the computation has learned whether it was there at first */
     char path[];
 };
 

@@ -12,6 +12,7 @@
 enum {
     MAX_SYMLINKS = 40,          /* as in the kernel */
     SMALL_EDIT_BYTES = 1 << 20, /* hashed beforehand, to tell `touch` and `chmod` from an edit */
+    MAKES_DIRECTORY = SEKALI_PATH_REPLACE | SEKALI_PATH_NOFOLLOW, /* which fails if there is one */
 };
 
 struct walk {
@@ -75,6 +76,11 @@ static void record(struct walk *walk, struct node *node, unsigned access)
     node->spelled |= walk->spelled;
     if (access & SEKALI_PATH_LIST)
         note_listing(node, access);
+    if (access & ~all_access(node) & SEKALI_PATH_XATTRS)
+        node->xattrs = facts_of_xattrs(node->path);
+    bool shows_existence =
+        access & LOOKS || (access & (MAKES_DIRECTORY | WRITES)) == MAKES_DIRECTORY;
+    shows_existence &= !(access & SEKALI_PATH_EITHER_WAY);
     access &= LOOKS | WRITES;
     if (!node->access && was_moved_in(node->parent))
         node->access = SEKALI_PATH_WRITTEN;
@@ -90,8 +96,11 @@ static void record(struct walk *walk, struct node *node, unsigned access)
         list_note_outside(walk->inputs, S_ISFIFO(mode) ? "used the pipe " : "used the device ",
                           path_shown(node->path, walk->inputs->root));
     /* A listing has shown whether it was there. */
-    if (access & WRITES && node->parent && all_access(node->parent) & SEKALI_PATH_LIST)
+    if (access & WRITES && node->parent && all_access(node->parent) & SEKALI_PATH_LIST) {
         access |= SEKALI_PATH_PROBE;
+        shows_existence = true;
+    }
+    node->existence_matters |= shows_existence;
     node->access |= access;
 }
 
@@ -160,7 +169,7 @@ static enum step step_down(struct walk *walk, const char *name, size_t size)
     if (S_ISLNK(mode) && (*walk->rest || !(walk->access & SEKALI_PATH_NOFOLLOW)))
         return follow_link(walk, node);
     if (!S_ISDIR(mode) && walk->rest[strspn(walk->rest, "/")]) {
-        record(walk, node, SEKALI_PATH_PROBE);
+        record(walk, node, SEKALI_PATH_PROBE | (walk->access & SEKALI_PATH_EITHER_WAY));
         return STEP_DONE;
     }
     walk->at = node;
@@ -225,7 +234,7 @@ static void report(sekali_inputs *inputs, unsigned access, const char *directory
         has_suffix(walk.at->path, ".py"))
         access = (access & ~SEKALI_PATH_STAT) | SEKALI_PATH_READ;
     if (access & WRITES && walk.at->parent)
-        record(&walk, walk.at->parent, SEKALI_PATH_PROBE);
+        record(&walk, walk.at->parent, SEKALI_PATH_PROBE | SEKALI_PATH_EITHER_WAY);
     record(&walk, walk.at, access);
 }
 

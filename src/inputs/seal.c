@@ -1,6 +1,7 @@
 /* Turns the nodes into items once the computation has ended, by comparing how each path stands now
  * with how it stood at first. docs/inputs.md has the rules as a table. */
 #include "facts.h"
+#include "hard_links.h"
 #include "list.h"
 
 #include <fcntl.h>
@@ -21,6 +22,8 @@ struct sealing {
     struct buffer pending;  /* one for each of `files` */
     struct buffer left_out; /* patterns, for listings */
     struct scan files;
+    struct hard_links links;
+    struct viewpoint view;
     int64_t newest_stat_ns;
     size_t ends[2]; /* of the last item, under each spelling; 0 if it has not that one */
 };
@@ -59,20 +62,21 @@ static unsigned spelling_of(const sekali_inputs *inputs, const struct node *node
     return node->spelled ? node->spelled : SPELLED_ABSOLUTE;
 }
 
-static bool add_spellings(struct sealing *state, const struct node *node, struct item item)
+static bool add_spellings(struct sealing *state, const struct node *node, const struct stat *now,
+                          struct item item)
 {
     char relative[PATH_MAX];
     unsigned spelled = spelling_of(state->inputs, node);
     state->ends[0] = state->ends[1] = 0;
     if (spelled & SPELLED_ABSOLUTE) {
-        if (!items_add(state->encoded, item))
+        if (!items_add(state->encoded, item) || !hard_links_note(&state->links, &item, now))
             return key_fail_memory(&state->inputs->error);
         state->ends[0] = state->encoded->size;
     }
     if (spelled & SPELLED_RELATIVE) {
         item.name = relative;
         if (!path_relative(node->path, state->inputs->root, relative) ||
-            !items_add(state->encoded, item))
+            !items_add(state->encoded, item) || !hard_links_note(&state->links, &item, now))
             return key_fail_memory(&state->inputs->error);
         state->ends[1] = state->encoded->size;
     }
@@ -84,10 +88,14 @@ static bool add(struct sealing *state, const struct node *node, const struct sta
 {
     static const unsigned char digest_to_come[SEKALI_DIGEST_SIZE];
     struct item item = {kind, flags, node->path, NULL, 0};
-    struct listing_filter filter = {
-        kind == FOUND_NAMES ? &state->inputs->ignored : &state->left_out, "/"};
+    const sekali_inputs *inputs = state->inputs;
+    /* The directories above another checkout are other ones. */
+    if (kind == FOUND_KIND && inputs->anchor != SEKALI_ANCHOR_FIXED &&
+        path_within(inputs->root, node->path) && strcmp(inputs->root, node->path) != 0)
+        item.flags |= ITEM_ANY_OWNER;
+    state->view.ignored = kind == FOUND_NAMES ? &inputs->ignored : &state->left_out;
     if (kind != FOUND_ALTERED) {
-        if (!facts_of(&item, now, &filter, &state->facts) ||
+        if (!facts_of(&item, now, &state->view, &state->facts) ||
             (kind == FOUND_CONTENT &&
              !buffer_append(&state->facts, digest_to_come, sizeof digest_to_come)))
             return key_fail(&state->inputs->error, SEKALI_INPUT_UNREADABLE, "cannot read %s",
@@ -95,7 +103,7 @@ static bool add(struct sealing *state, const struct node *node, const struct sta
         item.data = state->facts.data;
         item.size = state->facts.size;
     }
-    return add_spellings(state, node, item);
+    return add_spellings(state, node, now, item);
 }
 
 static bool add_content(struct sealing *state, const struct node *node, const struct stat *now,
@@ -222,7 +230,8 @@ static bool seal_input(struct sealing *state, struct node *node, const struct st
     bool is_file = S_ISREG(now->st_mode), is_read = access & (SEKALI_PATH_READ | WRITES);
     bool is_timed = now->st_mode && (access & SEKALI_PATH_TIMES ||
                                      (is_file && !is_read && access & SEKALI_PATH_STAT));
-    if (now->st_mode != node->before.st_mode ||
+    if (now->st_mode != node->before.st_mode || now->st_uid != node->before.st_uid ||
+        now->st_gid != node->before.st_gid ||
         ((S_ISLNK(now->st_mode) || (is_file && (is_read || is_timed))) &&
          !is_same_file(&node->before, now)))
         return fail_changed(state, node);
@@ -265,6 +274,23 @@ static bool is_restored(const struct sealing *state, const struct node *node)
     return node && patterns_match(&state->inputs->restored, node->path);
 }
 
+/* A restore makes a new file of our own, with no other name and no extended attributes. */
+static bool can_be_restored(const struct sealing *state, const struct node *node,
+                            const struct stat *now)
+{
+    if (!is_restored(state, node))
+        return false;
+    return !S_ISREG(now->st_mode) ||
+           (now->st_uid == state->view.user && now->st_nlink == 1 &&
+            (now->st_gid == state->view.group || now->st_gid == node->parent->before.st_gid) &&
+            !(all_access(node) & SEKALI_PATH_XATTRS && facts_of_xattrs(node->path)));
+}
+
+static bool add_existence(struct sealing *state, const struct node *node)
+{
+    return !node->existence_matters || add(state, node, &node->before, FOUND_EXISTENCE, 0);
+}
+
 static bool leads_to_restored(const struct sealing *state, const struct node *node)
 {
     const struct buffer *restored = &state->inputs->restored;
@@ -280,6 +306,8 @@ static bool leads_to_restored(const struct sealing *state, const struct node *no
 static bool seal_restored(struct sealing *state, struct node *node, const struct stat *now)
 {
     unsigned flags = ITEM_OUTPUT | ITEM_RESTORED | (node->before.st_mode ? ITEM_OVERWROTE : 0);
+    if (!add_existence(state, node))
+        return false;
     if (S_ISDIR(now->st_mode)) {
         bool may_be_emptied =
             all_access(node) & SEKALI_PATH_LIST || (!node->before.st_mode && node->access & LOOKS);
@@ -306,10 +334,12 @@ static bool seal_output(struct sealing *state, struct node *node, const struct s
         if (!node->has_digest || !S_ISREG(now->st_mode))
             return fail_edited(state, node);
         bool is_touched = !has_same_times(before, now);
-        return (before->st_mode == now->st_mode || add(state, node, now, FOUND_ALTERED, 0)) &&
+        bool has_same_rights = before->st_mode == now->st_mode && before->st_uid == now->st_uid &&
+                               before->st_gid == now->st_gid;
+        return (has_same_rights || add(state, node, now, FOUND_ALTERED, 0)) &&
                add_content(state, node, now, is_touched ? ITEM_OUTPUT : 0, true);
     }
-    if (is_restored(state, node))
+    if (can_be_restored(state, node, now))
         return seal_restored(state, node, now);
     return (would_look_the_same(state, node, now) || add(state, node, now, FOUND_ALTERED, 0)) &&
            add_state(state, node, now, ITEM_OUTPUT);
@@ -323,12 +353,28 @@ static bool was_written(const struct node *node, const struct stat *now)
     return access & WRITES && !is_same_file(&node->before, now);
 }
 
+static bool seal_xattrs(struct sealing *state, const struct node *node, const struct stat *now)
+{
+    if (!(all_access(node) & SEKALI_PATH_XATTRS) || !now->st_mode)
+        return true;
+    uint64_t present = facts_of_xattrs(node->path);
+    if (!(all_access(node) & WRITES) && present != node->xattrs)
+        return fail_changed(state, node);
+    /* The next run would find what this one has set. */
+    if (!(node->access & REPLACES) && present != node->xattrs &&
+        !add(state, node, now, FOUND_ALTERED, 0))
+        return false;
+    return (!present && is_restored(state, node)) || add(state, node, now, FOUND_XATTRS, 0);
+}
+
 static bool seal_node(struct sealing *state, struct node *node)
 {
     struct stat now;
     if (!node->access || node->is_ignored)
         return true;
     node_look(node, &now);
+    if (!seal_xattrs(state, node, &now))
+        return false;
     /* It was renamed away, so the next run would move something else. */
     if (node->before.st_mode && !S_ISREG(node->before.st_mode) && node->access & SEKALI_PATH_READ &&
         node->access & SEKALI_PATH_MOVE_IN)
@@ -340,7 +386,8 @@ static bool seal_node(struct sealing *state, struct node *node)
         return seal_restored(state, node, &now);
     /* A restore makes the directories above its paths. */
     if (S_ISDIR(now.st_mode) && leads_to_restored(state, node))
-        return !(all_access(node) & SEKALI_PATH_LIST) || add_listing(state, node, &now);
+        return add_existence(state, node) &&
+               (!(all_access(node) & SEKALI_PATH_LIST) || add_listing(state, node, &now));
     if (was_written(node, &now))
         return seal_output(state, node, &now);
     return seal_input(state, node, &now);
@@ -421,14 +468,21 @@ static bool seal(struct sealing *state, const struct input_services *services)
     for (struct node *node = inputs->first; node; node = node->next)
         if (!seal_node(state, node))
             return false;
+    uint64_t links = hard_links_hash(&state->links);
+    struct item linked = {FOUND_HARD_LINKS, 0, "", (unsigned char *)&links, sizeof links};
+    if (links && !items_add(state->encoded, linked))
+        return key_fail_memory(&inputs->error);
     return fill_in_digests(state, services);
 }
 
 sekali_result list_seal(sekali_inputs *inputs, const struct input_services *services,
                         bool covers_outside, struct buffer *encoded)
 {
-    struct sealing state = {
-        .inputs = inputs, .encoded = encoded, .files = {.base = AT_FDCWD, .error = &inputs->error}};
+    struct sealing state = {.inputs = inputs,
+                            .encoded = encoded,
+                            .files = {.base = AT_FDCWD, .error = &inputs->error},
+                            .view = facts_viewpoint()};
+    state.view.root = "/";
     pthread_mutex_lock(&inputs->lock);
     inputs->outside_is_covered = covers_outside;
     if (inputs->outside[0] && !covers_outside)
@@ -440,6 +494,7 @@ sekali_result list_seal(sekali_inputs *inputs, const struct input_services *serv
     free(state.facts.data);
     free(state.pending.data);
     free(state.left_out.data);
+    free(state.links.files.data);
     scan_free(&state.files);
     return result;
 }

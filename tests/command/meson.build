@@ -5,6 +5,7 @@ foreach name : [
   'found',
   'keys',
   'limits',
+  'metadata',
   'model',
   'outputs',
   'process',

@@ -164,6 +164,26 @@ def snapshot(root):
     return {path.relative_to(root): describe(path) for path in [root, *root.rglob("*")]}
 
 
+def write(directory, files):
+    for name, text in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+
+
+def follows(run, command, *changes):
+    """Each change is a shell line and what the miss must name. Every answer is the uncached one."""
+    def check(done):
+        plain = subprocess.run(command, cwd=run.sekali.cwd, env=run.sekali.env, capture_output=True)
+        assert (done.stdout, done.stderr) == (plain.stdout, plain.stderr)
+
+    run.settles(*command)
+    for change, named in changes:
+        assert run.sekali.shell(change).returncode == 0
+        done = run.settles(*command)
+        assert named in done.line.partition("; not stored")[0], change
+        check(done)
+
+
 def write_program(path, script):
     path.parent.mkdir(exist_ok=True)
     path.write_text(f"#!/bin/sh\n{script}\n")

@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from running import Gate, finish, read_line, sh, write_program
+from running import Gate, finish, follows, read_line, sh, write, write_program
 
 PANDAS_JOB = """
 import json, pandas, helper
@@ -22,26 +22,6 @@ C_PROGRAM = """
 int main(void) { FILE *in = fopen(NAME, "r"); for (int c; (c = getc(in)) != EOF;) putchar(c); }
 """
 GIT = "git -c user.name=a -c user.email=a@example.org"
-
-
-def write(directory, files):
-    for name, text in files.items():
-        (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_text(text)
-
-
-def follows(run, command, *changes):
-    """Each change is a shell line and what the miss must name. Every answer is the uncached one."""
-    def check(done):
-        plain = subprocess.run(command, cwd=run.sekali.cwd, env=run.sekali.env, capture_output=True)
-        assert (done.stdout, done.stderr) == (plain.stdout, plain.stderr)
-
-    run.settles(*command)
-    for change, named in changes:
-        assert run.sekali.shell(change).returncode == 0
-        done = run.settles(*command)
-        assert named in done.line.partition("; not stored")[0], change
-        check(done)
 
 
 def test_a_pandas_script(run, tmp_path):

@@ -12,7 +12,7 @@ TREE = sh("mkdir -p out/sub out/empty; echo a >out/sub/a; echo b >out/b; ln -sfn
 
 def test_a_file_is_restored_with_its_mode(run, tmp_path):
     out = tmp_path / "new/out"
-    words = ["-o", "new/out", *sh("mkdir new; echo made >new/out; chmod 751 new/out")]
+    words = ["-o", "new/out", *sh("mkdir -p new; echo made >new/out; chmod 751 new/out")]
     run.miss(*words)
     for damage in [
         out.unlink,
@@ -49,6 +49,51 @@ def test_a_restore_leaves_a_protected_or_linked_file_to_the_command(run, script,
     run.caches(*words)
     run.sekali.shell(change)
     assert "out changed" in run.miss(*words).line
+
+
+@pytest.mark.parametrize("script", [
+    "[ -e out ] && echo again; echo made >out",
+    "ls; echo made >out",
+    "mkdir out 2>&1; echo made >out/a",
+    "mkdir new 2>&1; echo made >new/a",
+    "cp -R tree out",
+])
+def test_whether_an_output_exists_counts_where_the_command_asks(run, tmp_path, script):
+    def outcome(done):
+        return done.stdout, snapshot(tmp_path)
+
+    outputs = ["-o", "new/a" if "new" in script else "out"]
+    clean = "rm -rf out new; mkdir -p tree; touch tree/a"
+    run.sekali.shell(clean)
+    bare = [outcome(run.sekali.shell(script)) for _ in range(2)]
+    for verdicts in [["MISS", "MISS"], ["HIT"]]:
+        run.sekali.shell(clean)
+        for expected, verdict in zip(bare, verdicts):
+            assert outcome(run.expect(verdict, [*outputs, *sh(script)], {})) == expected
+
+
+@pytest.mark.parametrize("script", [
+    "cp in.c out", "gcc -c -o out in.c", "rm -f out; cat in.c >out", "mkdir -p out; cp in.c out/a",
+])
+def test_tools_that_only_overwrite_hit_either_way(run, tmp_path, script):
+    (tmp_path / "in.c").write_text("int a;")
+    run.caches("-o", "out", *sh(script))
+    run.sekali.shell("rm -r out")
+    run.hit("-o", "out", *sh(script))
+
+
+@pytest.mark.parametrize("script", [
+    "echo made >out; ln -f out twin",
+    "echo made >out; python3 -ISc 'import os; os.setxattr(\"out\", \"user.a\", b\"1\")'",
+    pytest.param("echo made >out; chown 1 out",
+                 marks=pytest.mark.skipif(os.geteuid() != 0, reason="only root gives files away")),
+])
+def test_what_a_restore_would_lose_is_left_to_the_command(run, tmp_path, script):
+    if run.sekali.shell(script + " && rm -f out twin").returncode:
+        pytest.skip("the filesystem cannot do that")
+    run.miss("-o", "out", *sh(script))
+    (tmp_path / "out").unlink()
+    run.miss("-o", "out", *sh(script))
 
 
 def test_what_is_right_is_not_rewritten(run, tmp_path):
@@ -105,7 +150,7 @@ def test_random_trees_come_back(run, tmp_path, seed):
         else:
             path.write_bytes(chooser.randbytes(chooser.choice([0, 10, 65536, 70000])))
             path.chmod(chooser.choice([0o400, 0o644, 0o755]))
-    words = ["-o", "out", *sh("cp -a model out")]
+    words = ["--declared-only", "-o", "out", *sh("cp -a model out")]
     run.miss(*words)
     made = snapshot(tmp_path / "out")
     for victim in chooser.sample(sorted(made), 20) + ["."]:

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from running import COUNT, finish, read_line, sh, until
+from running import COUNT, finish, python, read_line, sh, until
 
 PIPE = subprocess.PIPE
 
@@ -61,6 +61,24 @@ def test_a_read_that_leaves_the_offset_alone(run, tmp_path, expression, offset):
 def test_a_command_that_only_takes_the_size(run, source):
     for size in [1, 2, 1]:
         assert run("wc", "-c", stdin=source(bytes(size))).stdout == b"%d\n" % size
+
+
+@pytest.mark.parametrize("command", [
+    ["bash", "-c", "read -t 0 && echo ready || echo silent"],
+    python("import select; p = select.poll(); p.register(0, select.POLLIN); print(p.poll(0))"),
+    python("import select; p = select.epoll(); p.register(0); print(p.poll(0))"),
+    python("import fcntl, termios; print(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))"),
+    sh("[ -p /dev/stdin ] && echo pipe"),
+])
+def test_a_command_that_examines_it_without_reading(run, command):
+    reader, writer = os.pipe()
+    assert "--stdin" in run.miss(*command, stdin=reader).line
+    os.close(reader)
+    os.close(writer)
+
+
+def test_a_poll_of_something_else(run, source):
+    run.caches("bash", "-c", "echo a | { read -t 5 line; echo $line; }", stdin=source(b"unread"))
 
 
 def test_a_slow_producer(run):

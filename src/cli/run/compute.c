@@ -48,6 +48,10 @@ static bool is_to_be_kept(const child *command, const watch_ending *ending, reas
         return because(why, "the command read standard input; key on it with --stdin");
     if (command->input.use == STDIN_UNKNOWN)
         return because(why, "the command may have read standard input; use --stdin or </dev/null");
+    if (ending->examined_input)
+        return because(why, "the command examined standard input; key on it with --stdin");
+    if (ending->disturbance.text[0])
+        return because(why, "%s", ending->disturbance.text);
     if (child_left_writers(command))
         return because(why, "a background process still holds the command's output");
     return !ending->left_processes || because(why, "it left a background process running");
@@ -109,7 +113,7 @@ static bool store(job *self, child *command, const outputs_before *before, sekal
     }
     char size[SEKALI_UNIT_TEXT_SIZE];
     if (inputs)
-        found_anchor(inputs, self->settings);
+        found_finish(inputs, self->settings, &command->record.bytes);
     sekali_result result = commit(self, command, inputs);
     if (inputs && sekali_inputs_status(inputs) != SEKALI_OK) {
         found_explain(inputs, why);
@@ -147,7 +151,9 @@ static bool run_child(job *self, child *command, sekali_inputs *inputs, watch_en
 {
     bool is_watched = !self->settings->declared_only;
     if (inputs)
-        command->watch = watcher_new(self->cache, inputs, command->argv, self->outer);
+        command->watch = watcher_new(self->cache, inputs, self->settings, self->outer);
+    if (command->watch && !self->settings->key_on_stdin && !stdin_is_whole_file())
+        watcher_mind_input(command->watch, &command->input);
     /* The run around us would wait for us to look at each call. */
     if (!is_watched)
         close_descriptor(&self->outer);

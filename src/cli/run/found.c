@@ -1,15 +1,15 @@
 #include "found.h"
 
-#include <fcntl.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "environment.h"
-#include "io.h"
+#include "mentions.h"
 #include "outputs.h"
-
-enum { SEARCHED_FILE_BYTES = 1 << 20 }; /* a script or its settings, as opposed to data */
 
 sekali_inputs *found_start(const run_settings *settings)
 {
@@ -23,32 +23,81 @@ sekali_inputs *found_start(const run_settings *settings)
     return inputs;
 }
 
-static int file_mentions(void *directory, const sekali_input_info *input)
-{
-    static char content[SEARCHED_FILE_BYTES];
-    struct stat status;
-    if (!(input->access & SEKALI_PATH_READ) || !path_is_within(input->name, directory) ||
-        lstat(input->name, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
-    int file = open(input->name, O_RDONLY | O_CLOEXEC);
-    ssize_t size = read_some(file, content, sizeof content);
-    close(file);
-    return size > 0 && memmem(content, (size_t)size, directory, strlen(directory));
-}
-
 /* Programs build absolute paths from the working directory, and those move with it. But if the
  * directory is also written out somewhere, a path may have come from there, and stay. */
-void found_anchor(sekali_inputs *inputs, const run_settings *settings)
+static void anchor(sekali_inputs *inputs, const run_settings *settings)
 {
     char directory[PATH_MAX];
     if (!settings->any_cwd || !getcwd(directory, sizeof directory))
         return;
-    bool is_mentioned = sekali_inputs_list(inputs, file_mentions, directory) != SEKALI_OK;
-    for (char *const *word = settings->common.operands; *word; word++)
-        is_mentioned |= strstr(*word, directory) != NULL;
+    bool is_mentioned = mentions_directory(inputs, settings->common.operands, directory);
     for (char *const *variable = environ; *variable; variable++)
         is_mentioned |= strstr(*variable, directory) && environment_counts(settings, *variable);
     sekali_inputs_anchor(inputs, is_mentioned ? SEKALI_ANCHOR_BOTH : SEKALI_ANCHOR_MOVES);
+}
+
+typedef struct dated_paths {
+    sekali_value examined; /* a run of paths, each with its NUL */
+    void *written_in;      /* a search tree of directories */
+} dated_paths;
+
+static int compare_paths(const void *one, const void *other)
+{
+    return strcmp(one, other);
+}
+
+/* Nonzero if memory runs out. */
+static int sort_by_use(void *context, const sekali_input_info *input)
+{
+    dated_paths *paths = context;
+    const char *path = input->name;
+    if (!strcmp(input->kind, "output")) {
+        char *parent = strndup(path, MAX((size_t)(strrchr(path, '/') - path), 1));
+        char **kept = parent ? tsearch(parent, &paths->written_in, compare_paths) : NULL;
+        if (!kept || *kept != parent)
+            free(parent);
+        return !kept; /* NOLINT(clang-analyzer-unix.Malloc): the tree has it */
+    }
+    return input->access & SEKALI_PATH_STAT && !is_installed_path(path) &&
+           sekali_value_append(&paths->examined, path, strlen(path) + 1) != SEKALI_OK;
+}
+
+/* A directory in which the command writes gets its time from the command. */
+static void count_times(sekali_inputs *inputs)
+{
+    dated_paths paths = {SEKALI_VALUE_INIT, NULL};
+    if (sekali_inputs_list(inputs, sort_by_use, &paths) != SEKALI_OK)
+        sekali_inputs_reject(inputs, sekali_describe(SEKALI_NO_MEMORY));
+    const char *all = paths.examined.data;
+    for (size_t at = 0; at < paths.examined.size; at += strlen(all + at) + 1)
+        if (!tfind(all + at, &paths.written_in, compare_paths))
+            sekali_inputs_path(inputs, SEKALI_PATH_TIMES | SEKALI_PATH_NOFOLLOW, NULL, all + at);
+    sekali_value_free(&paths.examined);
+    tdestroy(paths.written_in, free);
+}
+
+static bool holds_host_name(const sekali_value *result)
+{
+    struct utsname host;
+    return result->size && uname(&host) == 0 &&
+           memmem(result->data, result->size, host.nodename, strlen(host.nodename));
+}
+
+void found_finish(sekali_inputs *inputs, const run_settings *settings, const sekali_value *result)
+{
+    unsigned mentioned = mentions_find(inputs, settings->common.operands);
+    /* Shells and interpreters ask for all of these at their start. If that counted, no result would
+     * serve another host. */
+    if (!sekali_has_upstream())
+        mentioned |= SEKALI_PROCESS_ALL;
+    else if (holds_host_name(result))
+        mentioned |= SEKALI_PROCESS_HOST;
+    sekali_inputs_process(inputs, mentioned & SEKALI_PROCESS_ALL);
+    if (mentioned & MENTIONS_TIMES)
+        count_times(inputs);
+    if (mentioned & MENTIONS_MACHINE)
+        sekali_inputs_outside(inputs, "asks for free space or load");
+    anchor(inputs, settings);
 }
 
 static const char *remedy(sekali_result status)

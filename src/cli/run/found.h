@@ -8,8 +8,9 @@
 /* An empty list that knows the options. */
 sekali_inputs *found_start(const run_settings *settings);
 
-/* Once the command has ended: decides where a run in another directory is to look. */
-void found_anchor(sekali_inputs *inputs, const run_settings *settings);
+/* Once the command has ended with this result: adds the inputs that its calls could not show, and
+ * decides where a run in another directory is to look. */
+void found_finish(sekali_inputs *inputs, const run_settings *settings, const sekali_value *result);
 
 /* Why the list kept the result out, and what mends that. */
 void found_explain(const sekali_inputs *inputs, reason *why);

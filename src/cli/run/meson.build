@@ -19,6 +19,7 @@ run_parts = files(
   'watch/blocking.c',
   'watch/calls.c',
   'watch/descriptors.c',
+  'watch/edits.c',
   'watch/executables.c',
   'watch/file_calls.c',
   'watch/filter.c',
@@ -28,6 +29,7 @@ run_parts = files(
   'watch/nested.c',
   'watch/network.c',
   'watch/observer.c',
+  'watch/polls.c',
   'watch/python.c',
   'watch/registers.c',
   'watch/resolve.c',
@@ -39,6 +41,7 @@ run_sources = run_parts + files(
   'explain.c',
   'found.c',
   'lookup.c',
+  'mentions.c',
   'run.c',
   'settings.c',
 )

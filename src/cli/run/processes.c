@@ -126,7 +126,8 @@ bool process_runs(pid_t thread, const char *prefix)
     return process_link(thread, "exe", path) && !strncmp(basename(path), prefix, strlen(prefix));
 }
 
-bool process_mentions(pid_t thread, const char *text)
+static bool any_argument(pid_t thread, bool (*matches)(const char *word, const char *text),
+                         const char *text)
 {
     char path[PROC_PATH_SIZE], *word = NULL;
     size_t room = 0;
@@ -134,11 +135,33 @@ bool process_mentions(pid_t thread, const char *text)
     snprintf(path, sizeof path, "/proc/%d/cmdline", thread);
     FILE *words = fopen(path, "re");
     while (words && !found && getdelim(&word, &room, '\0', words) > 0)
-        found = strstr(word, text) != NULL;
+        found = matches(word, text);
     if (words)
         fclose(words);
     free(word);
     return found;
+}
+
+static bool contains(const char *word, const char *text)
+{
+    return strstr(word, text);
+}
+
+bool process_mentions(pid_t thread, const char *text)
+{
+    return any_argument(thread, contains, text);
+}
+
+static bool is_option(const char *word, const char *letters)
+{
+    if (word[0] != '-')
+        return false;
+    return word[1] == '-' ? word[2] && strchr(letters, word[2]) : strpbrk(word, letters) != NULL;
+}
+
+bool process_has_option(pid_t thread, const char *letters)
+{
+    return any_argument(thread, is_option, letters);
 }
 
 bool process_read(pid_t thread, uint64_t address, void *data, size_t size)

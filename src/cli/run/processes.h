@@ -45,6 +45,9 @@ bool process_runs(pid_t thread, const char *prefix);
 /* Whether its arguments contain the text. */
 bool process_mentions(pid_t thread, const char *text);
 
+/* Whether it was given an option of one of these letters, or a long one that begins so. */
+bool process_has_option(pid_t thread, const char *letters);
+
 /* These use its memory. False with errno set. */
 bool process_read(pid_t thread, uint64_t address, void *data, size_t size);
 bool process_read_path(pid_t thread, uint64_t address, char path[PATH_MAX]);

@@ -35,7 +35,7 @@ static bool open_would_block(pid_t thread, const call *row, const struct seccomp
 {
     char path[PATH_MAX], ours[PATH_MAX + sizeof "/proc/2147483647/fd/-2147483648/"];
     int directory = row->directory == NO_ARGUMENT ? AT_FDCWD : (int)data->args[row->directory];
-    uint64_t flags = data->args[row->flags];
+    uint64_t flags = row->flags == NO_ARGUMENT ? O_WRONLY : data->args[row->flags];
     if ((row->kind == CALL_OPEN_HOW && !process_read(thread, flags, &flags, sizeof flags)) ||
         !process_read_path(thread, data->args[row->path], path))
         return false;
@@ -85,6 +85,8 @@ bool call_would_block(pid_t thread, const call *row, const struct seccomp_data *
     case CALL_FCNTL:
         return second == F_SETLKW || second == F_OFD_SETLKW;
     case CALL_SPLICE:
+    case CALL_POLL:
+    case CALL_SELECT:
         return true;
     default:
         return false;

@@ -7,7 +7,8 @@
 
 typedef enum call_kind {
     CALL_PATH, /* does `access` to one path */
-    CALL_OPEN,
+    CALL_REMOVE,
+    CALL_OPEN,     /* without flags, it is creat() */
     CALL_OPEN_HOW, /* its flags are in a struct open_how */
     CALL_STATX,
     CALL_TRUNCATE,
@@ -19,10 +20,14 @@ typedef enum call_kind {
     CALL_SEND_MESSAGE,
     CALL_BIND,
     CALL_LISTEN,
+    CALL_POLL,
+    CALL_SELECT,
+    CALL_EPOLL_ADD, /* reported only for descriptor 0 */
+    CALL_IOCTL,     /* reported only for FIONREAD */
     CALL_KILL,
     CALL_SIGNAL_ACTION,
     CALL_PTRACE,
-    CALL_OUTSIDE,
+    CALL_OUTSIDE,  /* not reported for a first argument of 0, which is IPC_PRIVATE */
     CALL_NEW_VIEW, /* after it, a path may mean another file to the command than to us */
 
     /* These are reported only for the descriptors that the command inherits. */

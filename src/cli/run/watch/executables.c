@@ -50,8 +50,8 @@ static bool interpreter_of(int file, char path[PATH_MAX])
 /* These tell the state of the machine through calls that every program makes, or through none. */
 static bool tells_machine_state(const char *name)
 {
-    static const char *const names[] = {"date",   "cal",    "ncal",    "df",       "free",
-                                        "uptime", "vmstat", "getfacl", "getfattr", "lsattr"};
+    static const char *const names[] = {"date", "cal",    "ncal",   "df",
+                                        "free", "uptime", "vmstat", "lsattr"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (!strcmp(name, names[i]))
             return true;

@@ -1,10 +1,13 @@
 /* Decodes the calls that name a file: which path, and what is about to be done to it. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "observing.h"
 #include "processes.h"
+
+enum { OPENS_IN_ROOT = 0x10 }; /* RESOLVE_IN_ROOT, which older headers lack */
 
 static int directory_of(const observer *self, int position)
 {
@@ -19,19 +22,40 @@ static bool read_path(observer *self, int position, char path[PATH_MAX])
     return !address || observer_allowed(self, process_read_path(caller(self), address, path));
 }
 
-static void see_path(observer *self, const call *row, unsigned access)
+/* Gives the file as observer_report() does. */
+static void see_path(observer *self, const call *row, unsigned access, char ours[PATH_MAX])
 {
-    char path[PATH_MAX], ours[PATH_MAX];
+    char path[PATH_MAX];
+    ours[0] = '\0';
     if (!read_path(self, row->path, path))
         return;
+    bool only_looks = access & (SEKALI_PATH_STAT | SEKALI_PATH_PROBE);
     /* The open has been reported, and an fstat() adds only the times of a file that is read. */
     if (!*path && (row->directory == NO_ARGUMENT ||
-                   (row->path != NO_ARGUMENT && access & (SEKALI_PATH_STAT | SEKALI_PATH_PROBE) &&
-                    !(access & SEKALI_PATH_TIMES))))
+                   (row->path != NO_ARGUMENT && only_looks && !(access & SEKALI_PATH_TIMES))))
         return;
+    if (only_looks)
+        observe_stat_of_stdin(self, path);
     observer_report(self, access, directory_of(self, row->directory), path, ours);
     if (row->kind == CALL_EXECUTE && *ours)
         observe_program(self, *path ? path : ours, ours);
+}
+
+/* Devices and pipes are no outputs, and a removal of nothing has no effect. */
+static void expect_edit(observer *self, const char *path, unsigned access, edit_kind kind)
+{
+    char target[PATH_MAX];
+    struct stat file;
+    if (!*path)
+        return;
+    bool exists = lstat(path, &file) == 0;
+    if (exists && S_ISLNK(file.st_mode) && !(access & SEKALI_PATH_NOFOLLOW)) {
+        if (!realpath(path, target))
+            return;
+        exists = lstat(path = target, &file) == 0;
+    }
+    if (exists ? S_ISREG(file.st_mode) || S_ISLNK(file.st_mode) : kind == EDIT_WRITE)
+        edits_expect(&self->edits, path, kind, exists && !(access & SEKALI_PATH_REPLACE));
 }
 
 static unsigned access_of_open(uint64_t flags)
@@ -56,14 +80,22 @@ static unsigned access_of_open(uint64_t flags)
 static void see_open(observer *self, const call *row)
 {
     char path[PATH_MAX], ours[PATH_MAX];
-    uint64_t flags = argument(self, row->flags);
-    if ((row->kind == CALL_OPEN_HOW && !observer_read(self, flags, &flags, sizeof flags)) ||
+    struct {
+        uint64_t flags, mode, resolve;
+    } how = {.flags = row->flags == NO_ARGUMENT ? O_WRONLY | O_CREAT | O_TRUNC
+                                                : argument(self, row->flags)};
+    if ((row->kind == CALL_OPEN_HOW && !observer_read(self, how.flags, &how, sizeof how)) ||
         !read_path(self, row->path, path) || !*path)
         return;
+    if (how.resolve & OPENS_IN_ROOT)
+        observer_reject(self, "its paths cannot be followed under another root");
     /* bash opens it like this at its start, and closes it again. */
-    if (flags & O_NONBLOCK && !strcmp(path, "/dev/tty"))
+    if (how.flags & O_NONBLOCK && !strcmp(path, "/dev/tty"))
         return;
-    observer_report(self, access_of_open(flags), directory_of(self, row->directory), path, ours);
+    unsigned access = access_of_open(how.flags);
+    observer_report(self, access, directory_of(self, row->directory), path, ours);
+    if ((how.flags & O_ACCMODE) != O_RDONLY && !(how.flags & (O_DIRECTORY | O_PATH)))
+        expect_edit(self, ours, access, EDIT_WRITE);
 }
 
 static unsigned following(const observer *self, const call *row)
@@ -87,6 +119,7 @@ static void see_two_paths(observer *self, const call *row)
 {
     int shift = row->directory == NO_ARGUMENT ? 1 : 2;
     uint64_t flags = argument(self, row->flags);
+    char from[PATH_MAX], to[PATH_MAX];
     call second = *row;
     second.path = (signed char)(row->path + shift);
     if (row->directory != NO_ARGUMENT)
@@ -102,28 +135,36 @@ static void see_two_paths(observer *self, const call *row)
         target |= SEKALI_PATH_MOVE_IN | (flags & RENAME_NOREPLACE ? SEKALI_PATH_PROBE : 0) |
                   (flags & RENAME_EXCHANGE ? SEKALI_PATH_READ : 0);
     }
-    see_path(self, row, source);
-    see_path(self, &second, target);
+    see_path(self, row, source, from);
+    see_path(self, &second, target, to);
+    if (row->kind == CALL_LINK || !*from || !*to)
+        return;
+    edits_expect_rename(&self->edits, from, to);
+    if (flags & RENAME_EXCHANGE)
+        edits_expect_rename(&self->edits, to, from);
+}
+
+static void see_one_path(observer *self, const call *row)
+{
+    char ours[PATH_MAX];
+    unsigned access = row->access | following(self, row);
+    if (row->kind == CALL_STATX)
+        access |= access_of_statx(self);
+    if (row->kind == CALL_TRUNCATE)
+        access = argument(self, 1) ? SEKALI_PATH_EDIT : SEKALI_PATH_REPLACE;
+    see_path(self, row, access, ours);
+    if (row->kind == CALL_REMOVE)
+        expect_edit(self, ours, access, EDIT_REMOVE);
+    else if (access & SEKALI_PATH_EDIT)
+        expect_edit(self, ours, access, EDIT_ATTRIBUTES);
 }
 
 void observe_file_call(observer *self, const call *row)
 {
-    switch (row->kind) {
-    case CALL_STATX:
-        see_path(self, row, access_of_statx(self) | following(self, row));
-        break;
-    case CALL_TRUNCATE:
-        see_path(self, row, argument(self, 1) ? SEKALI_PATH_EDIT : SEKALI_PATH_REPLACE);
-        break;
-    case CALL_OPEN:
-    case CALL_OPEN_HOW:
+    if (row->kind == CALL_OPEN || row->kind == CALL_OPEN_HOW)
         see_open(self, row);
-        break;
-    case CALL_RENAME:
-    case CALL_LINK:
+    else if (row->kind == CALL_RENAME || row->kind == CALL_LINK)
         see_two_paths(self, row);
-        break;
-    default:
-        see_path(self, row, row->access | following(self, row));
-    }
+    else
+        see_one_path(self, row);
 }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -64,6 +65,13 @@ static void land(filter *self, size_t from)
         self->code[from].k = (uint32_t)(self->length - from - 1);
 }
 
+static void report_only(filter *self, int position, uint32_t value)
+{
+    load(self, argument_at(position));
+    decide_if(self, BPF_JEQ, value, REPORT);
+    decide(self, SECCOMP_RET_ALLOW);
+}
+
 /* What to do with one call, whose number has matched. */
 static void add_verdict(filter *self, const call *row)
 {
@@ -85,6 +93,18 @@ static void add_verdict(filter *self, const call *row)
         decide_if(self, BPF_JEQ, PTRACE_ATTACH, REPORT);
         decide_if(self, BPF_JEQ, PTRACE_SEIZE, REPORT);
         decide(self, SECCOMP_RET_ALLOW);
+        return;
+    case CALL_OUTSIDE:
+    case CALL_SELECT:
+    case CALL_POLL:
+        load(self, argument_at(row->kind == CALL_POLL ? 1 : 0)); /* a poll of nothing is a sleep */
+        decide_if(self, BPF_JEQ, 0, SECCOMP_RET_ALLOW);
+        break;
+    case CALL_EPOLL_ADD:
+        report_only(self, 2, STDIN_FILENO);
+        return;
+    case CALL_IOCTL:
+        report_only(self, 1, FIONREAD);
         return;
     case CALL_SEND_TO:
         load(self, argument_at(5)); /* the size of the address */

@@ -82,10 +82,18 @@ static request request_of(const notification *seen)
     return is_request ? (request)seen->data.args[AT_REQUEST] : 0;
 }
 
+static void inherit_path(observer *watching, unsigned access, const char *path)
+{
+    char ours[PATH_MAX];
+    observer_report(watching, access, AT_FDCWD, path, ours);
+    if (access & SEKALI_PATH_WRITTEN && *ours)
+        edits_accept(&watching->edits, ours);
+}
+
 void nested_observe(observer *watching, const passed_call *passed)
 {
     const notification *seen = &passed->call;
-    char text[PATH_MAX], ours[PATH_MAX];
+    char text[PATH_MAX];
     request what = request_of(seen);
     if (!what) {
         observer_see(watching, seen, passed->covering_ttl_ms);
@@ -95,7 +103,7 @@ void nested_observe(observer *watching, const passed_call *passed)
     if (!process_read_path((pid_t)seen->pid, seen->data.args[AT_TEXT], text))
         observer_reject(watching, "a run inside it cannot be watched: %s", strerror(errno));
     else if (what == TELL_PATH)
-        observer_report(watching, (unsigned)seen->data.args[AT_NUMBER], AT_FDCWD, text, ours);
+        inherit_path(watching, (unsigned)seen->data.args[AT_NUMBER], text);
     else if (what == TELL_TAG)
         sekali_inputs_listed_tag(watching->inputs, text);
     else if (what == TELL_TTL)

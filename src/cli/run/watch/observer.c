@@ -64,6 +64,7 @@ static void see_call(observer *self, const call *row)
 {
     switch (row->kind) {
     case CALL_PATH:
+    case CALL_REMOVE:
     case CALL_EXECUTE:
     case CALL_STATX:
     case CALL_TRUNCATE:
@@ -72,6 +73,12 @@ static void see_call(observer *self, const call *row)
     case CALL_RENAME:
     case CALL_LINK:
         observe_file_call(self, row);
+        break;
+    case CALL_POLL:
+    case CALL_SELECT:
+    case CALL_EPOLL_ADD:
+    case CALL_IOCTL:
+        observe_poll(self, row);
         break;
     case CALL_KILL:
         see_kill(self);

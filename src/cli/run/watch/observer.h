@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "calls.h"
+#include "edits.h"
 #include "listener.h"
 #include "sekali.h"
 
@@ -20,9 +21,16 @@ typedef struct inherited_file {
 typedef struct observer {
     sekali_inputs *inputs;
     const char *store_path;
+    bool has_restored_outputs;
     sekali_value inherited; /* of inherited_file: descriptors above 2 that the command gets */
     sekali_value servers;   /* of the addresses that it listens on; see network.c */
     bool has_spoken;        /* it told the user of a privileged program */
+    edit_watch edits;
+
+    /* The command's standard input, unless it is in the key; see polls.c. */
+    struct stat input;
+    bool input_can_wait; /* it is not at its end, so a poll tells something */
+    bool has_examined_input;
 
     /* What observer_program() has last found. */
     pid_t program_thread;

@@ -55,6 +55,11 @@ unsigned observe_python(observer *self, unsigned access, const char *path);
 /* The SEKALI_PATH_* bits that this program adds to an access. */
 unsigned habits_of_caller(observer *self, unsigned access, const char *path);
 
+/* ---- polls.c ---- */
+
+void observe_poll(observer *self, const call *row);
+void observe_stat_of_stdin(observer *self, const char *path);
+
 /* ---- network.c ---- */
 
 void observe_network(observer *self, const call *row);

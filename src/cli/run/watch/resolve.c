@@ -22,6 +22,8 @@ static const char *in_own_process(const observer *self, const char *path)
         return rest;
     if (after_prefix(path, "/dev/fd"))
         return path + strlen("/dev");
+    if (!strcmp(path, "/dev/stdout") || !strcmp(path, "/dev/stderr"))
+        return !strcmp(path, "/dev/stdout") ? "/fd/1" : "/fd/2";
     if (strncmp(path, "/proc/", 6) != 0)
         return NULL;
     long number = strtol(path + 6, &end, 10);

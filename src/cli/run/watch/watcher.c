@@ -47,6 +47,11 @@ static bool is_nested(const watcher *self)
 
 /* ---- The thread ---- */
 
+static struct pollfd edit_event(const watcher *self)
+{
+    return (struct pollfd){self->watching.edits.notifier, POLLIN, 0};
+}
+
 static void take_call(watcher *self)
 {
     notification taken;
@@ -61,11 +66,12 @@ static void *listen_to_kernel(void *context)
 {
     watcher *self = context;
     dispatcher *calls = &self->calls;
-    enum { STOP, LISTENER, CHILDREN, FIRST_RUN };
+    enum { STOP, LISTENER, CHILDREN, EDITS, FIRST_RUN };
     struct pollfd events[FIRST_RUN + MAX_INNER_RUNS] = {
         {self->stop, POLLIN, 0}, {calls->listener, POLLIN, 0}, {self->children, POLLIN, 0}};
     while (!events[STOP].revents && !(events[LISTENER].revents & POLLHUP)) {
         size_t count = calls->run_count;
+        events[EDITS] = edit_event(self);
         for (size_t i = 0; i < count; i++)
             events[FIRST_RUN + i] = (struct pollfd){calls->runs[i].socket, POLLIN, 0};
         if (poll(events, FIRST_RUN + count, -1) <= 0)
@@ -78,6 +84,8 @@ static void *listen_to_kernel(void *context)
             take_call(self);
         if (events[CHILDREN].revents && eventfd_read(self->children, &(eventfd_t){0}) == 0)
             tracer_serve_stops(&self->tracing);
+        if (events[EDITS].revents)
+            edits_read(&self->watching.edits);
     }
     dispatcher_finish(calls);
     tracer_stop(&self->tracing);
@@ -96,9 +104,15 @@ static void note_caller(watcher *self, pid_t thread)
 static void *listen_to_outer_run(void *context)
 {
     watcher *self = context;
-    struct pollfd events[] = {{self->stop, POLLIN, 0}, {self->outer, POLLIN, 0}};
-    for (passed_call passed; !events[0].revents;) {
-        if (poll(events, 2, -1) <= 0 || !events[1].revents)
+    enum { STOP, OUTER, EDITS, COUNT };
+    struct pollfd events[COUNT] = {{self->stop, POLLIN, 0}, {self->outer, POLLIN, 0}};
+    for (passed_call passed; !events[STOP].revents;) {
+        events[EDITS] = edit_event(self);
+        if (poll(events, COUNT, -1) <= 0)
+            continue;
+        if (events[EDITS].revents)
+            edits_read(&self->watching.edits);
+        if (!events[OUTER].revents)
             continue;
         if (recv(self->outer, &passed, sizeof passed, 0) != sizeof passed) {
             observer_reject(&self->watching, "the run around it has stopped watching");
@@ -134,19 +148,22 @@ static void prepare_nested(watcher *self)
     self->risks_before = nested_risks();
 }
 
-watcher *watcher_new(sekali *cache, sekali_inputs *inputs, char *const *words, int outer)
+watcher *watcher_new(sekali *cache, sekali_inputs *inputs, const run_settings *settings, int outer)
 {
     watcher *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->cache = cache;
-    self->watching = (observer){.inputs = inputs, .store_path = sekali_path(cache)};
+    self->watching = (observer){.inputs = inputs,
+                                .store_path = sekali_path(cache),
+                                .has_restored_outputs = settings->outputs.count > 0,
+                                .edits.notifier = -1};
     self->outer = outer;
     self->calls.watching = &self->watching;
     self->calls.tracing = &self->tracing;
     self->calls.listener = self->stop = self->children = self->handover[0] = self->handover[1] = -1;
     calls_prepare();
-    observer_find_inherited(&self->watching, words);
+    observer_find_inherited(&self->watching, settings->common.operands);
     if (is_nested(self))
         prepare_nested(self);
     if (access("/proc/self/cwd", F_OK) == 0 && (self->stop = eventfd(0, EFD_CLOEXEC)) >= 0 &&
@@ -156,6 +173,12 @@ watcher *watcher_new(sekali *cache, sekali_inputs *inputs, char *const *words, i
     watcher_finish(self);
     errno = error;
     return NULL;
+}
+
+void watcher_mind_input(watcher *self, const stdin_watch *input)
+{
+    fstat(input->child_end >= 0 ? input->child_end : STDIN_FILENO, &self->watching.input);
+    self->watching.input_can_wait = input->use == STDIN_UNUSED;
 }
 
 bool watcher_enter(watcher *self)
@@ -226,9 +249,13 @@ watch_ending watcher_finish(watcher *self)
 {
     if (self->has_thread)
         stop_thread(self);
-    watch_ending ending = {has_descendants(self), self->watching.has_spoken, may_be_harmed(self)};
+    watch_ending ending = {.left_processes = has_descendants(self),
+                           .has_spoken = self->watching.has_spoken,
+                           .may_be_harmed = may_be_harmed(self),
+                           .examined_input = self->watching.has_examined_input};
     keeper_finish(&self->keeping, &self->tracing, ending.left_processes);
     observer_finish(&self->watching);
+    edits_finish(&self->watching.edits, self->watching.inputs, &ending.disturbance);
     signals_tell_of_children(-1);
     close_descriptor(&self->handover[0]);
     close_descriptor(&self->handover[1]);

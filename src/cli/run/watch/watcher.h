@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "sekali.h"
+#include "reason.h"
+#include "settings.h"
+#include "stdin_watch.h"
 
 /* After the command ends, for helpers that end with it, as in `> >(tee log)`. */
 enum { STRAGGLER_MS = 100 };
@@ -13,7 +15,10 @@ enum { STRAGGLER_MS = 100 };
 typedef struct watcher watcher;
 
 /* `outer` is the socket of nested_join(), or -1. NULL, with errno set, if it cannot watch. */
-watcher *watcher_new(sekali *cache, sekali_inputs *inputs, char *const *words, int outer);
+watcher *watcher_new(sekali *cache, sekali_inputs *inputs, const run_settings *settings, int outer);
+
+/* For standard input that is not in the key. */
+void watcher_mind_input(watcher *self, const stdin_watch *input);
 
 /* In the child, just before exec. False if it must not go on. */
 bool watcher_enter(watcher *self);
@@ -25,6 +30,8 @@ typedef struct watch_ending {
     bool left_processes; /* some descendant still runs */
     bool has_spoken;     /* the user has been told why nothing is stored */
     bool may_be_harmed;  /* a signal may have disturbed a call, in spite of tracer.h */
+    bool examined_input; /* without reading it */
+    reason disturbance;  /* of an output, by another program */
 } watch_ending;
 
 /* After the child has been reaped. Frees the watcher. Descendants go on, unwatched. */
