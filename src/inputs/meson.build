@@ -11,5 +11,7 @@ library_sources += files(
   'process.c',
   'report.c',
   'seal.c',
+  'seal_items.c',
+  'seal_listings.c',
   'system_paths.c',
 )

@@ -184,7 +184,7 @@ def test_stale_answers_at_once_and_refreshes_once(sekali, run, gate):
     run.miss(*STALE, *command)
     assert {stale_hit(run, *command).stdout for _ in range(4)} == {b"1\n"}
     until(lambda: run.count() == 2)
-    until(lambda: len(processes_in(sekali.cwd)) == 3)  # refresh, keeper and command
+    until(lambda: len(processes_in(sekali.cwd)) == 3)  # refresh, standby and command
     gate.open()
     until(lambda: not processes_in(sekali.cwd))
     assert (run.count(), sekali.stats()["misses"]) == (2, 1)

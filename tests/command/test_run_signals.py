@@ -1,6 +1,7 @@
 """A signal never fails a watched call, and the tracing that ensures it is not in the way."""
 
 import os
+import platform
 import shutil
 import signal
 import time
@@ -151,6 +152,23 @@ def test_a_handler_that_cannot_be_traced_is_told_of(sekali, outer, status):
     words = ["strace", "-o/dev/null", *python(HANDLES + f"os._exit({status})")]
     assert b"may be wrong" in sekali("run", *outer, *words, status=status).stderr
     assert sekali.stats()["entries"] == 0
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere it cannot begin again")
+def test_an_ignored_signal_ends_no_endless_wait(run):
+    done = run(*python(HANDLES + """
+import ctypes, select, time
+reader, writer = os.pipe()
+if not os.fork():
+    for _ in range(20):
+        signal.pidfd_send_signal(os.pidfd_open(os.getppid()), signal.SIGWINCH)
+        time.sleep(0.002)
+    os._exit(os.write(writer, b"a"))
+events = select.epoll()
+events.register(reader)
+print(ctypes.CDLL(None).epoll_wait(events.fileno(), ctypes.create_string_buffer(16), 1, -1))
+os.wait()"""))
+    assert done.stdout == b"1\n"
 
 
 def test_a_write_that_an_ignored_signal_cuts_short_is_told_of(sekali):

@@ -13,6 +13,12 @@
 #include "outputs.h"
 #include "signals.h"
 
+typedef enum storing {
+    STORED,
+    UNSTORED,           /* as is ordinary, so only -v tells of it */
+    UNSTORED_NOTEWORTHY /* the user is told unasked */
+} storing;
+
 static sekali_flight *take_flight(job *self)
 {
     sekali_flight *flight = self->flight;
@@ -87,9 +93,30 @@ static sekali_result commit(job *self, child *command, sekali_inputs *inputs)
     return sekali_commit(take_flight(self), bytes->data, bytes->size, SEKALI_TAG_COMMAND);
 }
 
-/* Returns whether there is trouble that the user should hear of unasked. */
-static bool store(job *self, child *command, const outputs_before *before, sekali_inputs *inputs,
-                  const watch_ending *ending)
+static storing judge_commit(job *self, sekali_result result)
+{
+    char size[SEKALI_UNIT_TEXT_SIZE];
+    switch (result) {
+    case SEKALI_OK:
+        return STORED;
+    case SEKALI_SUPERSEDED:
+        because(&self->trouble, "%s", sekali_describe(result));
+        return UNSTORED;
+    case SEKALI_INPUT_CHANGED:
+        because(&self->trouble, "a declared input changed while it ran");
+        return UNSTORED;
+    case SEKALI_TOO_LARGE:
+        because(&self->trouble, "the result is over %s; see sekali resize",
+                sekali_format_size(sekali_max_value_size(self->cache), size));
+        return UNSTORED_NOTEWORTHY;
+    default:
+        job_note_trouble(self, result);
+        return UNSTORED_NOTEWORTHY;
+    }
+}
+
+static storing store(job *self, child *command, const outputs_before *before, sekali_inputs *inputs,
+                     const watch_ending *ending)
 {
     reason *why = &self->trouble;
     /* This comes first, since it may be why the command failed. */
@@ -99,41 +126,25 @@ static bool store(job *self, child *command, const outputs_before *before, sekal
                      "declare all its inputs and use --declared-only");
     if (!succeeded(self, command, why)) {
         sekali_abandon(take_flight(self));
-        return is_suspect;
+        return is_suspect ? UNSTORED_NOTEWORTHY : UNSTORED;
     }
     if (is_suspect)
-        return true;
+        return UNSTORED_NOTEWORTHY;
     if (!is_to_be_kept(command, ending, why))
-        return false;
+        return UNSTORED;
     if (!outputs_save(&self->settings->outputs, before, &command->record, why))
-        return true;
+        return UNSTORED_NOTEWORTHY;
     if (!command_key_still_holds(&self->key, why)) {
         sekali_decline(take_flight(self), SEKALI_INPUT_CHANGED);
-        return false;
+        return UNSTORED;
     }
-    char size[SEKALI_UNIT_TEXT_SIZE];
     if (inputs)
         found_finish(inputs, self->settings, &command->record.bytes);
     sekali_result result = commit(self, command, inputs);
-    if (inputs && sekali_inputs_status(inputs) != SEKALI_OK) {
-        found_explain(inputs, why);
-        return result != SEKALI_INPUT_CHANGED;
-    }
-    switch (result) {
-    case SEKALI_OK:
-        return false;
-    case SEKALI_SUPERSEDED:
-        return because(why, "%s", sekali_describe(result));
-    case SEKALI_INPUT_CHANGED:
-        return because(why, "a declared input changed while it ran");
-    case SEKALI_TOO_LARGE:
-        because(why, "the result is over %s; see sekali resize",
-                sekali_format_size(sekali_max_value_size(self->cache), size));
-        return true;
-    default:
-        job_note_trouble(self, result);
-        return true;
-    }
+    if (!inputs || sekali_inputs_status(inputs) == SEKALI_OK)
+        return judge_commit(self, result);
+    found_explain(inputs, why);
+    return result == SEKALI_INPUT_CHANGED ? UNSTORED : UNSTORED_NOTEWORTHY;
 }
 
 /* The command's status, unless it is we who failed it. */
@@ -187,8 +198,9 @@ bool job_compute(job *self, computed *result)
     watch_ending ending = {0};
     bool started = run_child(self, &command, inputs, &ending);
     stdin_watch_finish(&command.input);
-    result->noteworthy = started && store(self, &command, &before, inputs, &ending);
-    result->is_told = ending.has_spoken;
+    result->noteworthy = started &&
+                         store(self, &command, &before, inputs, &ending) == UNSTORED_NOTEWORTHY &&
+                         !ending.has_spoken;
     sekali_inputs_free(inputs);
     free(before.roots);
     record_discard(&command.record, SEKALI_FAILED);

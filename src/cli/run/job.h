@@ -52,7 +52,6 @@ void job_note_trouble(job *self, sekali_result trouble);
 typedef struct computed {
     int wait_status;
     bool noteworthy; /* `trouble` is to be told even without -v */
-    bool is_told;    /* the user knows already */
 } computed;
 
 /* Runs the command, ends the flight and closes the job. False if it could not be watched, and so

@@ -24,7 +24,6 @@ run_parts = files(
   'watch/file_calls.c',
   'watch/filter.c',
   'watch/habits.c',
-  'watch/keeper.c',
   'watch/listener.c',
   'watch/nested.c',
   'watch/network.c',
@@ -33,6 +32,7 @@ run_parts = files(
   'watch/python.c',
   'watch/registers.c',
   'watch/resolve.c',
+  'watch/standby.c',
   'watch/tracer.c',
   'watch/watcher.c',
 )

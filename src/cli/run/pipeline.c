@@ -1,7 +1,6 @@
 /* Follows pipes from process to process through /proc. */
 #include "pipeline.h"
 
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,10 +14,10 @@ typedef struct stage {
 
 static ino_t pipe_of(pid_t process, int descriptor)
 {
-    char path[sizeof "/proc/2147483647/fd/0"];
     struct stat file;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", process, descriptor);
-    return stat(path, &file) == 0 && S_ISFIFO(file.st_mode) ? file.st_ino : 0;
+    return process_stat_descriptor(process, descriptor, &file) && S_ISFIFO(file.st_mode)
+               ? file.st_ino
+               : 0;
 }
 
 static stage stage_of(pid_t process)

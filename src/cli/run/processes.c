@@ -55,6 +55,12 @@ pid_t process_tracer(pid_t thread)
     return (pid_t)number_after(status_of(thread, text, sizeof text), "\nTracerPid:", 10);
 }
 
+uint64_t process_caught_signals(pid_t thread)
+{
+    char text[STATUS_BYTES];
+    return number_after(status_of(thread, text, sizeof text), "\nSigCgt:", 16);
+}
+
 disposition process_disposition(pid_t thread, int number)
 {
     char text[STATUS_BYTES];

@@ -139,7 +139,7 @@ static void tell_of_miss(const job *self, const computed *result)
             time_spent(self, spent));
     else if (self->report.impure)
         say(IMPURE);
-    else if (result->noteworthy && !result->is_told)
+    else if (result->noteworthy)
         say("not stored: %s", trouble);
     else if (self->damage.text[0])
         say("%s", self->damage.text);

@@ -127,3 +127,19 @@ bool call_was_cut_short(pid_t thread, const stopped_call *stopped)
     return stopped->state == CALL_RETURNED && stopped->result > 0 &&
            (uint64_t)stopped->result < bytes_to_move(thread, &stopped->data);
 }
+
+bool call_has_no_timeout(const stopped_call *stopped)
+{
+    const __u64 *arguments = stopped->data.args;
+    switch (stopped->state == CALL_RETURNED ? stopped->data.nr : -1) {
+#ifdef SYS_epoll_wait
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+        return (int)arguments[3] < 0;
+    case SYS_rt_sigtimedwait:
+        return !arguments[2];
+    default:
+        return false;
+    }
+}

@@ -11,4 +11,7 @@ bool call_would_block(pid_t thread, const call *row, const struct seccomp_data *
 /* Whether a call that was to move all of some bytes has moved only a part. */
 bool call_was_cut_short(pid_t thread, const stopped_call *stopped);
 
+/* Whether it is a wait that no signal restarts, and that can begin again without ending later. */
+bool call_has_no_timeout(const stopped_call *stopped);
+
 #endif

@@ -75,13 +75,12 @@ static void report_only(filter *self, int position, uint32_t value)
 /* What to do with one call, whose number has matched. */
 static void add_verdict(filter *self, const call *row)
 {
-    /* A handler of these reports a crash, or serves the faults of its own thread. */
-    static const uint32_t faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
     switch (row->kind) {
     case CALL_SIGNAL_ACTION:
         load(self, argument_at(0));
-        for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
-            decide_if(self, BPF_JEQ, faults[i], SECCOMP_RET_ALLOW);
+        for (uint32_t number = 1; number < NSIG; number++)
+            if (UNWATCHED_SIGNALS & SIGNAL_BIT(number))
+                decide_if(self, BPF_JEQ, number, SECCOMP_RET_ALLOW);
         load(self, argument_at(1) + sizeof(uint32_t)); /* the address of the new action */
         decide_if(self, BPF_JGE, 1, REPORT);
         load(self, argument_at(1));

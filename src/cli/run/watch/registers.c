@@ -36,6 +36,11 @@ void registers_restart_in_handler(pid_t thread, const struct seccomp_data *inter
     (void)thread, (void)interrupted;
 }
 
+void registers_restart_unless_handled(pid_t thread)
+{
+    ptrace(PTRACE_POKEUSER, thread, offsetof(struct user, regs.rax), (long)-ERESTARTNOHAND);
+}
+
 #elif defined __aarch64__
 
 /* The kernel prepares the restart before the stop, and takes it back afterwards by a result that we
@@ -94,6 +99,11 @@ void registers_restart_in_handler(pid_t thread, const struct seccomp_data *inter
     ptrace(PTRACE_POKEDATA, thread, saved + offsetof(mcontext_t, regs), interrupted->args[0]);
 }
 
+void registers_restart_unless_handled(pid_t thread)
+{
+    (void)thread;
+}
+
 #else
 
 stopped_call registers_read_call(pid_t thread)
@@ -111,6 +121,11 @@ bool registers_restart(pid_t thread)
 void registers_restart_in_handler(pid_t thread, const struct seccomp_data *interrupted)
 {
     (void)thread, (void)interrupted;
+}
+
+void registers_restart_unless_handled(pid_t thread)
+{
+    (void)thread;
 }
 
 #endif

@@ -16,7 +16,8 @@
 /* The kernel's own error numbers, which only a tracer sees. */
 enum {
     ERESTARTSYS = 512, /* becomes EINTR if a handler without SA_RESTART runs */
-    ERESTARTNOINTR = 513
+    ERESTARTNOINTR = 513,
+    ERESTARTNOHAND = 514 /* becomes EINTR if any handler runs */
 };
 
 typedef enum call_state {
@@ -37,5 +38,8 @@ stopped_call registers_read_call(pid_t thread);
  * done only from inside the handler: step into it, and then use registers_restart_in_handler(). */
 bool registers_restart(pid_t thread);
 void registers_restart_in_handler(pid_t thread, const struct seccomp_data *interrupted);
+
+/* For a call that has returned EINTR. It does nothing where the first argument is lost. */
+void registers_restart_unless_handled(pid_t thread);
 
 #endif

@@ -163,7 +163,7 @@ static void see_ptrace(tracer *self, const notification *seen)
         listener_resume(self->listener, seen->id);
         return;
     }
-    self->risks++;
+    self->risks += (process_caught_signals(thread) & ~UNWATCHED_SIGNALS) != 0;
     wanted->is_leaving = true;
     if (thread == (pid_t)seen->pid) {
         /* It stops on its way out of the call, and then makes the call again. */
@@ -248,6 +248,9 @@ static void deliver(tracer *self, tracee *stopped, int number)
         ptrace(PTRACE_SINGLESTEP, thread, NULL, (long)number);
         return;
     }
+    if (found.result == -EINTR && call_has_no_timeout(&found) &&
+        was_woken_needlessly(thread, number))
+        registers_restart_unless_handled(thread);
     self->risks += call_was_cut_short(thread, &found) && was_woken_needlessly(thread, number);
     ptrace(stopped->is_leaving ? PTRACE_DETACH : PTRACE_CONT, thread, NULL, (long)number);
     if (stopped->is_leaving)
@@ -264,6 +267,17 @@ static void see_exec(tracer *self, pid_t thread)
     forget(self, thread);
 }
 
+static void see_event(tracer *self, tracee *stopped, bool is_job_control)
+{
+    pid_t thread = stopped->thread;
+    if (stopped->is_leaving) {
+        ptrace(PTRACE_DETACH, thread, NULL, NULL);
+        forget(self, thread);
+    } else {
+        ptrace(is_job_control ? PTRACE_LISTEN : PTRACE_CONT, thread, NULL, NULL);
+    }
+}
+
 static void see_stop(tracer *self, pid_t thread, int status)
 {
     int event = status >> 8, number = status & 0xff;
@@ -271,25 +285,17 @@ static void see_stop(tracer *self, pid_t thread, int status)
     if (!stopped) {
         self->risks++;
         ptrace(PTRACE_DETACH, thread, NULL, event ? 0L : number);
-        return;
-    }
-    if (event == PTRACE_EVENT_EXEC) {
+    } else if (event == PTRACE_EVENT_EXEC) {
         see_exec(self, thread);
-    } else if (!event && !(stopped->is_stepping && number == SIGTRAP)) {
-        deliver(self, stopped, number);
+    } else if (event) {
+        see_event(self, stopped, event == PTRACE_EVENT_STOP && number != SIGTRAP);
+    } else if (stopped->is_stepping && number == SIGTRAP) {
+        registers_restart_in_handler(thread, &stopped->last_call);
+        stopped->is_stepping = false;
+        stopped->last_call.nr = -1;
+        see_event(self, stopped, false);
     } else {
-        bool is_job_control = event == PTRACE_EVENT_STOP && number != SIGTRAP;
-        if (!event) {
-            registers_restart_in_handler(thread, &stopped->last_call);
-            stopped->is_stepping = false;
-            stopped->last_call.nr = -1;
-        }
-        if (!stopped->is_leaving) {
-            ptrace(is_job_control ? PTRACE_LISTEN : PTRACE_CONT, thread, NULL, NULL);
-            return;
-        }
-        ptrace(PTRACE_DETACH, thread, NULL, NULL);
-        forget(self, thread);
+        deliver(self, stopped, number);
     }
 }
 

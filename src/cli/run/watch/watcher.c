@@ -13,11 +13,11 @@
 #include <unistd.h>
 
 #include "io.h"
-#include "keeper.h"
 #include "nested.h"
 #include "observing.h"
 #include "processes.h"
 #include "signals.h"
+#include "standby.h"
 
 struct watcher {
     sekali *cache;
@@ -32,7 +32,7 @@ struct watcher {
     int children;    /* an eventfd for SIGCHLD */
     dispatcher calls;
     tracer tracing;
-    keeper keeping;
+    standby successor;
 
     /* Of a nested run. */
     int outer;
@@ -57,7 +57,7 @@ static void take_call(watcher *self)
     notification taken;
     if (!listener_take(self->calls.listener, &taken))
         return;
-    keeper_note_call(&self->keeping, taken.id);
+    standby_note_call(&self->successor, taken.id);
     if (!tracer_claims(&self->tracing, &taken))
         dispatcher_take(&self->calls, &taken);
 }
@@ -196,7 +196,7 @@ static bool start_outermost(watcher *self, pid_t command)
     close_descriptor(&self->handover[1]);
     self->calls.listener = listener_receive(self->handover[0]);
     self->tracing = (tracer){.listener = self->calls.listener, .rules = &self->rules};
-    if (self->calls.listener < 0 || !keeper_start(&self->keeping, &self->tracing, self->cache))
+    if (self->calls.listener < 0 || !standby_start(&self->successor, &self->tracing, self->cache))
         return false;
     self->tracing.command = command;
     signals_tell_of_children(self->children);
@@ -253,7 +253,7 @@ watch_ending watcher_finish(watcher *self)
                            .has_spoken = self->watching.has_spoken,
                            .may_be_harmed = may_be_harmed(self),
                            .examined_input = self->watching.has_examined_input};
-    keeper_finish(&self->keeping, &self->tracing, ending.left_processes);
+    standby_finish(&self->successor, &self->tracing, ending.left_processes);
     observer_finish(&self->watching);
     edits_finish(&self->watching.edits, self->watching.inputs, &ending.disturbance);
     signals_tell_of_children(-1);

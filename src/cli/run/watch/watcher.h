@@ -1,4 +1,9 @@
-/* Watches a command and all its descendants, and reports what they use to a list of inputs. */
+/* Watches a command and all its descendants, and reports what they use to a list of inputs.
+ *
+ * filter.c has the kernel hold each call of calls.c, and a thread of ours takes it from the
+ * listener. The tracer sees it first. Then the observer reports what it is about to do, nested.c
+ * shows it to any run inside the command, and it goes on. The standby answers calls once we are
+ * gone. */
 #ifndef SEKALI_WATCH_WATCHER_H
 #define SEKALI_WATCH_WATCHER_H
 

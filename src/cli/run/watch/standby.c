@@ -1,4 +1,4 @@
-#include "keeper.h"
+#include "standby.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -15,12 +15,12 @@
 enum { RECENT_CALLS = 4096 }; /* around the last one noted, which may wait when we are killed */
 
 /* In memory that both processes share. */
-struct keeper_notes {
+struct standby_notes {
     uint64_t last_id;
     bool has_answered_all;
 };
 
-enum { LISTENER = STDIN_FILENO, SOCKET = STDOUT_FILENO }; /* in the keeper */
+enum { LISTENER = STDIN_FILENO, SOCKET = STDOUT_FILENO }; /* in the standby */
 
 static void answer_until_unused(tracer *tracing)
 {
@@ -42,7 +42,7 @@ static void answer_until_unused(tracer *tracing)
 }
 
 /* All signals are blocked here. */
-static _Noreturn void keep(const keeper *self, int socket, tracer *tracing, sekali *cache)
+static _Noreturn void stand_by(const standby *self, int socket, tracer *tracing, sekali *cache)
 {
     setsid();
     dup2(tracing->listener, LISTENER);
@@ -60,30 +60,30 @@ static _Noreturn void keep(const keeper *self, int socket, tracer *tracing, seka
     _exit(EXIT_SUCCESS);
 }
 
-bool keeper_start(keeper *self, tracer *tracing, sekali *cache)
+bool standby_start(standby *self, tracer *tracing, sekali *cache)
 {
     int ends[2];
     void *shared =
         mmap(NULL, sizeof *self->notes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return false;
-    *self = (keeper){.socket = -1, .notes = shared};
+    *self = (standby){.socket = -1, .notes = shared};
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
     self->socket = ends[0];
     self->process = fork();
     if (self->process == 0)
-        keep(self, ends[1], tracing, cache);
+        stand_by(self, ends[1], tracing, cache);
     close(ends[1]);
     return self->process > 0;
 }
 
-void keeper_note_call(keeper *self, uint64_t id)
+void standby_note_call(standby *self, uint64_t id)
 {
     self->notes->last_id = id;
 }
 
-void keeper_finish(keeper *self, const tracer *traced, bool has_descendants)
+void standby_finish(standby *self, const tracer *traced, bool has_descendants)
 {
     if (!self->notes)
         return;
