@@ -155,8 +155,9 @@ def test_one_command_twice_in_a_pipeline(sekali, first, second):
 
 
 def test_a_waiter_on_a_terminal_sees_whom_it_waits_for(run, gate, terminal):
+    run.sekali.env["TERM"] = "xterm"  # it is in the key
     owner, _ = start_crowd(run, *GATED, waiters=0)
-    waiter = run.start(*GATED, env={"TERM": "xterm"}, **terminal.attach())
+    waiter = run.start(*GATED, **terminal.attach())
     terminal.expect(b"for process %d" % owner.pid)
     gate.open()
     assert terminal.expect(b"result\r\n").endswith(b"\r\x1b[Kresult\r\n")

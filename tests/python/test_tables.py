@@ -53,7 +53,7 @@ def frames():
         yield pd.Series(pd.Categorical(["a"], list(categories), ordered))
     days = pd.date_range("2020", periods=3)
     yield from (days, pd.DatetimeIndex(list(days)), days.tz_localize("UTC"), days.to_period("D"))
-    yield from (pd.Series(days.tz_localize("UTC").tz_convert(zone)) for zone in ("UTC", "CET"))
+    yield from (pd.Series(days.tz_localize("UTC").tz_convert(zone)) for zone in ("UTC", "Europe/Paris"))
     yield from (pd.Series([value]) for value in ([1], [2], pd.NA, pd.NaT, None, Path("a")))
     yield from (pd.Series(pd.cut([1], bins)) for bins in ([0, 2], [0, 3]))
     yield from (pd.Timestamp("2020"), pd.Timestamp("2020", tz="UTC"), pd.arrays.SparseArray([1]))
