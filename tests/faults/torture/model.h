@@ -69,6 +69,7 @@ struct model {
     _Atomic uint64_t clock;
     _Atomic enum verdict verdict;
     _Atomic bool is_over;
+    _Atomic bool wants_emptying; /* by the first worker to see this */
     _Atomic bool is_harmed;      /* the store has been damaged */
     _Atomic bool damages_values; /* set well before their files are */
     _Atomic uint64_t removals;   /* odd while a process may still be in a store that was removed */

@@ -4,6 +4,7 @@
 #include "system/clock.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 enum {
@@ -158,10 +159,10 @@ static void fetch(struct user *user)
     model_check_hit(user->model, &reading, &user->value);
 }
 
-static void prune(struct user *user)
+/* Manner 0 empties the store. */
+static void prune(struct user *user, uint64_t manner)
 {
     sekali_prune_options options = SEKALI_PRUNE_OPTIONS_INIT;
-    uint64_t manner = dice_below(&user->dice, 12);
     options.flags = manner == 0 ? SEKALI_PRUNE_ALL : manner == 1 ? SEKALI_PRUNE_NEVER_HIT : 0;
     options.older_than_ms = manner == 2 ? 20 : SEKALI_FOREVER;
     options.to_size = manner >= 3 && manner <= 5 ? SMALLEST_LIMIT / 3 : UINT64_MAX;
@@ -214,8 +215,10 @@ static void act(struct user *user)
     static void (*const usual[])(struct user *) = {get, get,   get,   put,       put,
                                                    put, fetch, fetch, delete_key};
     choose_key(user);
-    if (one_in(user, 8000))
-        prune(user);
+    if (user->model->wants_emptying && atomic_exchange(&user->model->wants_emptying, false))
+        prune(user, 0);
+    else if (one_in(user, 8000))
+        prune(user, dice_below(&user->dice, 12));
     else if (user->resizes && one_in(user, 2000))
         resize(user);
     else if (one_in(user, 5000))
