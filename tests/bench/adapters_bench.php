@@ -10,7 +10,7 @@ use Symfony\Component\Cache\{Adapter\ApcuAdapter, Psr16Cache};
 
 error_reporting(E_ALL & ~E_DEPRECATED); // Debian's Laravel is older than its PHP
 require __DIR__ . '/php_data.php';
-foreach (['Psr/SimpleCache', 'Cache/TagInterop', 'Symfony/Component/Cache', 'Illuminate/Cache'] as $name) {
+foreach (['Psr/SimpleCache', 'Symfony/Component/Cache', 'Illuminate/Cache'] as $name) {
     require_once "$name/autoload.php";
 }
 spl_autoload_register(function (string $class): void {

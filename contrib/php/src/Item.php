@@ -4,11 +4,10 @@ declare(strict_types=1);
 
 namespace Sekali;
 
-use Cache\TagInterop\TaggableCacheItemInterface;
 use Symfony\Contracts\Cache\ItemInterface;
 
 /** An item of a Pool. */
-final class Item implements ItemInterface, TaggableCacheItemInterface
+final class Item implements ItemInterface
 {
     private mixed $value;
     private ?\DateTimeImmutable $expiry = null;

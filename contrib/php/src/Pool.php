@@ -4,12 +4,15 @@ declare(strict_types=1);
 
 namespace Sekali;
 
-use Cache\TagInterop\TaggableCacheItemPoolInterface;
 use Psr\Cache\CacheItemInterface;
+use Psr\Cache\CacheItemPoolInterface;
 use Symfony\Contracts\Cache\TagAwareCacheInterface;
 
-/** PSR-6 with tags, and Symfony's cache contracts, over one namespace. */
-final class Pool implements TaggableCacheItemPoolInterface, TagAwareCacheInterface
+/**
+ * PSR-6 with tags, and Symfony's cache contracts, over one namespace. It has the methods of
+ * cache/tag-interop but not its interfaces, which PHP cannot load beside psr/cache 3.
+ */
+final class Pool implements CacheItemPoolInterface, TagAwareCacheInterface
 {
     public function __construct(
         private readonly Cache $cache,

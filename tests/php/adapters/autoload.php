@@ -2,7 +2,7 @@
 
 // Debian's frameworks, and the package as Composer loads it.
 
-foreach (['Psr/SimpleCache', 'Cache/TagInterop', 'Symfony/Contracts/Cache', 'Illuminate/Cache',
+foreach (['Psr/SimpleCache', 'Symfony/Contracts/Cache', 'Illuminate/Cache',
           'Illuminate/Config', 'Illuminate/Container', 'Illuminate/Events'] as $library) {
     require_once "$library/autoload.php";
 }
