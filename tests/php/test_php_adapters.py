@@ -30,7 +30,7 @@ def with_package(php, package):
 
 
 def test_the_integration_tests_of_both_psrs_and_of_tags(php):
-    options = php.options(extensions=["dom", "mbstring", "tokenizer", "xml", "xmlwriter"])
+    options = php.options(extensions=["ctype", "dom", "mbstring", "tokenizer", "xml", "xmlwriter"])
     runs = []
     for suite in (HERE / "adapters").glob("*Test.php"):
         command = [php.program, *options, "/usr/bin/phpunit", "--do-not-cache-result",
