@@ -128,7 +128,7 @@ struct worth_histogram {
 struct draft {
     _Atomic uint64_t session; /* 0 if the row is free */
     uint64_t locator;
-    uint64_t version;
+    _Atomic uint64_t version; /* a writer looks for its own row outside the gate */
     uint64_t size;
 };
 
