@@ -48,10 +48,11 @@ static uint64_t pages_for(const struct store *store, uint64_t bytes)
     return bytes / store->block_bytes + 2 + LMDB_MARGIN_PAGES;
 }
 
+/* One row beyond the last block is counted too, since a prefetch reads it. */
 static uint64_t table_bytes_for(const struct store *store, uint64_t bytes)
 {
     const struct table_header *header = &open_file(store)->header;
-    uint64_t rows = (log_end(store) + bytes) / store->block_bytes + 1 - header->first_block;
+    uint64_t rows = (log_end(store) + bytes) / store->block_bytes + 2 - header->first_block;
     return round_up(sizeof *header + min_u64(rows, header->rows) * sizeof(uint64_t),
                     store->page_size);
 }

@@ -1,5 +1,5 @@
 /* A full filesystem and a full store. */
-#include "store/control.h"
+#include "store/store.h"
 #include "support/interpose.h"
 #include "support/rig.h"
 
@@ -196,6 +196,30 @@ Test(room, pages_of_16_and_64_kib)
         interpose_page_size = 0;
         site_remove_store(&site);
     }
+}
+
+/* A reader prefetches past the newest entry, so it looks up the block after the log's last. That
+ * row may be the first of a new page of the table. */
+Test(room, full_when_the_log_ends_at_the_end_of_a_page_of_its_table)
+{
+    enum { SIZE = 460, PAGE = 4096, LAST_BLOCK = (PAGE - sizeof(struct table_header)) / 8 - 1 };
+    struct ledger ledger = {0};
+    int tries = 0;
+    if (sysconf(_SC_PAGESIZE) != PAGE)
+        skip("needs 4 KiB pages");
+    mount_small_tmpfs(32 * MIB);
+    cache = open_with(16 * MIB, 0);
+    for (uint64_t number = 0; ledger.end / PAGE <= LAST_BLOCK; number++) {
+        must_equal(put(cache, number, 1, SIZE), SEKALI_OK);
+        site_peek(&site, offsetof(struct control, ledger), &ledger, sizeof ledger);
+        if (ledger.end / PAGE + 5 < LAST_BLOCK)
+            continue;
+        must(site_fill(&site));
+        must_equal(get(cache, number), 1);
+        site_drain(&site);
+        tries++;
+    }
+    must(tries > 8);
 }
 
 /* Plain LMDB needs a new page for its 63rd reader, and refuses the 127th. */
