@@ -1,10 +1,11 @@
 lmdb = dependency('lmdb', version: '>=0.9.24')
 libcrypto = dependency('libcrypto')
+libssl = dependency('libssl', version: '>=1.1.1')
 xxhash = dependency('libxxhash', version: '>=0.8.0')
 hiredis = dependency('hiredis', version: '>=0.14')
 threads = dependency('threads')
 libm = cc.find_library('m')
-library_deps = [lmdb, libcrypto, xxhash, hiredis, threads, libm]
+library_deps = [lmdb, libssl, libcrypto, xxhash, hiredis, threads, libm]
 
 library_include = include_directories('.')
 library_sources = []

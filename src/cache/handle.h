@@ -11,10 +11,10 @@
 struct query;
 struct upstream;
 
-/* What a handle asks of its upstream, which is a layer above it. upstream/upstream.h has the rules.
- */
+/* What a handle asks of its upstream, which is a layer above it. upstream/open.c fills it in. */
 struct upstream_calls {
     bool (*keep_up)(sekali *cache);
+    void (*start_lookup)(void);
     void (*describe)(sekali *cache, struct query *query);
     void (*abandon_thread)(void);
 };

@@ -101,6 +101,8 @@ sekali_result lookup_start(struct lookup *lookup, sekali *cache, sekali_key *key
     lookup->query.maps = policy->flags & SEKALI_MAP && out && !out->resize;
     if (policy->report)
         clear_report(policy->report);
+    if (handle_upstream(cache))
+        handle_upstream_calls(cache)->start_lookup();
     if (policy_used_by(policy))
         used_note_key(cache, key, policy->used_by);
     return locate(lookup);

@@ -1,5 +1,6 @@
 #include "upstream/address.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -74,6 +75,14 @@ static const char *parse_credentials(struct span text, struct address *address)
                : "the user or the password is too long, or holds a NUL";
 }
 
+static enum host_kind kind_of(const char *host)
+{
+    struct in6_addr number;
+    if (inet_pton(AF_INET, host, &number) == 1)
+        return HOST_IPV4;
+    return inet_pton(AF_INET6, host, &number) == 1 ? HOST_IPV6 : HOST_NAME;
+}
+
 static const char *parse_server(struct span text, struct address *address)
 {
     bool is_bracketed = skip(&text, "[");
@@ -85,6 +94,7 @@ static const char *parse_server(struct span text, struct address *address)
     if (size_of(host) == 0 || (is_bracketed && !skip(&text, "]")) ||
         !decode(host, address->host, sizeof address->host))
         return "the host is missing or malformed; an IPv6 address goes in [ ]";
+    address->kind = kind_of(address->host);
     if (skip(&text, ":") &&
         (!parse_number(take_until(&text, "/"), LAST_PORT, &address->port) || address->port == 0))
         return "the port is not a number from 1 to 65535";
@@ -108,7 +118,7 @@ const char *address_parse(const char *text, struct address *address)
     if (strcasestr(text, "?password=") || strcasestr(text, "&password="))
         return "a password goes before the host, as in redis://:password@host";
     if (skip(&rest, "unix://")) {
-        address->is_unix = true;
+        address->kind = HOST_PATH;
         if (memchr(rest.start, '?', size_of(rest)))
             return "a socket's path takes no options; write a ? in its name as %3F";
         return *rest.start == '/' &&
@@ -117,10 +127,9 @@ const char *address_parse(const char *text, struct address *address)
                    : "a socket's path is absolute, as in unix:///run/redis.sock, and under 108 "
                      "bytes";
     }
-    if (skip(&rest, "rediss://") || skip(&rest, "valkeys://"))
-        return "sekali has no TLS; give the address of a local tunnel, such as stunnel";
-    if (!skip(&rest, "redis://") && !skip(&rest, "valkey://"))
-        return "write redis://[user:password@]host[:port][/db] or unix://PATH";
+    address->is_tls = skip(&rest, "rediss://") || skip(&rest, "valkeys://");
+    if (!address->is_tls && !skip(&rest, "redis://") && !skip(&rest, "valkey://"))
+        return "write redis://[user:password@]host[:port][/db], rediss:// for TLS, or unix://PATH";
     const char *at = memrchr(rest.start, '@', size_of(rest));
     const char *wrong = at ? parse_credentials((struct span){rest.start, at}, address) : NULL;
     return wrong ? wrong : parse_server((struct span){at ? at + 1 : rest.start, rest.end}, address);

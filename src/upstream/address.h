@@ -4,8 +4,11 @@
 
 #include <stdbool.h>
 
+enum host_kind { HOST_NAME, HOST_IPV4, HOST_IPV6, HOST_PATH };
+
 struct address {
-    bool is_unix;
+    bool is_tls;
+    enum host_kind kind;
     char host[256]; /* or the socket's path */
     unsigned port;
     unsigned database;

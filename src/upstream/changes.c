@@ -3,6 +3,8 @@
 #include "cache/put.h"
 #include "entries/proof.h"
 #include "upstream/entry.h"
+#include "upstream/leases.h"
+#include "upstream/upstream.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,7 +14,7 @@
 struct upload {
     struct request request;
     struct event event;
-    struct buffer tags, sealed;
+    struct buffer body;
 };
 
 static bool is_too_large(sekali *cache, const sekali_key *key, const struct offer *offer,
@@ -20,47 +22,62 @@ static bool is_too_large(sekali *cache, const sekali_key *key, const struct offe
 {
     bool too_large = offer->head.size + list_size > LARGEST_SHARED;
     if (too_large)
-        server_count(cache, key, SEKALI_UPSTREAM_TOO_LARGE);
+        upstream_count(cache, key, SEKALI_UPSTREAM_TOO_LARGE);
     return too_large;
 }
 
-static void add_lifetime(struct command *command, const struct head *head)
+/* The request points to the event. */
+static struct request change_of(sekali *cache, const sekali_key *key, const char *operation,
+                                const struct event *event)
 {
-    command_add_number(command, (int64_t)head->ttl_ms);
-    command_add_number(command, (int64_t)head->stale_seconds * 1000);
+    return (struct request){cache, key, event->kind == EVENT_KEY ? &event->id : NULL, operation,
+                            .subject = {event, sizeof *event}};
 }
 
-/* An integer goes as a plain number. Raw digits go both ways, so that they can be incremented. */
+/* The offer's digits if it can be incremented, or else nothing. */
+static sekali_buffer count_of(const struct offer *offer, char text[COUNTER_TEXT_SIZE])
+{
+    sekali_buffer count = {text, 0};
+    if ((offer->head.tag != SEKALI_TAG_INTEGER && offer->head.tag != SEKALI_TAG_RAW) ||
+        offer->head.size >= COUNTER_TEXT_SIZE)
+        return count;
+    for (size_t i = 0; i < offer->buffer_count; count.size += offer->buffers[i++].size)
+        copy_short((unsigned char *)text + count.size, offer->buffers[i].data,
+                   offer->buffers[i].size);
+    return count_parse(count, &(int64_t){0}) ? count : (sekali_buffer){text, 0};
+}
+
+/* An integer goes as a plain count. Raw digits go as a count and a record, so that they can be
+ * incremented, and until then keep their encoding. */
 static bool upload_start(struct upload *upload, sekali *cache, const sekali_key *key,
                          const struct offer *offer, sekali_buffer list, const char *operation)
 {
-    struct command *command = &upload->request.command;
     const struct head *head = &offer->head;
+    char digits[COUNTER_TEXT_SIZE];
+    sekali_buffer count = list.size ? (sekali_buffer){"", 0} : count_of(offer, digits);
+    bool is_plain = count.size && head->tag == SEKALI_TAG_INTEGER && !head->is_computed;
     uint64_t own_tag = key_namespace_tag(key);
+    size_t given_bytes = offer->tags.count * sizeof own_tag;
+    struct body_head start = {(int64_t)head->ttl_ms, (int64_t)head->stale_seconds * 1000,
+                              (uint32_t)(sizeof own_tag + given_bytes), (uint32_t)count.size};
+    struct buffer *body = &upload->body;
+    *body = (struct buffer){0};
     upload->event = event_of_key(&head->id);
-    upload->tags = upload->sealed = (struct buffer){0};
-    request_start(&upload->request, cache, key, &head->id, operation);
-    if (!buffer_append(&upload->tags, &own_tag, sizeof own_tag) ||
-        !buffer_append(&upload->tags, offer->tags.hashes, offer->tags.count * sizeof own_tag) ||
-        !record_seal(&handle_upstream(cache)->secret, offer, list, &upload->sealed))
-        return false;
-    sekali_buffer value = {upload->sealed.data + upload->sealed.size - head->size, head->size};
-    bool is_count = (head->tag == SEKALI_TAG_INTEGER || head->tag == SEKALI_TAG_RAW) &&
-                    !list.size && count_parse(value, &(int64_t){0});
-    bool is_plain = is_count && head->tag == SEKALI_TAG_INTEGER && !head->is_computed;
-    command_add(command, &upload->event, sizeof upload->event);
-    add_lifetime(command, head);
-    command_add(command, upload->tags.data, upload->tags.size);
-    command_add(command, upload->sealed.data, is_plain ? 0 : upload->sealed.size);
-    command_add(command, value.data, is_count ? value.size : 0);
-    return true;
+    upload->request = change_of(cache, key, operation, &upload->event);
+    upload->request.arguments.is_pinned = head->is_pinned;
+    bool is_built = buffer_append(body, &start, sizeof start) &&
+                    buffer_append(body, &own_tag, sizeof own_tag) &&
+                    buffer_append(body, offer->tags.hashes, given_bytes) &&
+                    buffer_append(body, count.data, count.size) &&
+                    (is_plain || record_seal(&handle_upstream(cache)->secret, offer, list, body));
+    upload->request.body = (sekali_buffer){body->data, body->size};
+    return is_built;
 }
 
 static void upload_end(struct upload *upload)
 {
     request_end(&upload->request);
-    free(upload->tags.data);
-    free(upload->sealed.data);
+    free(upload->body.data);
 }
 
 static sekali_result spare_store(struct store *store, void *event, unsigned stripe)
@@ -97,14 +114,11 @@ static sekali_result send_later(sekali *cache, const sekali_key *key, struct eve
     return SEKALI_UNREACHABLE;
 }
 
-sekali_result upstream_remove(sekali *cache, const sekali_key *key, struct event event,
-                              sekali_result local)
+static sekali_result send_removal(sekali *cache, const sekali_key *key, struct event event,
+                                  sekali_result local)
 {
-    struct request request;
-    request_start(&request, cache, key, event.kind == EVENT_KEY ? &event.id : NULL, "remove");
-    command_add(&request.command, &event, sizeof event);
-    enum answer answer = request_send(&request);
-    request_end(&request);
+    struct request request = change_of(cache, key, "remove", &event);
+    enum answer answer = request_send_and_end(&request);
     if (answer == ANSWER_NONE) {
         send_later(cache, key, event);
         /* Another process may have copied the entry again meanwhile. */
@@ -117,61 +131,64 @@ sekali_result upstream_remove(sekali *cache, const sekali_key *key, struct event
                                       : local;
 }
 
+sekali_result upstream_remove(sekali *cache, const sekali_key *key, struct event event,
+                              sekali_result local)
+{
+    timeout_start_change();
+    return send_removal(cache, key, event, local);
+}
+
 /* For a value that only this store has. */
 static sekali_result remove_elsewhere(sekali *cache, const sekali_key *key, const struct key_id *id,
                                       sekali_result local)
 {
     struct event event = event_of_key(id);
     handle_run(cache, spare_store, &event);
-    sekali_result result = upstream_remove(cache, key, event, local);
+    sekali_result result = send_removal(cache, key, event, local);
     return result == SEKALI_HIT ? local : result;
 }
 
-static void end_claim(struct upstream_claim *claim, enum answer answer)
+static void end_claim(struct upstream_claim *claim)
 {
-    if (answer == ANSWER_NONE)
-        link_close(claim->presence);
-    else
-        link_give_back(claim->presence);
-    claim->presence = NULL;
+    lease_end(claim->owner);
+    claim->owner = (struct owner){0};
 }
 
 void upstream_release(sekali *cache, const struct key_id *id, struct upstream_claim *claim,
                       bool is_declined)
 {
-    struct request request;
-    if (!claim->presence)
+    if (!claim->owner.serial)
         return;
-    request_start(&request, cache, NULL, id, "release");
-    command_add_text(&request.command, claim->presence->channel);
-    command_add_number(&request.command, is_declined);
-    request.spent_ns = claim->spent_ns;
-    end_claim(claim, request_send(&request));
-    request_end(&request);
+    struct request request = {cache, NULL, id, is_declined ? "decline" : "release",
+                              .arguments.owner = claim->owner};
+    end_claim(claim);
+    timeout_resume(claim->spent_ns);
+    request_send_and_end(&request);
 }
 
 void upstream_commit(sekali *cache, const sekali_key *key, struct upstream_claim *claim,
                      const struct offer *offer, const struct buffer *list, bool is_forced)
 {
     struct upload upload;
+    /* A long computation is worth a whole timeout of its own. */
+    timeout_start_change();
+    if (offer->head.compute_seconds < 1)
+        timeout_resume(timeout_spent_ns() + claim->spent_ns);
     if (is_too_large(cache, key, offer, list->size)) {
         if (is_forced)
             remove_elsewhere(cache, key, &offer->head.id, SEKALI_OK);
+        claim->spent_ns = timeout_spent_ns();
         return;
     }
     enum answer answer = ANSWER_NONE;
     if (upload_start(&upload, cache, key, offer, (sekali_buffer){list->data, list->size},
                      "commit")) {
-        struct command *command = &upload.request.command;
         handle_run(cache, spare_store, &upload.event);
-        command_add_number(command, (int64_t)claim->since);
-        command_add_text(command, claim->presence ? claim->presence->channel : "");
-        command_add_number(command, is_forced);
-        /* A long computation is worth a whole timeout of its own. */
-        upload.request.spent_ns = offer->head.compute_seconds < 1 ? claim->spent_ns : 0;
+        upload.request.arguments = (struct arguments){
+            .since = claim->since, .owner = claim->owner, .is_forced = is_forced};
         answer = request_send(&upload.request);
     }
-    end_claim(claim, answer);
+    end_claim(claim);
     if (answer == ANSWER_NONE && is_forced)
         send_later(cache, key, upload.event);
     upload_end(&upload);
@@ -188,6 +205,7 @@ static enum answer send_value(sekali *cache, const sekali_key *key, struct offer
     upload_end(&upload);
     if (answer == ANSWER_DONE) {
         struct hold hold = {.key = key, .id = &offer->head.id, .last = upload.request.last};
+        offer->head.is_pinned = false; /* it is only a copy */
         hold_store(cache, &hold, offer, (sekali_buffer){0});
     }
     return answer;
@@ -196,9 +214,10 @@ static enum answer send_value(sekali *cache, const sekali_key *key, struct offer
 sekali_result upstream_put(sekali *cache, const sekali_key *key, struct offer *offer)
 {
     const struct key_id *id = &offer->head.id;
+    timeout_start_change();
     if (is_too_large(cache, key, offer, 0)) {
         /* The first removal applies the key's earlier events, which would end the new value. */
-        upstream_remove(cache, key, event_of_key(id), SEKALI_OK);
+        send_removal(cache, key, event_of_key(id), SEKALI_OK);
         return remove_elsewhere(cache, key, id, put_offer(cache, key, offer, SEKALI_CAUSE_NONE));
     }
     enum answer answer = send_value(cache, key, offer, "put");
@@ -217,7 +236,7 @@ sekali_result upstream_add(sekali *cache, const sekali_key *key, struct offer *o
         return SEKALI_TOO_LARGE;
     /* The server decides, and the store has only a copy. */
     offer->only_if_absent = false;
-    offer->head.is_pinned = false;
+    timeout_start_change();
     enum answer answer = send_value(cache, key, offer, "add");
     return answer == ANSWER_DONE      ? SEKALI_OK
            : answer == ANSWER_PRESENT ? SEKALI_HIT
@@ -234,12 +253,14 @@ sekali_result upstream_increment(sekali *cache, const sekali_key *key, const sek
     enum answer answer = ANSWER_NONE;
     offer.head.tag = SEKALI_TAG_INTEGER;
     head_set_lifetime(&offer.head, policy->ttl_ms, 0);
+    offer.head.is_pinned = update->pins;
     offer_set_tags(&offer, key_tags(key));
+    timeout_start_change();
     if (upload_start(&upload, cache, key, &offer, (sekali_buffer){0}, "increment")) {
-        command_add_number(&upload.request.command, (policy->flags & SEKALI_EXISTING) != 0);
+        upload.request.arguments.must_exist = policy->flags & SEKALI_EXISTING;
         answer = request_send(&upload.request);
     }
-    if (answer == ANSWER_DONE && !count_parse(request_bytes(&upload.request, 0), &update->sum))
+    if (answer == ANSWER_DONE && !count_parse(upload.request.result, &update->sum))
         answer = ANSWER_NOT_A_COUNTER;
     upload_end(&upload);
     switch (answer) {
@@ -257,53 +278,48 @@ sekali_result upstream_increment(sekali *cache, const sekali_key *key, const sek
 sekali_result upstream_touch(sekali *cache, const sekali_key *key, const struct update *update,
                              sekali_result local)
 {
-    struct request request;
     struct event event = event_of_key(update->id);
+    struct request request = change_of(cache, key, "touch", &event);
     struct head head = {0};
     if (local == SEKALI_OK)
         handle_run(cache, spare_store, &event);
     head_set_lifetime(&head, update->ttl_ms, update->stale_ms);
-    request_start(&request, cache, key, update->id, "touch");
-    command_add(&request.command, &event, sizeof event);
-    add_lifetime(&request.command, &head);
-    enum answer answer = request_send(&request);
-    request_end(&request);
+    request.arguments.ttl_ms = (int64_t)head.ttl_ms;
+    request.arguments.stale_ms = (int64_t)head.stale_seconds * 1000;
+    timeout_start_change();
+    enum answer answer = request_send_and_end(&request);
     return answer == ANSWER_NONE      ? SEKALI_UNREACHABLE
            : answer == ANSWER_PRESENT ? SEKALI_OK
                                       : local;
 }
 
-/* The stamp of the server's entry if it has these bytes, 0 if not, and -1 if it cannot tell. */
-static int64_t stamp_if_equal(sekali *cache, const sekali_key *key, const struct key_id *id,
-                              const sekali_buffer *bytes)
+/* ANSWER_PRESENT, with its stamp, only if the server's entry has these bytes. */
+static enum answer find_equal(sekali *cache, const sekali_key *key, const struct key_id *id,
+                              const sekali_buffer *bytes, int64_t *stamp)
 {
-    struct request request;
-    struct shared_entry entry;
-    shared_start_read(&request, cache, key, id, (struct wish){.ttl_ms = SEKALI_FOREVER});
+    struct request request = shared_read(cache, key, id);
+    struct shared_entry entry = {0};
     enum answer answer = request_send(&request);
-    bool is_equal = answer == ANSWER_PRESENT && shared_parse(&request, id, &entry) &&
+    bool is_equal = answer == ANSWER_PRESENT && shared_parse(&request, &entry) &&
                     entry.record.value.size == bytes->size &&
                     (!bytes->size || !memcmp(entry.record.value.data, bytes->data, bytes->size));
     request_end(&request);
-    return answer == ANSWER_NONE ? -1 : is_equal ? entry.stamp : 0;
+    *stamp = entry.stamp;
+    return is_equal || answer == ANSWER_NONE ? answer : ANSWER_ABSENT;
 }
 
 sekali_result upstream_remove_if_equal(sekali *cache, sekali_key *key, const sekali_buffer *bytes)
 {
     struct key_id id;
-    struct request request;
     sekali_result result = digest_for_lookup(cache, key, &id);
     if (result != SEKALI_OK)
         return result;
-    int64_t stamp = stamp_if_equal(cache, key, &id, bytes);
-    if (stamp <= 0)
-        return stamp == 0 ? SEKALI_MISS : SEKALI_UNREACHABLE;
     struct event event = event_of_key(&id);
-    request_start(&request, cache, key, &id, "remove");
-    command_add(&request.command, &event, sizeof event);
-    command_add_number(&request.command, stamp);
-    enum answer answer = request_send(&request);
-    request_end(&request);
+    struct request request = change_of(cache, key, "remove", &event);
+    timeout_start_change();
+    enum answer answer = find_equal(cache, key, &id, bytes, &request.arguments.stamp);
+    if (answer == ANSWER_PRESENT)
+        answer = request_send_and_end(&request);
     return answer == ANSWER_NONE      ? SEKALI_UNREACHABLE
            : answer == ANSWER_PRESENT ? SEKALI_HIT
                                       : SEKALI_MISS;

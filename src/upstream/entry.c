@@ -3,53 +3,60 @@
 #include "cache/put.h"
 #include "cache/versions.h"
 #include "store/session.h"
+#include "upstream/events.h"
+#include "upstream/settings.h"
 
-enum {
-    RESULT_STAMP,
-    RESULT_AGE,
-    RESULT_TTL,
-    RESULT_STALE,
-    RESULT_TAGS,
-    RESULT_RECORD,
-    RESULT_COUNT
-};
+#include <stdlib.h>
 
-static int64_t bounded(int64_t milliseconds)
+int64_t shared_bounded_ms(int64_t milliseconds)
 {
-    return milliseconds < (int64_t)TTL_NONE ? milliseconds : (int64_t)TTL_NONE;
+    return milliseconds < 0 ? 0 : (int64_t)min_u64((uint64_t)milliseconds, TTL_NONE);
 }
 
-void shared_start_read(struct request *request, sekali *cache, const sekali_key *key,
-                       const struct key_id *id, struct wish wish)
+struct request shared_read(sekali *cache, const sekali_key *key, const struct key_id *id)
 {
-    request_start(request, cache, key, id, "read");
-    command_add_number(&request->command, bounded(wish.ttl_ms));
-    command_add_number(&request->command, wish.stale_ms > 0 ? bounded(wish.stale_ms) : 0);
-    command_add_number(&request->command, wish.refused);
-    command_add_number(&request->command, wish.waits_since);
-    command_add(&request->command, key_tags(key).hashes, key_tags(key).count * sizeof(uint64_t));
+    struct tags tags = key_tags(key);
+    return (struct request){cache,
+                            key,
+                            id,
+                            "read",
+                            .arguments.ttl_ms = (int64_t)TTL_NONE,
+                            .subject = {tags.hashes, tags.count * sizeof *tags.hashes}};
 }
 
-bool shared_parse(const struct request *request, const struct key_id *id,
-                  struct shared_entry *entry)
+/* Safe on any bytes. */
+static bool open_entry(const struct request *request, struct shared_entry *entry)
 {
-    sekali_buffer sealed = request_bytes(request, RESULT_RECORD);
-    *entry = (struct shared_entry){
-        .record = {.tag = SEKALI_TAG_INTEGER, .value = request_bytes(request, RESULT_COUNT)},
-        .stamp = request_number(request, RESULT_STAMP),
-        .age_ms = bounded(request_number(request, RESULT_AGE)),
-        .ttl_ms = bounded(request_number(request, RESULT_TTL)),
-        .stale_ms = bounded(request_number(request, RESULT_STALE)),
-        .tags = request_bytes(request, RESULT_TAGS)};
-    size_t tag_count = entry->tags.size / sizeof(uint64_t);
-    bool is_authentic = tag_count >= 1 && tag_count <= 1 + SEKALI_MAX_TAGS &&
-                        (sealed.size ? record_open(&handle_upstream(request->cache)->secret, id,
-                                                   sealed, &entry->record)
-                                     : count_parse(entry->record.value, &(int64_t){0}));
-    if (!is_authentic)
-        server_note_trouble(request->cache, request->key,
-                            "an entry is not authentic; is the secret the same on each host?");
-    return is_authentic;
+    struct entry_head head;
+    if (request->result.size < sizeof head)
+        return false;
+    memcpy(&head, request->result.data, sizeof head);
+    entry->stamp = head.stamp;
+    size_t rest = request->result.size - sizeof head, tag_bytes = head.body.tag_bytes;
+    size_t count_bytes = head.body.count_bytes, tag_count = tag_bytes / sizeof(uint64_t);
+    if (tag_count < 1 || tag_count > 1 + SEKALI_MAX_TAGS || tag_bytes + count_bytes > rest ||
+        head.made < 0)
+        return false;
+    const char *tags = (const char *)request->result.data + sizeof head, *count = tags + tag_bytes;
+    sekali_buffer sealed = {count + count_bytes, rest - tag_bytes - count_bytes};
+    entry->record = (struct record){.tag = SEKALI_TAG_INTEGER, .value = {count, count_bytes}};
+    entry->age_ms = shared_bounded_ms(llabs(request->now - head.made) / 1000);
+    entry->ttl_ms = shared_bounded_ms(head.body.ttl_ms);
+    entry->stale_ms = shared_bounded_ms(head.body.stale_ms);
+    entry->tags = (sekali_buffer){tags, tag_bytes};
+    return sealed.size ? record_open(&handle_upstream(request->cache)->secret, request->id, sealed,
+                                     &entry->record)
+                       : count_parse(entry->record.value, &(int64_t){0});
+}
+
+bool shared_parse(const struct request *request, struct shared_entry *entry)
+{
+    *entry = (struct shared_entry){0};
+    if (open_entry(request, entry))
+        return true;
+    upstream_note_trouble(request->cache, request->key,
+                          "an entry is not authentic; is the secret the same on each host?");
+    return false;
 }
 
 static sekali_result take(struct store *store, void *argument, unsigned stripe)

@@ -2,7 +2,8 @@
 #ifndef SEKALI_UPSTREAM_ENTRY_H
 #define SEKALI_UPSTREAM_ENTRY_H
 
-#include "upstream/server.h"
+#include "upstream/record.h"
+#include "upstream/request.h"
 
 /* It points into the request's reply. */
 struct shared_entry {
@@ -12,18 +13,14 @@ struct shared_entry {
     sekali_buffer tags; /* the first is its namespace's */
 };
 
-/* What a read accepts. A negative TTL accepts nothing. */
-struct wish {
-    int64_t ttl_ms, stale_ms;
-    int64_t refused, waits_since;
-};
+/* A read of any fresh entry. `key` may be NULL. */
+struct request shared_read(sekali *cache, const sekali_key *key, const struct key_id *id);
 
-void shared_start_read(struct request *request, sekali *cache, const sekali_key *key,
-                       const struct key_id *id, struct wish wish);
+/* The longest time that the server is told, which stands for no limit. */
+int64_t shared_bounded_ms(int64_t milliseconds);
 
 /* After ANSWER_PRESENT. False, with only the stamp set, if the entry is not authentic. */
-bool shared_parse(const struct request *request, const struct key_id *id,
-                  struct shared_entry *entry);
+bool shared_parse(const struct request *request, struct shared_entry *entry);
 
 /* The right to store a key's value: a marker, which any removal of the key lands. */
 struct hold {

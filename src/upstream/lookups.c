@@ -1,8 +1,12 @@
 /* Asking the server after a local miss, and single flight across hosts. */
 #include "cache/versions.h"
+#include "entries/proof.h"
 #include "system/clock.h"
+#include "system/host.h"
 #include "system/value.h"
 #include "upstream/entry.h"
+#include "upstream/leases.h"
+#include "upstream/upstream.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -80,7 +84,7 @@ static void serve_directly(struct lookup *lookup, const struct shared_entry *ent
 static void count_lookup(const struct lookup *lookup, sekali_counter counter)
 {
     if (!(lookup->policy->flags & SEKALI_UNCOUNTED))
-        server_count(lookup->cache, lookup->key, counter);
+        upstream_count(lookup->cache, lookup->key, counter);
 }
 
 /* Gives the lookup the entry of a reply. UPSTREAM_COMPUTE if that does not suit it. */
@@ -89,7 +93,7 @@ static enum upstream_outcome take_entry(struct lookup *lookup, struct hold *hold
 {
     struct query *query = &lookup->query;
     struct shared_entry entry;
-    bool is_authentic = shared_parse(request, &lookup->id, &entry);
+    bool is_authentic = shared_parse(request, &entry);
     const struct record *record = &entry.record;
     claim->refused = entry.stamp;
     if (!is_authentic || (record->list.size && !versions_list_holds(lookup, record->list)))
@@ -118,13 +122,16 @@ static enum upstream_outcome take_entry(struct lookup *lookup, struct hold *hold
     return UPSTREAM_FOUND;
 }
 
-static struct wish wish_of(const struct lookup *lookup, const struct upstream_claim *claim)
+static struct request read_for(const struct lookup *lookup, const struct upstream_claim *claim)
 {
     const sekali_policy *policy = lookup->policy;
-    int64_t ttl_ms = policy->ttl_ms > 0 ? policy->ttl_ms : 0;
-    return (struct wish){policy->flags & SEKALI_FORCE ? -1 : ttl_ms,
-                         lookup_has_value(lookup) ? 0 : policy->stale_ms, claim->refused,
-                         claim->waits_since};
+    struct request request = shared_read(lookup->cache, lookup->key, &lookup->id);
+    request.arguments = (struct arguments){
+        .ttl_ms = policy->flags & SEKALI_FORCE ? -1 : shared_bounded_ms(policy->ttl_ms),
+        .stale_ms = lookup_has_value(lookup) ? 0 : shared_bounded_ms(policy->stale_ms),
+        .stamp = claim->refused,
+        .waits_since = claim->waits_since};
+    return request;
 }
 
 bool upstream_get(struct lookup *lookup)
@@ -134,12 +141,8 @@ bool upstream_get(struct lookup *lookup)
     enum answer answer = ANSWER_NONE;
     while (outcome == UPSTREAM_AGAIN && claim.restarts++ < MOST_RESTARTS) {
         struct hold hold = {.key = lookup->key, .id = &lookup->id};
-        struct request request;
-        shared_start_read(&request, lookup->cache, lookup->key, &lookup->id,
-                          wish_of(lookup, &claim));
-        request.spent_ns = claim.spent_ns;
+        struct request request = read_for(lookup, &claim);
         answer = request_send(&request);
-        claim.spent_ns = request.spent_ns;
         outcome = answer == ANSWER_PRESENT ? take_entry(lookup, &hold, &request, &claim)
                                            : UPSTREAM_COMPUTE;
         request_end(&request);
@@ -153,10 +156,9 @@ bool upstream_get(struct lookup *lookup)
 
 void upstream_describe(sekali *cache, struct query *query)
 {
-    struct request request;
+    struct request request = shared_read(cache, NULL, query->id);
     struct shared_entry entry;
-    shared_start_read(&request, cache, NULL, query->id, (struct wish){.ttl_ms = SEKALI_FOREVER});
-    if (request_send(&request) == ANSWER_PRESENT && shared_parse(&request, query->id, &entry)) {
+    if (request_send(&request) == ANSWER_PRESENT && shared_parse(&request, &entry)) {
         query->entry.head = offer_of(query->id, &entry.record.value, 1).head;
         query->found = FOUND_FRESH;
     }
@@ -167,9 +169,17 @@ struct contest {
     struct lookup *lookup;
     struct hold hold;
     struct upstream_claim *claim;
-    struct link *presence;
+    bool goes_ahead;
+    struct owner owner;
     int64_t began_ns; /* of the lookup's waiting */
 };
+
+static sekali_result name_owner(struct store *store, void *owner, unsigned stripe)
+{
+    (void)stripe;
+    *(struct owner *)owner = (struct owner){proof_origin(store), host_random() | 1};
+    return SEKALI_OK;
+}
 
 static sekali_result read_position(struct store *store, void *argument, unsigned stripe)
 {
@@ -200,7 +210,7 @@ static bool pause_for_owner(struct contest *contest)
         if (policy->waiting && policy->waiting(policy->context, &owner, lookup->waited_seconds))
             return false;
     }
-    contest->claim->spent_ns = 0;
+    timeout_restart();
     return true;
 }
 
@@ -209,32 +219,25 @@ static enum answer read_or_claim(struct contest *contest, enum upstream_outcome 
 {
     struct lookup *lookup = contest->lookup;
     struct upstream_claim *claim = contest->claim;
-    struct request request;
-    shared_start_read(&request, lookup->cache, lookup->key, &lookup->id, wish_of(lookup, claim));
-    command_add_text(&request.command, contest->presence ? contest->presence->channel : "");
-    request.spent_ns = claim->spent_ns;
+    struct request request = read_for(lookup, claim);
+    request.arguments.owner = contest->owner;
+    request.arguments.claiming = contest->goes_ahead ? CLAIM_IF_FREE : CLAIM_FOR_STORE;
     enum answer answer = request_send(&request);
-    claim->spent_ns = request.spent_ns;
     if (answer == ANSWER_PRESENT)
         *outcome = take_entry(lookup, &contest->hold, &request, claim);
     if (answer == ANSWER_TAKEN && !claim->waits_since)
-        claim->waits_since = request_number(&request, 0);
-    request_end(&request);
-    /* A claim whose reply was lost ends with its presence. */
-    if (answer == ANSWER_NONE || answer == ANSWER_UNSUBSCRIBED) {
-        link_close(contest->presence);
-        contest->presence = NULL;
-    } else if (answer == ANSWER_CLAIMED) {
-        claim->presence = contest->presence;
-        contest->presence = NULL;
+        claim->waits_since = request.now;
+    if (answer == ANSWER_CLAIMED) {
+        claim->owner = contest->owner;
+        lease_start(handle_upstream(lookup->cache), &lookup->id, claim->owner);
     }
+    request_end(&request);
     return answer;
 }
 
-static enum upstream_outcome contend(struct contest *contest, bool goes_ahead)
+static enum upstream_outcome contend(struct contest *contest)
 {
     struct lookup *lookup = contest->lookup;
-    struct upstream_claim *claim = contest->claim;
     for (unsigned tries = 0; tries < MOST_RESTARTS;) {
         enum upstream_outcome outcome = UPSTREAM_COMPUTE;
         enum answer answer = read_or_claim(contest, &outcome);
@@ -242,9 +245,7 @@ static enum upstream_outcome contend(struct contest *contest, bool goes_ahead)
             return outcome;
         if (handle_run(lookup->cache, read_position, contest) == SEKALI_SUPERSEDED)
             return UPSTREAM_AGAIN;
-        if (answer == ANSWER_UNSUBSCRIBED)
-            contest->presence = server_subscribe(lookup->cache, lookup->key, &claim->spent_ns);
-        if (answer == ANSWER_PRESENT || (answer == ANSWER_UNSUBSCRIBED && contest->presence)) {
+        if (answer == ANSWER_PRESENT) {
             tries++;
             continue;
         }
@@ -252,7 +253,7 @@ static enum upstream_outcome contend(struct contest *contest, bool goes_ahead)
             return UPSTREAM_COMPUTE;
         if (answer == ANSWER_TAKEN && lookup_has_value(lookup))
             return UPSTREAM_STALE;
-        if (answer != ANSWER_TAKEN || goes_ahead)
+        if (answer != ANSWER_TAKEN || contest->goes_ahead)
             break;
         if (lookup->waited_seconds * 1000 >= (double)lookup->policy->wait_ms)
             return UPSTREAM_TIMED_OUT;
@@ -276,11 +277,13 @@ enum upstream_outcome upstream_begin(struct lookup *lookup, const struct ticket 
         lookup,
         {.key = lookup->key, .id = &lookup->id, .ticket = *ticket, .version = version},
         claim,
-        link_take_idle(&handle_upstream(cache)->address, LINK_PRESENCE),
-        clock_ns(CLOCK_MONOTONIC) - (int64_t)(lookup->waited_seconds * NS_PER_SECOND)};
+        goes_ahead,
+        .began_ns = clock_ns(CLOCK_MONOTONIC) - (int64_t)(lookup->waited_seconds * NS_PER_SECOND)};
     handle_watch_thread();
-    enum upstream_outcome outcome = contend(&contest, goes_ahead);
-    link_give_back(contest.presence);
+    if (handle_run(cache, name_owner, &contest.owner) != SEKALI_OK)
+        return UPSTREAM_COMPUTE;
+    enum upstream_outcome outcome = contend(&contest);
+    claim->spent_ns = timeout_spent_ns();
     if (outcome == UPSTREAM_TIMED_OUT)
         count_lookup(lookup, SEKALI_UPSTREAM_MISSES);
     if (outcome != UPSTREAM_COMPUTE && outcome != UPSTREAM_TIMED_OUT) {

@@ -1,7 +1,11 @@
-script_text = import('fs').read('script.lua').replace('\\', '\\\\').replace('"', '\\"')
+fs = import('fs')
+script_text = fs.read('script.lua').replace('\\', '\\\\').replace('"', '\\"')
 configure_file(
-  output: 'script.h',
-  configuration: {'UPSTREAM_SCRIPT': '"' + script_text.replace('\n', '\\n') + '"'},
+  output: 'script_text.h',
+  configuration: {
+    'SCRIPT_TEXT': '"' + script_text.replace('\n', '\\n') + '"',
+    'SCRIPT_SHA1': '"' + fs.hash('script.lua', 'sha1') + '"',
+  },
 )
 
 library_sources += files(
@@ -9,9 +13,14 @@ library_sources += files(
   'changes.c',
   'entry.c',
   'events.c',
+  'leases.c',
   'link.c',
   'lookups.c',
+  'open.c',
   'record.c',
+  'request.c',
   'resolve.c',
-  'server.c',
+  'settings.c',
+  'socket.c',
+  'tls.c',
 )

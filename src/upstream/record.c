@@ -62,14 +62,15 @@ bool record_seal(const struct secret *secret, const struct offer *offer, sekali_
                                .format = FORMAT_VERSION,
                                .compute_seconds = offer->head.compute_seconds,
                                .list_size = list.size};
+    size_t start = sealed->size;
     if (!buffer_reserve(sealed, sizeof head + list.size + offer->head.size))
         return false;
     buffer_append(sealed, &head, sizeof head);
     buffer_append(sealed, list.data, list.size);
     for (size_t i = 0; i < offer->buffer_count; i++)
         buffer_append(sealed, offer->buffers[i].data, offer->buffers[i].size);
-    authenticate(secret, &offer->head.id, (sekali_buffer){sealed->data, sealed->size},
-                 sealed->data);
+    authenticate(secret, &offer->head.id,
+                 (sekali_buffer){sealed->data + start, sealed->size - start}, sealed->data + start);
     return true;
 }
 

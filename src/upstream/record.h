@@ -23,7 +23,7 @@ struct record {
 
 void secret_set(struct secret *secret, const char *text, size_t size);
 
-/* Appends the offer's record to an empty buffer. False if memory runs out. */
+/* Appends the offer's record to a buffer. False if memory runs out. */
 bool record_seal(const struct secret *secret, const struct offer *offer, sekali_buffer list,
                  struct buffer *sealed);
 

@@ -1,10 +1,10 @@
-/* Finding a server's socket addresses within a deadline. */
+/* Finding the socket addresses of a host's name within a deadline. */
 #ifndef SEKALI_UPSTREAM_RESOLVE_H
 #define SEKALI_UPSTREAM_RESOLVE_H
 
 #include "upstream/address.h"
+#include "upstream/attempt.h"
 
-#include <stdint.h>
 #include <sys/socket.h>
 
 enum { MOST_ENDPOINTS = 4 };
@@ -15,7 +15,6 @@ struct endpoints {
     struct sockaddr_storage addresses[MOST_ENDPOINTS];
 };
 
-/* Gives none if the name is unknown, or at the deadline, which is on CLOCK_MONOTONIC. */
-void resolve(const struct address *address, int64_t deadline_ns, struct endpoints *endpoints);
+bool resolve(const struct address *address, struct endpoints *endpoints, struct attempt *attempt);
 
 #endif

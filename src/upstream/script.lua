@@ -1,30 +1,26 @@
 -- The server's side of each request, which is therefore atomic. docs/upstream.md has the layout.
+-- It touches no key but those in KEYS. protocol.h declares the same numbers and structs for C.
 --
 -- Every change is an event with the next number. An entry holds the number from before its value
--- was computed, and is void if the floor or the cutoff of one of its tags is higher. All of those
--- are in one hash, so a server that evicts it loses the entries too.
-local state, log, entry, claim = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local position, server, unsent, operation = tonumber(ARGV[1]), ARGV[2], ARGV[3], ARGV[4]
-local call = redis.call
+-- was computed, and is void if the cutoff of one of its tags is higher. The cutoffs are in the same
+-- hash as the epoch, and an entry of another epoch is void, so eviction cannot undo a removal.
+local call, pack, unpack = redis.call, struct.pack, struct.unpack
+local state, log, pins, key, claim = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local operation, unsent = ARGV[1], ARGV[3]
+local position, ttl, stale, stamp, waits_since, since, owner,
+      check, claiming, is_forced, is_pinned, must_exist = unpack('<i8i8i8i8i8i8c16BBBBB', ARGV[2])
 
--- These are also in server.h and events.h.
-local DONE, ABSENT, PRESENT, CLAIMED, TAKEN, UNSUBSCRIBED, FULL, NOT_A_COUNTER =
-    0, 1, 2, 3, 4, 5, 6, 7
-local EVENT_BYTES, LOG_EVENTS, FOREVER = 56, 16384, 2 ^ 46 - 1
-local LONGEST_MS, GRACE_MS = 30 * 86400000, 10000
+local DONE, ABSENT, PRESENT, CLAIMED, TAKEN, FULL, NOT_A_COUNTER = 0, 1, 2, 3, 4, 5, 6
+local CHECK_NOTHING, CHECK_AFTER_LOADING = 0, 2
+local CLAIM_NEVER, CLAIM_FOR_STORE = 0, 2
+local HEAD, HEAD_BYTES = '<i8i8i8i8i8i8I4I4', 56
+local BODY, BODY_START = '<i8i8I4I4', 33 -- the part of the head that a host sends
 
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]
-local known = call('HMGET', state, 'last', 'floor', 'voided', 'server')
-local last, floor, voided = tonumber(known[1]), tonumber(known[2]), tonumber(known[3])
-
--- Numbers start from the clock, so they are not used again after a flush.
-local function reset()
-    call('DEL', state, log)
-    last = math.max(now, (last or 0) + 1)
-    floor, voided = last, last
-    call('HSET', state, 'last', last, 'floor', last, 'voided', last, 'server', server)
-end
+local numbers = call('HGET', state, 'numbers')
+local epoch, last, last_tag_event
+if numbers then epoch, last, last_tag_event = unpack('<i8i8i8', numbers) end
 
 -- A hash shares each of its two cells with others, and the lower one counts.
 local function cutoff(kind, hash)
@@ -32,157 +28,237 @@ local function cutoff(kind, hash)
     return math.min(tonumber(cells[1]) or 0, tonumber(cells[2]) or 0)
 end
 
-local function is_void(since, tags)
-    for at = 1, since < voided and #tags or 0, 8 do
+local function is_invalidated(since, tags)
+    for at = 1, #tags, 8 do
         if cutoff('t', tags:sub(at, at + 3)) > since then return true end
     end
-    return since < floor
+    return false
+end
+
+-- Gives the age in milliseconds, TTL, stale period and stamp, or nothing if the entry is void.
+-- The tags of a lookup count as the entry's own do.
+local function judge(entry, tags)
+    if type(entry) ~= 'string' or #entry < HEAD_BYTES then return end
+    local its_epoch, since, stamp, made, ttl, stale, tag_bytes = unpack(HEAD, entry)
+    if its_epoch ~= epoch or since < last_tag_event and
+        is_invalidated(since, entry:sub(HEAD_BYTES + 1, HEAD_BYTES + tag_bytes) .. tags) then
+        return
+    end
+    return math.abs(now - made) / 1000, ttl, stale, stamp
+end
+
+-- The key's entry, and whether it is among the pins. It is never in both places.
+local function load()
+    local entry = redis.pcall('GET', key)
+    if entry then return entry, false end
+    return call('HGET', pins, key), true
+end
+
+local function find_wanted()
+    local entry = operation == 'read' and ttl >= 0 and load()
+    local age, its_ttl, _, its_stamp = judge(entry, ARGV[4])
+    return age and its_stamp ~= stamp and
+           (age < math.min(its_ttl, ttl) + stale or waits_since > 0 and its_stamp > waits_since) and
+           entry
+end
+
+-- It ends with the events that the host lacks, if the log has them all.
+local function reply(answer, result)
+    local is_near = position < last and position >= epoch and last - position <= call('LLEN', log)
+    return {answer, last, now, result or '',
+            is_near and table.concat(call('LRANGE', log, position - last, -1)) or nil}
+end
+
+-- A hit returns here, since Lua builds each function below anew at every run.
+local is_ready = numbers and check == CHECK_NOTHING and unsent == ''
+local wanted = is_ready and find_wanted()
+if wanted then return reply(PRESENT, wanted) end
+
+local EVENT_BYTES, LOG_EVENTS, FOREVER = 56, 16384, 2 ^ 46 - 1
+local LONGEST_MS, GRACE_MS = 30 * 86400000, 10000
+local LEASE_MS = 4000 -- also in leases.c
+local MOST_PINS, LARGEST_PIN, PINS_SWEPT = 50000, 512, 8
+local server
+
+-- The epoch is the first event's number. It comes from the clock, so no flush repeats it.
+local function reset()
+    server = server or call('HGET', state, 'server') or ''
+    call('UNLINK', state, log, pins)
+    last = math.max(now, (last or 0) + 1)
+    epoch, last_tag_event = last, last
+    call('HSET', state, 'numbers', pack('<i8i8i8', epoch, last, last), 'server', server)
+end
+
+-- A server that has restarted may have loaded entries that were removed after its last snapshot.
+-- Where it does not tell its run_id, the sign of a restart is that it had lost this script.
+local function has_restarted()
+    local info = redis.pcall('INFO', 'server')
+    server = type(info) == 'string' and info:match('run_id:(%x+)') or nil
+    if not server then return check == CHECK_AFTER_LOADING end
+    return server ~= call('HGET', state, 'server')
 end
 
 -- A full server lets a script go on writing once it has deleted, so removals always get through.
-local function announce(event, keeps_entry)
-    local kind, hash = event:sub(1, 1), event:sub(17, 48)
+-- `its_key` is the entry to remove, if any.
+local function announce(event, its_claim, its_key)
+    local kind, hash = event:sub(1, 1), event:sub(17, 20)
     if kind == 'a' then return reset() end
     last = last + 1
     if kind == 'k' then
-        local name = hash:gsub('.', function(byte) return ('%02x'):format(byte:byte()) end)
-        call('DEL', 'sekali:claim:' .. name)
-        if not keeps_entry then call('DEL', 'sekali:entry:' .. name) end
+        call('DEL', its_claim, its_key or its_claim)
+        if its_key then call('HDEL', pins, its_key) end
     else
-        call('HDEL', state, 'voided')
-        kind, voided = 't', last
+        call('HDEL', state, 'numbers')
+        kind, last_tag_event = 't', last
     end
-    call('HSET', state, 'last', last, 'voided', voided,
+    call('HSET', state, 'numbers', pack('<i8i8i8', epoch, last, last_tag_event),
          kind .. hash:sub(1, 2), last, kind .. hash:sub(3, 4), last)
     if call('RPUSH', log, event) > LOG_EVENTS then call('LPOP', log) end
 end
 
--- The tags of a lookup count as the entry's own do.
-local function find(tags)
-    local row = redis.pcall('HMGET', entry, 'since', 'stamp', 'made', 'ttl', 'stale', 'tags',
-                            'record', 'count')
-    if row.err then call('DEL', entry) end
-    for at = 1, 5 do
-        row[at] = tonumber(row[at])
-        if not row[at] then return nil end
+-- The entry and the claim of each unsent key follow the request's own in KEYS.
+local function announce_unsent()
+    local index = 4
+    for at = 1, #unsent, EVENT_BYTES do
+        local event = unsent:sub(at, at + EVENT_BYTES - 1)
+        if event:sub(1, 1) == 'k' then index = index + 2 end
+        announce(event, KEYS[index + 1], KEYS[index])
     end
-    if not row[6] or is_void(row[1], row[6] .. tags) then return nil end
-    return {stamp = row[2], age = math.abs(now - row[3]) / 1000, ttl = row[4], stale = row[5],
-            tags = row[6], record = row[7] or '', count = row[8] or ''}
 end
 
+-- The key's entry if it is fresh, with whether it is among the pins, and its stamp.
 local function find_fresh()
-    local found = find('')
-    return found and found.age < found.ttl and found
+    local entry, was_pinned = load()
+    local age, its_ttl, _, its_stamp = judge(entry, '')
+    if age and age < its_ttl then return entry, was_pinned, its_stamp end
 end
 
--- The grace is for those who wait for a result with a short TTL.
-local function expire(ttl, stale, is_pinned)
-    if is_pinned and tonumber(ttl) == FOREVER then return call('PERSIST', entry) end
-    call('PEXPIRE', entry, math.min(ttl + stale + GRACE_MS, is_pinned and FOREVER or LONGEST_MS))
+-- Fields of a hash do not expire, so each new pin removes a few that have ended.
+local function sweep_pins()
+    local scan = call('HSCAN', pins, call('HGET', state, 'sweep') or 0, 'COUNT', PINS_SWEPT)
+    call('HSET', state, 'sweep', scan[1])
+    for at = 1, #scan[2], 2 do
+        local age, its_ttl, its_stale = judge(scan[2][at + 1], '')
+        if not age or age >= its_ttl + its_stale then call('HDEL', pins, scan[2][at]) end
+    end
 end
 
--- Every operation that writes a value has it in these arguments.
-local function write(since, is_pinned)
-    local ttl, stale, tags, record, count = unpack(ARGV, 6, 10)
-    local written = redis.pcall('HSET', entry, 'since', since, 'stamp', now, 'made', now,
-                                'ttl', ttl, 'stale', stale, 'tags', tags, 'record', record,
-                                'count', count)
-    if type(written) == 'table' then return FULL end
-    expire(ttl, stale, is_pinned)
+-- Locks and counters share a hash with no TTL that is in constant use, so it is the last key that
+-- a server evicts. Its size is bounded, and what does not fit gets a key of its own.
+local function save(entry, is_pin, was_pinned)
+    if is_pin and #entry <= LARGEST_PIN and (was_pinned or call('HLEN', pins) < MOST_PINS) then
+        if type(redis.pcall('HSET', pins, key, entry)) == 'table' then return FULL end
+        call('DEL', key)
+        if not was_pinned then sweep_pins() end
+        return DONE
+    end
+    if redis.pcall('SET', key, entry).err then return FULL end
+    call('HDEL', pins, key)
+    local _, _, _, made, its_ttl, its_stale = unpack(HEAD, entry)
+    -- The grace is for those who wait for a result with a short TTL.
+    local left = its_ttl + its_stale + GRACE_MS - math.floor(math.abs(now - made) / 1000)
+    if operation == 'put' or operation == 'commit' then left = math.min(left, LONGEST_MS) end
+    if left < FOREVER / 2 then call('PEXPIRE', key, left) end
     return DONE
 end
 
-local function is_subscribed(channel)
-    return call('PUBSUB', 'NUMSUB', channel)[2] > 0
+local function write(since)
+    return save(pack('<i8i8i8i8', epoch, since, now, now) .. ARGV[5], is_pinned == 1)
 end
 
-local function release(owner, is_declined)
-    if call('GET', claim) ~= owner then return false end
+-- Gives the tags, the count, and where the record starts.
+local function split(entry, start)
+    local _, _, tag_bytes, count_bytes, at = unpack(BODY, entry, start)
+    return entry:sub(at, at + tag_bytes - 1),
+           entry:sub(at + tag_bytes, at + tag_bytes + count_bytes - 1), at + tag_bytes + count_bytes
+end
+
+local function release(is_declined)
+    if call('GET', claim) ~= owner then return end
     call('DEL', claim)
     if is_declined then call('SET', claim, 'declined', 'PX', GRACE_MS) end
-    return true
 end
 
-local function take(owner, waits_since)
+-- An owner begins with the name of its store. Whoever has that store's own marker for the key
+-- knows that the store's earlier owner has ended.
+local function take()
     local other = call('GET', claim)
-    if other == 'declined' and waits_since > 0 then return DONE end
-    if other and other ~= owner and is_subscribed(other) then return TAKEN, now end
-    if not is_subscribed(owner) then return UNSUBSCRIBED end
-    return redis.pcall('SET', claim, owner, 'PX', LONGEST_MS).err and FULL or CLAIMED
+    if other == 'declined' then
+        if waits_since > 0 then return DONE end
+    elseif other and not (claiming == CLAIM_FOR_STORE and other:sub(1, 8) == owner:sub(1, 8)) then
+        return TAKEN
+    end
+    return redis.pcall('SET', claim, owner, 'PX', LEASE_MS).err and FULL or CLAIMED
 end
 
-local function perform()
-    local event = ARGV[5]
+-- Lua's numbers have too few digits, so the server adds in a spare field.
+local function increment(entry, was_pinned, by)
+    local tags, count = split(entry, BODY_START)
+    if type(redis.pcall('HSET', state, 'sum', count)) == 'table' then return FULL end
+    if type(redis.pcall('HINCRBY', state, 'sum', by)) == 'table' then return NOT_A_COUNTER end
+    local sum = call('HGET', state, 'sum')
+    local _, since, _, made, its_ttl, its_stale = unpack(HEAD, entry)
+    entry = pack(HEAD, epoch, since, now, made, its_ttl, its_stale, #tags, #sum) .. tags .. sum
+    return save(entry, was_pinned or is_pinned == 1, was_pinned), sum
+end
+
+local function perform(event)
     if operation == 'read' then
-        local ttl, stale, refused = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
-        local waits_since, tags, owner = tonumber(ARGV[8]), ARGV[9], ARGV[10]
-        local found = ttl >= 0 and find(tags)
-        if found and found.stamp ~= refused and (found.age < math.min(found.ttl, ttl) + stale or
-                                                 waits_since > 0 and found.stamp > waits_since) then
-            return PRESENT, found.stamp, found.age, found.ttl, found.stale, found.tags,
-                   found.record, found.count
-        end
-        if owner then return take(owner, waits_since) end
-        return ABSENT
-    elseif operation == 'release' then
-        release(ARGV[5], ARGV[6] == '1')
+        if wanted then return PRESENT, wanted end
+        return claiming == CLAIM_NEVER and ABSENT or take()
+    elseif operation == 'release' or operation == 'decline' then
+        release(operation == 'decline')
     elseif operation == 'commit' then
-        local since, owner, is_forced = tonumber(ARGV[11]), ARGV[12], ARGV[13] == '1'
-        local is_current = call('GET', claim) == owner or cutoff('k', event:sub(17, 20)) <= since
-        local status = is_current and not is_void(since, ARGV[8]) and write(since) or ABSENT
-        release(owner, status == FULL)
-        if is_forced then announce(event, status == DONE) end
-        return status
+        -- A key's event deletes its claim, so a claim that still stands shows that there was none.
+        local is_current = since >= epoch and since <= last and
+            (call('GET', claim) == owner or cutoff('k', event:sub(17, 20)) <= since) and
+            not (since < last_tag_event and is_invalidated(since, (split(ARGV[5], 1))))
+        local answer = is_current and write(since) or ABSENT
+        release(answer == FULL)
+        if is_forced == 1 then announce(event, claim, answer ~= DONE and key) end
+        return answer
     elseif operation == 'put' then
-        local status = write(last + 1)
-        announce(event, status == DONE)
-        return status
+        local answer = write(last + 1)
+        announce(event, claim, answer ~= DONE and key)
+        return answer
     elseif operation == 'add' then
         if find_fresh() then return PRESENT end
-        if write(last + 1, true) == FULL then return FULL end
-        announce(event, true)
+        if write(last + 1) == FULL then return FULL end
+        announce(event, claim)
     elseif operation == 'increment' then
-        if find_fresh() then
-            local sum = redis.pcall('HINCRBY', entry, 'count', ARGV[10])
-            if type(sum) == 'table' then return sum.err:find('OOM') and FULL or NOT_A_COUNTER end
-            call('HSET', entry, 'record', '', 'stamp', now)
-        elseif ARGV[11] == '1' then
-            return ABSENT
-        elseif write(last + 1, true) == FULL then
-            return FULL
+        local entry, was_pinned = find_fresh()
+        local _, sum = split(ARGV[5], 1)
+        local answer = ABSENT
+        if entry then
+            answer, sum = increment(entry, was_pinned, sum)
+        elseif must_exist == 0 then
+            answer = write(last + 1)
         end
-        announce(event, true)
-        return DONE, call('HGET', entry, 'count')
+        if answer == DONE then announce(event, claim) end
+        return answer, sum
     elseif operation == 'touch' then
-        local found = find_fresh()
-        if found and found.record:sub(33, 33) == 'L' then return ABSENT end
-        if found then
-            expire(ARGV[6], ARGV[7], true)
-            call('HSET', entry, 'made', now, 'ttl', ARGV[6], 'stale', ARGV[7])
-        end
-        announce(event, true)
-        return found and PRESENT or ABSENT
+        local entry, was_pinned = find_fresh()
+        local kind_at = entry and select(3, split(entry, BODY_START)) + 32 -- after the HMAC
+        if entry and entry:sub(kind_at, kind_at) == 'L' then return ABSENT end
+        announce(event, claim)
+        if not entry then return ABSENT end
+        entry = entry:sub(1, 24) .. pack('<i8i8i8', now, ttl, stale) .. entry:sub(49)
+        save(entry, was_pinned, was_pinned)
+        return PRESENT
     elseif operation == 'remove' then
-        local found = event:sub(1, 1) == 'k' and find_fresh()
-        if ARGV[6] and not (found and found.stamp == tonumber(ARGV[6])) then return ABSENT end
-        announce(event)
-        return found and PRESENT or ABSENT
+        local entry, _, its_stamp = find_fresh()
+        if stamp ~= 0 and stamp ~= its_stamp then return ABSENT end
+        announce(event, claim, key)
+        return entry and PRESENT or ABSENT
+    elseif operation == 'catch up' then
+        call('HLEN', pins) -- counts as a use
     end
     return DONE
 end
 
--- A server that has restarted may have loaded entries that were removed after its last snapshot.
-if not (last and floor and voided) or server ~= '' and server ~= known[4] then reset() end
-for at = 1, #unsent, EVENT_BYTES do
-    announce(unsent:sub(at, at + EVENT_BYTES - 1))
+if not is_ready then
+    if (check ~= CHECK_NOTHING or not numbers) and has_restarted() or not numbers then reset() end
+    announce_unsent()
+    wanted = find_wanted()
 end
-
--- The reply: the last number, the events that the host lacks or else 0, and the operation's results.
-local reply = {0, '', perform()}
-reply[1] = last
-if position ~= last then
-    local is_near = position >= floor and position < last and last - position <= call('LLEN', log)
-    reply[2] = is_near and table.concat(call('LRANGE', log, position - last, -1)) or 0
-end
-return reply
+return reply(perform(ARGV[4]))

@@ -1,4 +1,4 @@
-/* The tier that several hosts share, as the public calls use it. Apart from the first three, these
+/* The tier that several hosts share, as the public calls use it. Apart from the first two, these
  * calls are for handles that have one. None may be made from a step.
  *
  * A value from the server enters the store as a computed one does, under a marker. That is claimed
@@ -10,26 +10,23 @@
 #include "entries/update.h"
 #include "entries/write.h"
 #include "upstream/events.h"
+#include "upstream/protocol.h"
 
-/* Leaves `*upstream` alone if none is asked for. It does not connect. */
-sekali_result upstream_open(const sekali_options *options, struct upstream **upstream,
-                            char why[SEKALI_TEXT_SIZE]);
+/* Gives a new handle the upstream that its options ask for, if any. It does not connect. */
+sekali_result upstream_open(sekali *cache, char why[SEKALI_TEXT_SIZE]);
+
+/* Accepts NULL. */
 void upstream_close(struct upstream *upstream);
-void upstream_abandon_thread(void);
-
-/* Catches up, if the store has not heard from the server lately. False if this thread is within a
- * request, and so cannot. */
-bool upstream_keep_up(sekali *cache);
 
 /* ---- Lookups ---- */
 
 /* What one lookup, and then its computation, knows of the server. It starts as zeroes. */
 struct upstream_claim {
-    struct link *presence; /* while the key is claimed */
-    uint64_t since;        /* the last event before the computation */
-    int64_t refused;       /* the stamp of an entry that was tried */
-    int64_t waits_since;   /* on the server's clock */
-    int64_t spent_ns;
+    struct owner owner;  /* zeroes unless the key is claimed */
+    uint64_t since;      /* the last event before the computation */
+    int64_t refused;     /* the stamp of an entry that was tried */
+    int64_t waits_since; /* on the server's clock */
+    int64_t spent_ns;    /* of the timeout, when the computation began */
     unsigned restarts;
 };
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fleet import SECRET, Host, Server
+from fleet import SECRET, Host, Proxy, Server
 
 
 @pytest.fixture
@@ -8,6 +8,13 @@ def server(store):
     started = Server(store.parent)
     yield started
     started.kill()
+
+
+@pytest.fixture
+def proxy(server, store):
+    started = Proxy(server, store.parent / "proxy")
+    yield started
+    started.close()
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """A real server, and hosts that each have a store of their own."""
 
+import contextlib
 import os
 import select
 import socket
 import subprocess
+import threading
 import time
 
 PATIENCE_SECONDS = 60  # only a hang reaches it
@@ -11,6 +13,8 @@ SECRET = "correct horse battery staple"
 OK, HIT, MISS, BYPASS, INTERRUPTED = 0, 1, 2, 3, -2
 TOO_LARGE, SUPERSEDED, NOT_A_COUNTER, UNREACHABLE = -11, -15, -21, -24
 PICKLE, INTEGER = 1, 4
+STATE, LOG, PINS = "sekali:{0}:state", "sekali:{0}:log", "sekali:{0}:pins"
+LEASE_SECONDS = 4
 
 
 def eventually(condition):
@@ -43,12 +47,12 @@ class Server:
             self.stream = connection.makefile("rwb")
         return self("PING") == b"PONG"
 
-    def listen(self):
+    def listen(self, setting="port"):
         """Gives a port on loopback that this server has bound."""
         while True:
             with socket.create_server(("127.0.0.1", 0)) as spare:
                 port = spare.getsockname()[1]
-            if self("CONFIG", "SET", "port", port) == b"OK":
+            if self("CONFIG", "SET", setting, port) == b"OK":
                 return port
 
     def kill(self):
@@ -74,10 +78,54 @@ class Server:
         return int(rest) if kind == b":" else rest
 
     def entries(self):
-        return self("KEYS", "sekali:entry:*")
+        return self("KEYS", "sekali:{0}:entry:*")
+
+    def claims(self):
+        return self("KEYS", "sekali:{0}:claim:*")
 
     def requests(self):
         return int(self("INFO", "commandstats").split(b"cmdstat_evalsha:calls=")[1].split(b",")[0])
+
+
+class Proxy:
+    """Relays to a server, after `delay` seconds, over a new connection if the server has closed
+    the last. Once it is silent it passes nothing on and closes nothing, like a dead machine."""
+
+    def __init__(self, server, path):
+        self.server, self.address = server, f"unix://{path}"
+        self.is_silent, self.delay = False, 0
+        self.sockets = [socket.create_server(str(path), family=socket.AF_UNIX)]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while client := self.sockets[0].accept()[0]:
+                self.sockets.append(client)
+                threading.Thread(target=self._relay, args=(client,), daemon=True).start()
+
+    def _relay(self, client):
+        ends = [client]
+        with contextlib.suppress(OSError, ValueError):
+            while ready := select.select(ends, [], [])[0][-1]:
+                data = ready.recv(1 << 20)
+                if self.is_silent or (not data and ready is client):
+                    return
+                if not data:
+                    ends.pop()
+                elif ready is not client:
+                    time.sleep(self.delay)
+                    client.sendall(data)
+                else:
+                    if len(ends) == 1:
+                        ends.append(socket.socket(socket.AF_UNIX))
+                        self.sockets.append(ends[1])
+                        ends[1].connect(self.server.path)
+                    ends[1].sendall(data)
+
+    def close(self):
+        for each in self.sockets:
+            with each, contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
 
 
 class Host:

@@ -74,8 +74,9 @@ static void prepare(void)
     policy.ttl_ms = number("ttl", SEKALI_FOREVER);
     policy.stale_ms = number("stale", 0);
     policy.wait_ms = number("wait", SEKALI_FOREVER);
-    policy.flags =
-        (number("force", 0) ? SEKALI_FORCE : 0) | (number("existing", 0) ? SEKALI_EXISTING : 0);
+    policy.flags = (number("force", 0) ? SEKALI_FORCE : 0) |
+                   (number("existing", 0) ? SEKALI_EXISTING : 0) |
+                   (number("evictable", 0) ? SEKALI_EVICTABLE : 0);
     policy.tag = (sekali_tag)number("type", SEKALI_TAG_RAW);
     policy.report = &report;
     policy.waiting = tell_of_wait;

@@ -9,13 +9,13 @@ test(
 )
 
 upstream_host = executable('host', 'host.c', dependencies: [sekali_static_dep, threads])
-foreach name : ['sharing', 'flights', 'outages', 'trust', 'command']
+foreach name : ['sharing', 'flights', 'outages', 'eviction', 'tls', 'trust', 'command']
   test(
     'upstream-' + name,
     pytest,
     args: pytest_args + files('test_upstream_@0@.py'.format(name)),
     env: test_env + {'SEKALI_HOST': upstream_host.full_path()},
-    depends: [sekali_command, upstream_host],
+    depends: [sekali_command, dynamic_command, upstream_host],
     suite: 'upstream',
     timeout: 300,
   )

@@ -31,7 +31,7 @@ Test(address, usual_forms)
 Test(address, mistakes_are_named)
 {
     static const char *const cases[][2] = {
-        {"cache:6379", "redis://"}, {"rediss://cache", "TLS"},       {"redis://", "host"},
+        {"cache:6379", "redis://"}, {"https://cache", "rediss://"},  {"redis://", "host"},
         {"redis://::1", "IPv6"},    {"redis://a:0", "port"},         {"redis://a:65536", "port"},
         {"redis://a b", "name"},    {"redis://a/0?x=1", "database"}, {"redis://word@a", "password"},
         {"redis://:%00@a", "NUL"},  {"unix://relative", "absolute"},

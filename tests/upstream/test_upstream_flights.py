@@ -1,8 +1,10 @@
 """Single flight across hosts."""
 
+import time
+
 import pytest
 
-from fleet import HIT, INTERRUPTED, MISS, OK, SUPERSEDED
+from fleet import HIT, INTERRUPTED, LEASE_SECONDS, MISS, OK, SUPERSEDED
 
 
 @pytest.mark.parametrize("ttl", [0, 500_000])
@@ -27,27 +29,53 @@ def test_hosts_that_start_together_compute_once(host):
         assert [each.result() for each in callers if each is not owner] == [HIT] * 5
 
 
-@pytest.mark.parametrize("end", ["kill", "kill with a child", "abandon"])
-def test_an_owner_that_fails_is_replaced(hosts, end):
+def test_an_owner_that_gives_up_is_replaced(hosts):
     a, b, c = hosts
     assert a.begin() == MISS
-    if end == "kill with a child":
-        a.fork()
     b.start_waiting()
-    if end == "abandon":
-        a.abandon()
-    else:
-        a.process.kill()
+    a.abandon()
     assert b.result() == MISS
     c.start_waiting()
     b.commit(value="second")
     assert (c.result(), c.value) == (HIT, "second")
 
 
-def test_a_thread_that_exits_gives_up_its_claim(host):
-    a = host("a", ASAN_OPTIONS="detect_leaks=0")  # its flight is never freed
-    assert a.begin_in_thread() == MISS
-    assert host("b").begin() == MISS
+def test_a_claim_lasts_as_long_as_its_owner_and_its_host(host, proxy, server):
+    """The cases share one test, since each takes a whole lease."""
+    living, killed = host("a"), host("a")
+    exiting = host("a", ASAN_OPTIONS="detect_leaks=0")  # its flight is never freed
+    vanishing = host("v", SEKALI_UPSTREAM=proxy.address)
+    assert living.begin(key="living") == killed.begin(key="killed") == MISS
+    killed.fork()
+    assert exiting.begin_in_thread(key="exited") == vanishing.begin(key="vanished") == MISS
+    waiters = {key: host("b") for key in ("living", "killed", "exited", "vanished")}
+    for key, waiter in waiters.items():
+        waiter.start_waiting(key=key)
+    patient = waiters.pop("living")
+    proxy.is_silent = True
+    killed.process.kill()
+    began = time.monotonic()
+    assert [waiter.result() for waiter in waiters.values()] == [MISS] * 3
+    assert time.monotonic() - began < 2 * LEASE_SECONDS
+    assert len(server.claims()) == 4
+    assert living.commit(value="once") == OK and (patient.result(), patient.value) == (HIT, "once")
+
+
+def test_a_killed_owner_is_replaced_at_once_on_its_own_host(host, server):
+    first, second = host("a"), host("a")
+    assert first.begin() == MISS
+    first.process.kill()
+    first.process.wait()
+    server("PERSIST", *server.claims())
+    assert second.begin() == MISS
+
+
+def test_a_waiter_goes_ahead_if_the_server_goes_silent(host, proxy):
+    assert host("a").begin() == MISS
+    b = host("b", SEKALI_UPSTREAM=proxy.address, SEKALI_UPSTREAM_TIMEOUT="500ms")
+    b.start_waiting()
+    proxy.is_silent = True
+    assert b.result() == MISS and b.commit(value="alone") == OK and "in time" in b.finish()
 
 
 def test_a_wait_can_run_out_or_be_interrupted(hosts):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from fleet import HIT, MISS, OK, UNREACHABLE
+from fleet import HIT, MISS, OK, STATE, UNREACHABLE
 
 
 def test_the_store_goes_on_while_the_server_is_down(hosts, server):
@@ -27,12 +27,30 @@ def test_a_stopped_server_costs_one_call_its_timeout(host, server):
     a = host("a", SEKALI_UPSTREAM_TIMEOUT="")
     began = time.monotonic()
     assert a.get(repeat=200) == a.begin() == MISS
-    assert time.monotonic() - began < 10  # it would be 18 if each call waited
+    assert time.monotonic() - began < 10  # it would be 15 if each call waited
     assert a.commit(value="alone") == OK and "in time" in a.finish()
     server.process.send_signal(signal.SIGCONT)
     again = host("a")
     again.await_server()
     assert again.put(value="shared") == OK and host("b").read() == "shared"
+
+
+@pytest.mark.parametrize("call", ["conditional delete", "large put", "listed hit"])
+def test_the_requests_of_one_call_share_its_timeout(host, proxy, call):
+    """Each of these makes two requests, which fit into the timeout only one at a time."""
+    a = host("a", SEKALI_UPSTREAM=proxy.address, SEKALI_UPSTREAM_TIMEOUT="500ms")
+    assert a.begin() == MISS
+    a.record()
+    assert a.read(key="one") is a.read(key="two") is None
+    assert a.commit(value="listed") == a.put(key="lock", value="mine") == OK
+    proxy.delay = 0.3
+    if call == "conditional delete":
+        assert a.remove(key="lock", value="mine") == UNREACHABLE
+    elif call == "large put":
+        assert a.put(key="large", value="x" * 64, times=(1 << 16) + 1) == UNREACHABLE
+    else:
+        assert a.get() == HIT
+    assert "in time" in a.finish()
 
 
 @pytest.mark.parametrize("flood, survivors", [
@@ -69,12 +87,23 @@ def test_a_removal_is_not_lost_with_the_servers_memory(hosts, server, event):
         server.start()
         assert server.entries()
     else:
-        server(*["FLUSHALL"] if event == "flush" else ["DEL", "sekali:state"])
+        server(*["FLUSHALL"] if event == "flush" else ["DEL", STATE])
         server("SCRIPT", "FLUSH")
     for each in c, b, a:
         each.await_server()
         assert each.read() is None
     assert a.put(value="new") == OK and b.read() == "new"
+
+
+@pytest.mark.parametrize("info", ["+info", "-info"])
+def test_a_restart_is_seen_through_a_proxy_that_stays_connected(host, server, proxy, info):
+    server("ACL", "SETUSER", "default", info)
+    a = host("a", SEKALI_UPSTREAM=proxy.address)
+    assert a.put(value="old") == OK and server("SAVE") == b"OK" and a.remove() == HIT
+    server.kill()
+    server.start()
+    server("ACL", "SETUSER", "default", info)
+    assert server.entries() and a.read() is None and a.finish() == ""
 
 
 def test_flights_go_on_after_a_restart(hosts, server):

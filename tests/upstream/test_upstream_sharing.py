@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from fleet import HIT, INTEGER, MISS, NOT_A_COUNTER, OK, PICKLE, TOO_LARGE
+from fleet import HIT, INTEGER, LOG, MISS, NOT_A_COUNTER, OK, PICKLE, PINS, TOO_LARGE
 
 WEIGHTS = {"get": 30, "compute": 30, "put": 8, "add": 4, "remove": 5, "invalidate": 3, "clear": 2,
            "all": 1}
@@ -88,7 +88,7 @@ def test_a_host_that_is_too_far_behind_drops_what_it_holds(hosts, server):
     assert b.read() == "old"
     a.remove()
     a.remove(key="other", repeat=16400)
-    assert server("LLEN", "sekali:log") == 16384
+    assert server("LLEN", LOG) == 16384
     b.catch_up()
     assert b.read() is None
 
@@ -178,7 +178,7 @@ def test_counters_and_locks_are_atomic(hosts, server):
     for each in hosts:
         each.send("increment", repeat=300)
     assert [each.result() for each in hosts] == [OK] * 3
-    assert server("HMGET", *server.entries(), "count", "record") == [b"900", b""]
+    assert server("HVALS", PINS)[0][64:] == b"900"  # after the head and the namespace's tag
     assert (hosts[0].read(), hosts[0].type) == ("900", INTEGER)
     for lock in range(30):
         for n, each in enumerate(hosts):
@@ -188,6 +188,13 @@ def test_counters_and_locks_are_atomic(hosts, server):
         assert hosts[0].remove(key=lock, value="stranger") == MISS
         assert hosts[1].remove(key=lock, value=f"owner{results.index(OK)}") == HIT
         assert hosts[2].add(key=lock, value="next") == OK
+
+
+def test_a_lock_that_is_touched_keeps_its_value(hosts):
+    a, b, c = hosts
+    assert a.add(value="mine", ttl=500_000) == OK and b.touch(ttl=9_000_000) == HIT
+    assert c.read() == "mine" and c.ttl() == HIT and int(c.value) > 8_000_000
+    assert b.touch(ttl=0) == HIT and c.add(value="next") == OK
 
 
 def test_what_counts_as_a_counter(hosts):
