@@ -13,7 +13,7 @@ from django.core.cache import caches
 from django.http import HttpResponse
 from django.test import Client, override_settings
 from django.urls import path
-from django.utils import formats, timezone, translation
+from django.utils import formats, functional, timezone, translation
 
 BACKEND = "sekali.django.SekaliCache"
 settings.configure(
@@ -119,6 +119,13 @@ def test_the_middleware_serves_a_page_until_it_is_cleared(backend):
     assert Client().get("/page").content == first
     backend.clear()
     assert Client().get("/page").content != first
+
+
+def test_an_ignored_lazy_object_is_not_loaded(cache):
+    memoized = cache.memoize(ignore="user")(lambda user: open("out", "w").close())
+    user = functional.SimpleLazyObject(lambda: 1 / 0)
+    memoized(user)
+    assert memoized.explain(user)
 
 
 def test_sessions(backend):

@@ -3,7 +3,7 @@
 import datetime
 import functools
 import glob
-import logging
+import logging.handlers
 import multiprocessing.pool
 import os
 import queue
@@ -294,6 +294,17 @@ def test_results_that_are_used_on_other_threads(cache, data, outer, way):
             assert report() == "2" and cache.stats()["computed"] == computed + 2
         finally:
             jobs.put(None)
+
+
+def test_a_fetch_that_logs_to_a_queue_inherits_nothing_from_other_threads(cache):
+    log, barrier = logging.Logger("site"), threading.Barrier(2)
+    log.addHandler(logging.handlers.QueueHandler(queue.Queue()))
+    steps = barrier.wait, lambda: cache.increment("n", "visits"), barrier.wait
+    thread = threading.Thread(target=lambda: [step() for step in steps])
+    thread.start()
+    cache.fetch("n", "k", lambda: [log.error("working"), barrier.wait(), barrier.wait()] and 1)
+    thread.join()
+    assert cache.get("n", "k") == 1
 
 
 def test_other_threads_and_logs_do_not_count(cache, data):

@@ -66,6 +66,22 @@ def test_a_setting_is_in_the_key(cache, function, argument, other, name):
     assert memoized.explain(argument) and memoized(argument) == usual
 
 
+@pytest.mark.parametrize("name, read, other", [
+    ("sklearn", lambda library: library.get_config()["assume_finite"],
+     lambda library: library.config_context(assume_finite=True)),
+    ("matplotlib", lambda library: library.rcParams["font.size"],
+     lambda library: library.rc_context(
+         {"font.size": 3, "axes.prop_cycle": library.cycler(color="rg")})),
+])
+def test_the_settings_of_a_large_library(cache, name, read, other):
+    library = pytest.importorskip(name)
+    memoized = cache.memoize(lambda: read(library))
+    usual = memoized()
+    with other(library):
+        assert memoized() != usual and memoized.explain()
+    assert memoized.explain()
+
+
 def test_a_setting_can_be_ignored(cache):
     total = cache.memoize(ignore="pandas.options")(lambda: pd.Series([1]).sum())
     total()

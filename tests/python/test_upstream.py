@@ -92,6 +92,12 @@ def test_a_pickle_that_outlives_its_sender_caches_nothing(server, project):
     assert not cache.status and not cache.delete("n", "k")
 
 
+def test_a_value_that_only_the_upstream_refuses(host):
+    with pytest.warns(sekali.CacheWarning, match="5 MiB.*upstream.*put"):
+        assert not host("a").add("n", "k", bytes(5 << 20))
+    assert host("a").put("n", "k", bytes(5 << 20))
+
+
 def test_an_outage(server, host):
     cache = host("a")
     double = cache.memoize(lambda number: 2 * number)

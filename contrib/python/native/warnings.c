@@ -132,6 +132,10 @@ static PyObject *describe_size(const Request *request)
         needed *= 2;
     sekali_format_size(request->value_bytes, size);
     sekali_format_size(most_bytes, most);
+    if (request->value_bytes <= most_bytes)
+        return PyUnicode_FromFormat("the value has %s, which is more than an upstream takes; "
+                                    "use put() for it, and add() only for a lock",
+                                    size);
     if (needed > SEKALI_LARGEST_STORE)
         return PyUnicode_FromFormat("the value has %s, and the store takes values of up to %s; "
                                     "write it to a file, and return the path",

@@ -21,10 +21,12 @@ from typing import Any
 
 from . import _libraries, _native, _sqlite
 from ._notes import outwards
-from ._objects import full_name, is_plumbing
+from ._objects import full_name, is_plumbing, own_attributes
 
 _DEEPEST_LEAF = 4
-_MOST_ITEMS = 100
+_MOST_ITEMS = 100  # of one container
+_MOST_LEAVES = 2000  # of one value
+_LONGEST_NAME = 4096
 _NAMING_TYPES = (str, bytes, int, os.PathLike, datetime.date, uuid.UUID)
 _PLAIN_HOLDERS = {"argparse.Namespace", "types.SimpleNamespace"}
 _OPEN_DATABASES = {"duckdb": "DuckDB", "_duckdb": "DuckDB", "h5py": "HDF5"}
@@ -41,22 +43,31 @@ def _digest(value: object) -> bytes:
     return hashlib.sha256(ascii(value).encode()).digest()[:16]
 
 
+def _is_proxy(value: object) -> bool:
+    """Even isinstance() would make a lazy object load."""
+    return any("__class__" in vars(base) for base in type(value).__mro__[:-1])
+
+
 def _members(value: Any) -> Iterable[tuple[object, object]] | None:
     if isinstance(value, dict):
-        return value.items()
+        return dict.items(value)
     if isinstance(value, (list, tuple)):
         return enumerate(value)
-    if callable(value) or isinstance(value, types.ModuleType) or is_plumbing(value):
+    if isinstance(value, (type, types.FunctionType, types.ModuleType)) or is_plumbing(value):
         return None
     cls = type(value)
-    attributes = getattr(value, "__dict__", {})
-    if full_name(cls) in _PLAIN_HOLDERS or not _libraries.is_library(cls.__module__):
-        slots = [(name, getattr(value, name, None)) for name in getattr(cls, "__slots__", ())]
-        return [*attributes.items(), *slots]
+    try:
+        attributes = own_attributes(value)
+    except AttributeError:  # a compiled type may hide its dict
+        return None
+    if full_name(cls) in _PLAIN_HOLDERS or not _libraries.is_library(str(cls.__module__)):
+        return attributes.items()
     return [("name", attributes["name"])] if "name" in attributes else None  # a temporary file's
 
 
 def _leaves(label: str, value: object, depth: int = 0) -> Iterator[tuple[str, object]]:
+    if _is_proxy(value):
+        return
     is_leaf = isinstance(value, _NAMING_TYPES) or _sqlite.connection_of(value)
     members = None if is_leaf or depth == _DEEPEST_LEAF else _members(value)
     if members is None:
@@ -81,8 +92,10 @@ def _ignored(request: _native.Request) -> dict[str, object]:
             values[name] = value
         for owner, _, attribute in attributes:
             if any(base.__name__ == owner for base in type(value).__mro__):
-                values[f"{name}.{attribute}"] = getattr(value, attribute, None)
-    return dict(leaf for item in values.items() for leaf in _leaves(*item))
+                values[f"{name}.{attribute}"] = own_attributes(value).get(attribute)
+    return dict(
+        leaf for item in values.items() for leaf in itertools.islice(_leaves(*item), _MOST_LEAVES)
+    )
 
 
 def _places(ignored: dict[str, object]) -> _Facts:
@@ -90,6 +103,7 @@ def _places(ignored: dict[str, object]) -> _Facts:
         label: _digest(os.fspath(value) if isinstance(value, os.PathLike) else value)
         for label, value in ignored.items()
         if isinstance(value, _NAMING_TYPES) and not isinstance(value, bool)
+        if not isinstance(value, (str, bytes)) or len(value) <= _LONGEST_NAME
     }
 
 

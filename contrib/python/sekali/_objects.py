@@ -4,6 +4,7 @@ An object stands for its type and its whole state. Where that state is out of re
 raises and the call is not cached: no object is ever keyed by its address or its repr.
 """
 
+import contextlib
 import contextvars
 import copyreg
 import dataclasses
@@ -158,25 +159,25 @@ def _has_only_attributes(cls: type) -> bool:
     return cls.__basicsize__ == size and cls.__itemsize__ == 0
 
 
+def own_attributes(value: Any) -> dict[str, Any]:
+    """From its dict and its slots, without running any of its code."""
+    cls = type(value)
+    found = dict(object.__getattribute__(value, "__dict__")) if cls.__dictoffset__ else {}
+    for slot in _slots(cls):
+        with contextlib.suppress(AttributeError):
+            found[slot.__name__] = slot.__get__(value)
+    return found
+
+
 def _attributes(reducer: Reducer, value: Any) -> dict[str, object]:
     cls, guards = type(value), reducer.guards
-    found = []
-    if cls.__dictoffset__:
-        variables = object.__getattribute__(value, "__dict__")
-        if guards:
-            guards.attribute(value, "__dict__")
-            guards.watch(variables)
-        found += variables.items()
-    for slot in _slots(cls):
-        if guards:
-            guards.attribute(value, slot.__name__)
-        try:
-            found.append((slot.__name__, slot.__get__(value)))
-        except AttributeError:
-            pass
     if guards:
-        guards.attribute(value, "__class__")
-    return reducer.kept(cls, found)
+        if cls.__dictoffset__:
+            guards.attribute(value, "__dict__")
+            guards.watch(object.__getattribute__(value, "__dict__"))
+        for name in "__class__", *(slot.__name__ for slot in _slots(cls)):
+            guards.attribute(value, name)
+    return reducer.kept(cls, own_attributes(value).items())
 
 
 def _instance(reducer: Reducer, value: Any) -> Parts:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from . import _native, _sql_clock
+from . import _libraries, _native, _sql_clock
 from ._notes import outwards
 
 _CONNECTION_METHODS = "execute executemany executescript backup blobopen serialize".split()
@@ -40,11 +40,13 @@ def files_of(connection: Any) -> tuple[bytes, ...] | None:
 
 def of_django() -> Iterator[tuple[str, Any]]:
     """This thread's, by name. Their files are in Django's settings, and so in the key."""
-    database = sys.modules.get("django.db")
-    if database and "_sqlite3" in sys.modules and sys.modules["django.conf"].settings.configured:
-        for wrapper in database.connections.all():
-            if connection := connection_of(wrapper.connection):
-                yield f"Django's database {wrapper.alias!r}", connection
+    database = _libraries.imported("django.db")
+    if not database or not sys.modules["django.conf"].settings.configured:
+        return
+    for alias in sys.modules["django.conf"].settings.DATABASES:
+        wrapper = getattr(database.connections._connections, alias, None)  # all() would make it
+        if connection := wrapper and connection_of(wrapper.connection):
+            yield f"Django's database {alias!r}", connection
 
 
 def note_use(watch: _native.Watch | None, connection: Any) -> None:

@@ -134,7 +134,7 @@ _pending: _threads.Taps = {
         ("", "_gcd_import", _import_by_name),
     ],
     "ctypes": [("CDLL", "__init__", _load_library)],
-    "logging": [("Logger", "callHandlers", None), ("FileHandler", "_open", None)],
+    "logging": [("FileHandler", "_open", None)],
 }
 _unobserved: dict[str, Callable[[Any], None]] = {
     "_contextvars": lambda _: _native.observe(contextvars.ContextVar.get, _read_context),

@@ -68,6 +68,7 @@ def _use_pool(original: _Function, pool: Any, /, *args: Any, **kwargs: Any) -> A
 
 pending: Taps = {
     "threading": [("Thread", "start", _start_thread)],
+    "logging": [("Logger", "callHandlers", None)],  # what a handler puts in a queue is no work
     "asyncio.queues": [("Queue", "put_nowait", _hand_over)],
     "queue": [("Queue", "put", _hand_over)],
     "concurrent.futures.thread": [("ThreadPoolExecutor", "submit", _submit)],
