@@ -1,5 +1,6 @@
 """SQLite connections that outlive a call."""
 
+import functools
 import sqlite3
 import warnings
 from pathlib import Path
@@ -66,6 +67,15 @@ def test_uncommitted_rows(cache, shop, monkeypatch, journal, way):
         assert memoized() == memoized() == count(shop), statement
     hits = cache.stats()["hits"]
     assert memoized() == 1 and cache.stats()["hits"] == hits + (way != "hidden")
+
+
+def test_a_connection_that_a_functools_cache_keeps(cache, shop):
+    connect = functools.cache(lambda name: sqlite3.connect(name))
+    memoized = cache.memoize(lambda: count(connect("shop.db")))
+    assert memoized() == 0
+    connect("shop.db").execute("insert into t values (1)")
+    with pytest.warns(sekali.CacheWarning, match="ttl="):
+        assert memoized() == 1
 
 
 def test_a_connection_to_another_file(cache, shop):

@@ -116,7 +116,8 @@ def _inherit(origins: _Origins, watch: _native.Watch) -> None:
 
 
 def _is_beyond_files(watch: _native.Watch) -> bool:
-    return watch.saw_outside or watch.used_cache or bool(watch.notes.context_names)
+    notes = watch.notes
+    return any((watch.saw_outside, watch.used_cache, notes.context_names, notes.uses_sqlite))
 
 
 def _record(cache: Any, misses_before: int, watch: _native.Watch) -> None:
