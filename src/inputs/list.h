@@ -31,6 +31,7 @@ struct node {
     bool has_digest;
     bool is_ignored;
     bool lists_bytecode;
+    bool is_made_if_absent; /* a directory */
     bool existence_matters; /* the computation has learned whether it was there at first */
     char path[];
 };

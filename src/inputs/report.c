@@ -78,9 +78,10 @@ static void record(struct walk *walk, struct node *node, unsigned access)
         note_listing(node, access);
     if (access & ~all_access(node) & SEKALI_PATH_XATTRS)
         node->xattrs = facts_of_xattrs(node->path);
+    bool makes_directory = (access & (MAKES_DIRECTORY | WRITES)) == MAKES_DIRECTORY;
     bool shows_existence =
-        access & LOOKS || (access & (MAKES_DIRECTORY | WRITES)) == MAKES_DIRECTORY;
-    shows_existence &= !(access & SEKALI_PATH_EITHER_WAY);
+        (access & LOOKS || makes_directory) && !(access & SEKALI_PATH_EITHER_WAY);
+    node->is_made_if_absent |= makes_directory;
     access &= LOOKS | WRITES;
     if (!node->access && was_moved_in(node->parent))
         node->access = SEKALI_PATH_WRITTEN;
@@ -234,7 +235,9 @@ static void report(sekali_inputs *inputs, unsigned access, const char *directory
         has_suffix(walk.at->path, ".py"))
         access = (access & ~SEKALI_PATH_STAT) | SEKALI_PATH_READ;
     if (access & WRITES && walk.at->parent)
-        record(&walk, walk.at->parent, SEKALI_PATH_PROBE | SEKALI_PATH_EITHER_WAY);
+        record(&walk, walk.at->parent,
+               SEKALI_PATH_PROBE |
+                   (walk.at->parent->is_made_if_absent ? SEKALI_PATH_EITHER_WAY : 0));
     record(&walk, walk.at, access);
 }
 

@@ -72,6 +72,7 @@ def test_owners(run, tmp_path):
 
 @pytest.mark.parametrize("words", [
     sh("[ d -nt stamp ] && echo newer; cat stamp"),
+    ["perl", "-e", "print -M 'd' < -M 'stamp'"],
     ["find", "d", "-newer", "stamp"],
     [sys.executable, "-S", "job.py"],
 ])

@@ -96,6 +96,14 @@ def test_what_a_restore_would_lose_is_left_to_the_command(run, tmp_path, script)
     run.miss("-o", "out", *sh(script))
 
 
+def test_a_missing_directory_that_the_command_would_not_make(run, tmp_path):
+    words = ["-o", "new/out", *sh("echo made >new/out")]
+    (tmp_path / "new").mkdir()
+    run.caches(*words)
+    shutil.rmtree(tmp_path / "new")
+    assert "new is gone" in run.miss(*words, status=2).line
+
+
 def test_what_is_right_is_not_rewritten(run, tmp_path):
     def stamps():
         return {path: path.lstat().st_ctime_ns for path in [tmp_path, *tmp_path.rglob("*")]}

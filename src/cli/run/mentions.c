@@ -26,7 +26,7 @@ static const struct topic {
      LIST("cpu_count", "getaffinity", "os.cpus", "NumCPU")},
     {MENTIONS_TIMES, LIST(NULL),
      LIST("mtime", "ModTime", "ST_MTIME", " -nt ", " -ot ", "-newer", "-mmin", "-printf", "nlink",
-          "-links")},
+          "-links", "-M ")},
     {MENTIONS_MACHINE, LIST(NULL), LIST("disk_usage(", "statvfs(", "disk_free_space(", "loadavg(")},
 };
 

@@ -1,6 +1,7 @@
 #include "edits.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <search.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -8,7 +9,6 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "io.h"
 #include "paths.h"
 
 static const uint32_t events_of[EDIT_KINDS] = {
@@ -169,10 +169,27 @@ static void leave(void *nothing)
     (void)nothing;
 }
 
+static void *close_notifier(void *notifier)
+{
+    close((int)(intptr_t)notifier);
+    return NULL;
+}
+
+/* Closing it sleeps for some 10 ms in the kernel, in which the result can be stored. */
+static void close_in_background(int notifier)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, close_notifier, (void *)(intptr_t)notifier) == 0)
+        pthread_detach(thread);
+    else
+        close(notifier);
+}
+
 void edits_finish(edit_watch *self, sekali_inputs *inputs, reason *why)
 {
     edits_read(self);
-    close_descriptor(&self->notifier);
+    if (self->notifier >= 0)
+        close_in_background(self->notifier);
     if (self->error)
         because(why, "its outputs cannot be watched for edits by others: %s",
                 strerror(self->error));
