@@ -5,6 +5,7 @@ SEKALI_TEST_SEEDS asks for more scripts than the usual few.
 
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -42,7 +43,9 @@ def compare_one_script(sekali, seed):
     cached, bare = trees = [sekali.cwd / f"{seed}-{name}" for name in ["cached", "bare"]]
     steps = [chooser.choice(chooser.choice([READS, WRITES])) for _ in range(chooser.randint(1, 4))]
     command = ["sh", "-c", "; ".join(fill(chooser, step) for step in steps) + "; true"]
-    history = [command[2]]
+    written = re.findall(r"(?:>|-o )([a-e](?:/[ab])?)\b", command[2])
+    options = ["-o", written[-1].partition("/")[0]] if written and seed % 2 else []
+    history = [*options, command[2]]
 
     def change(script):
         history.append(script)
@@ -56,7 +59,7 @@ def compare_one_script(sekali, seed):
         if chooser.random() < 0.5:
             change(fill(chooser, chooser.choice(CHANGES)))
         history.append("run")
-        ours = sekali("run", "-v", *command, cwd=cached)
+        ours = sekali("run", "-v", *options, *command, cwd=cached)
         theirs = subprocess.run(command, cwd=bare, capture_output=True, env=sekali.env)
         stderr = ours.stderr.rpartition(b"sekali: ")[0]
         assert (ours.stdout, stderr) == (theirs.stdout, theirs.stderr), (seed, history)
