@@ -1,4 +1,10 @@
-interrupted = executable('interrupted', 'interrupted.c', dependencies: threads)
+# A leak checker would take it over from the tracer that it tests.
+interrupted = executable(
+  'interrupted',
+  'interrupted.c',
+  dependencies: threads,
+  override_options: ['b_sanitize=none'],
+)
 
 foreach name : [
   'flight',

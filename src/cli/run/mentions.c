@@ -89,6 +89,8 @@ typedef struct search {
 static bool is_program(const search *state, const char *path)
 {
     const char *name = basename(path), *suffix = strrchr(name, '.');
+    if (!strcmp(name, "sekali"))
+        return false; /* a nested run, whose own words are not the command's */
     if (suffix)
         return is_listed(LIST(".py", ".sh", ".bash", ".zsh", ".js", ".mjs", ".cjs", ".ts", ".php",
                               ".pl", ".pm", ".rb", ".lua", ".R", ".jl", ".awk", ".mk", ".out"),
