@@ -129,6 +129,7 @@ def test_an_edit_to_an_output_while_it_runs(sekali, run, gate, option, script, e
 
 
 @pytest.mark.parametrize("script", [
+    "mkdir tmp; mv tmp out; chmod 700 out; rmdir out",
     "exec 3>tmp; mv tmp out; echo made >&3",
     "for n in 1 2 3; do echo $n >out; touch out; chmod 600 out; done",
     "{ echo a >/dev/stdout; echo b >/dev/fd/1; } >out",

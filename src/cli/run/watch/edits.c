@@ -45,7 +45,8 @@ static written_name *find(const edit_watch *self, int directory, const char *nam
 
 static void see_event(edit_watch *self, const struct inotify_event *event)
 {
-    written_name *written = event->len ? find(self, event->wd, event->name) : NULL;
+    bool is_of_file = event->len && !(event->mask & IN_ISDIR);
+    written_name *written = is_of_file ? find(self, event->wd, event->name) : NULL;
     if (event->mask & IN_Q_OVERFLOW)
         self->error = ENOBUFS;
     for (int kind = 0; written && kind < EDIT_KINDS; kind++) {
