@@ -120,7 +120,7 @@ def test_hard_links(run, tmp_path):
 ])
 @pytest.mark.parametrize("option", [[], ["sekali", "run", "--ignore=gate"]])
 def test_an_edit_to_an_output_while_it_runs(sekali, run, gate, option, script, edit):
-    process = run.start("-v", *option, *sh(f"{script}; echo written; {Gate.WAIT}"))
+    process = run.start("-v", *option, *sh(f"{script}; echo written; {Gate.WAIT}test -e out; true"))
     read_line(process.stdout)
     sekali.shell(edit)
     gate.open()

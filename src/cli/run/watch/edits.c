@@ -18,7 +18,8 @@ static const uint32_t events_of[EDIT_KINDS] = {
     [EDIT_REMOVE] = IN_DELETE | IN_MOVED_FROM,
 };
 
-enum { ALL_EVENTS = IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE | IN_DELETE };
+/* The kernel merges an event with an equal one just before it. IN_OPEN keeps two writes apart. */
+enum { ALL_EVENTS = IN_OPEN | IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE | IN_DELETE };
 
 typedef struct written_name {
     int directory; /* its watch descriptor, which follows it through renames; or minus an errno */

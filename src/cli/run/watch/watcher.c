@@ -76,7 +76,10 @@ static void *listen_to_kernel(void *context)
             events[FIRST_RUN + i] = (struct pollfd){calls->runs[i].socket, POLLIN, 0};
         if (poll(events, FIRST_RUN + count, -1) <= 0)
             continue;
-        /* First, since a run that has left is an ordinary process in its next call. */
+        if (events[EDITS].revents)
+            edits_read(&self->watching.edits);
+        /* Before the listener, since a run that has left is an ordinary process in its next call.
+         */
         for (size_t i = count; i-- > 0;)
             if (events[FIRST_RUN + i].revents)
                 dispatcher_hear(calls, i);
@@ -84,8 +87,6 @@ static void *listen_to_kernel(void *context)
             take_call(self);
         if (events[CHILDREN].revents && eventfd_read(self->children, &(eventfd_t){0}) == 0)
             tracer_serve_stops(&self->tracing);
-        if (events[EDITS].revents)
-            edits_read(&self->watching.edits);
     }
     dispatcher_finish(calls);
     tracer_stop(&self->tracing);
