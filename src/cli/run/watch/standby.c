@@ -51,6 +51,7 @@ static _Noreturn void stand_by(const standby *self, int socket, tracer *tracing,
     tracing->listener = LISTENER;
     for (pid_t thread; read_some(SOCKET, &thread, sizeof thread) == sizeof thread;)
         tracer_adopt(tracing, thread);
+    close(SOCKET);
     /* Calls are numbered in order, and an answer to one that is not waiting does nothing. */
     for (uint64_t step = 0; !self->notes->has_answered_all && step < 2 * RECENT_CALLS; step++)
         listener_resume(LISTENER, self->notes->last_id - RECENT_CALLS + step);
@@ -93,6 +94,9 @@ void standby_finish(standby *self, const tracer *traced, bool has_descendants)
         send(self->socket, &thread, sizeof thread, MSG_NOSIGNAL);
     if (self->process > 0 && !has_descendants && kill(self->process, SIGKILL) == 0)
         waitpid(self->process, NULL, 0);
+    /* It closes its end once it traces them, and whoever waits for us may then signal them. */
+    if (has_descendants && shutdown(self->socket, SHUT_WR) == 0)
+        read_some(self->socket, &thread, sizeof thread);
     close_descriptor(&self->socket);
     munmap(self->notes, sizeof *self->notes);
 }
