@@ -8,4 +8,17 @@ final class TaggableCachePoolTest extends Cache\IntegrationTests\TaggableCachePo
     {
         return new Sekali\Pool(new Sekali\Cache(getenv('SEKALI_STORE')));
     }
+
+    /** PHPUnit 11 wants a static provider, which the parent's is not. */
+    public static function invalidTags(): array
+    {
+        return (new self('provider'))->invalidKeys();
+    }
+
+    /** @dataProvider invalidTags */
+    #[PHPUnit\Framework\Attributes\DataProvider('invalidTags')]
+    public function testTagAccessorWithInvalidTag($tag)
+    {
+        parent::testTagAccessorWithInvalidTag($tag);
+    }
 }
