@@ -17,6 +17,16 @@ skip() {
     echo "skipped: install/$(basename "$0"): $1" >&3
 }
 
+# Installs packages into a directory, unless it exists. Without micromamba, the way is skipped.
+from_conda_forge() {
+    local micromamba
+    if ! micromamba=$(PATH=$CALLERS_PATH command -v micromamba); then
+        skip "it needs micromamba"
+        exit
+    fi
+    [ -d "$1" ] || "$micromamba" create -q -y -c conda-forge -p "$@"
+}
+
 same() {
     diff <(echo "$1") <(echo "$2")
 }
