@@ -91,7 +91,8 @@ Test(limits, descriptors)
         site_remove_store(&site);
         run_with(&(struct run){.number = 1, .prepare = allow_few_descriptors});
     }
-    must_equal(run(1), SERVED);
+    limit--; /* it is in the key */
+    must_equal(run_with(&(struct run){.number = 1, .prepare = allow_few_descriptors}), SERVED);
 }
 
 static void hit_with_no_descriptors(void)
