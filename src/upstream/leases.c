@@ -69,7 +69,8 @@ static void hook_and_lock(void)
 /* It never makes a claim anew, since a removal may be what ended it. */
 static void renew(const struct lease *lease)
 {
-    struct attempt attempt = {.deadline_ns = clock_ns(CLOCK_MONOTONIC) + RENEW_NS};
+    struct attempt attempt = {.deadline_ns =
+                                  clock_ns(CLOCK_MONOTONIC) + lease->upstream->timeout_ns};
     struct command command = {(const char *[5]){0}, (size_t[5]){0}, 0};
     struct names names;
     names_of(&lease->id, &names);

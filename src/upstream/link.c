@@ -67,9 +67,11 @@ static void hook_into_process(void)
     pthread_atfork(lock_idle, unlock_idle, hang_up_in_child);
 }
 
-bool link_is_new(const struct link *link)
+bool link_is_first_use(struct link *link)
 {
-    return link->is_new;
+    bool is_new = link->is_new;
+    link->is_new = false;
+    return is_new;
 }
 
 void link_close(struct link *link)
@@ -82,7 +84,6 @@ void link_close(struct link *link)
 
 void link_give_back(struct link *link)
 {
-    link->is_new = false;
     lock_idle();
     link->next = idle;
     idle = link;

@@ -26,8 +26,8 @@ void command_add_text(struct command *command, const char *text);
 /* An idle link, or else a new one. NULL if the server cannot be reached. */
 struct link *link_take(const struct upstream *upstream, struct attempt *attempt);
 
-/* Whether it has never been given back. */
-bool link_is_new(const struct link *link);
+/* True the first time that it is asked of a link. */
+bool link_is_first_use(struct link *link);
 
 /* NULL if there is no reply, and then close the link. The attempt also gets an error's code. */
 redisReply *link_call(struct link *link, const struct command *command, struct attempt *attempt);

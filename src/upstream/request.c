@@ -104,6 +104,7 @@ struct backlog {
 
 struct exchange {
     uint64_t began_ms;
+    bool checks_server;
     struct backlog *backlog; /* NULL if nothing is unsent */
     struct news news;
 };
@@ -121,6 +122,8 @@ static sekali_result prepare(struct store *store, void *argument, unsigned strip
          !atomic_compare_exchange_strong(&state->failed_ms, &failed_ms, exchange->began_ms)))
         return SEKALI_UNREACHABLE;
     exchange->news.asked_from = state->position;
+    /* Twice a second, since a proxy can change servers under a link that stays open. */
+    exchange->checks_server = exchange->began_ms / CATCH_UP_MS != state->heard_ms / CATCH_UP_MS;
     if (!unsent_exist(store))
         return SEKALI_OK;
     if (!exchange->backlog && !(exchange->backlog = malloc(sizeof *exchange->backlog)))
@@ -224,7 +227,7 @@ static enum answer ask(struct request *request, struct exchange *exchange, struc
     if (!link)
         return ANSWER_NONE;
     request->arguments.position = exchange->news.asked_from;
-    if (link_is_new(link))
+    if (link_is_first_use(link) || exchange->checks_server)
         request->arguments.check = CHECK_SERVER;
     redisReply *reply = call_script(link, request, exchange->backlog, attempt);
     if (reply && reply->type == REDIS_REPLY_ERROR && strstr(reply->str, "NOSCRIPT")) {
@@ -311,8 +314,7 @@ bool keep_up(sekali *cache)
         /* What is spent may be an earlier call's, so this one has a whole timeout. */
         int64_t spent_ns = timeout.spent_ns;
         timeout_restart();
-        request_send_and_end(
-            &(struct request){cache, .operation = "catch up", .arguments.check = CHECK_SERVER});
+        request_send_and_end(&(struct request){cache, .operation = "catch up"});
         timeout.catch_up_ns = timeout.spent_ns;
         timeout.caught_up_at_ns = clock_ns(CLOCK_MONOTONIC);
         timeout.spent_ns += spent_ns;

@@ -74,6 +74,16 @@ def test_only_small_live_locks_stay_among_the_pins(hosts, server):
     assert server("HLEN", PINS) < 30
 
 
+def test_a_counter_that_finds_the_pins_full_gets_a_key_of_its_own(hosts, server):
+    a, b, _ = hosts
+    assert a.increment(key="early") == OK
+    server("EVAL", "for n = 1, 50000 do redis.call('HSET', KEYS[1], n, '') end", 1, PINS)
+    assert a.increment(key="late") == OK and len(server.entries()) == 1
+    for key in "early", "late":
+        assert (b.increment(key=key), b.value) == (OK, "2")
+    assert len(server.entries()) == 1
+
+
 def test_entries_stay_void_if_the_servers_clock_went_back_before_it_lost_its_state(hosts, server):
     a, b, _ = hosts
     ahead = (int(server("TIME")[0]) + 3600) * 10**6

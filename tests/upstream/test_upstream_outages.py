@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from fleet import HIT, MISS, OK, STATE, UNREACHABLE
+from fleet import HIT, MISS, OK, STATE, UNREACHABLE, eventually
 
 
 def test_the_store_goes_on_while_the_server_is_down(hosts, server):
@@ -104,6 +104,13 @@ def test_a_restart_is_seen_through_a_proxy_that_stays_connected(host, server, pr
     server.start()
     server("ACL", "SETUSER", "default", info)
     assert server.entries() and a.read() is None and a.finish() == ""
+
+
+def test_a_busy_host_sees_a_failover_to_a_server_that_has_the_script(host, server):
+    a = host("a")
+    assert a.put(value="old") == OK
+    server("HSET", STATE, "server", "another")  # as a replica would have it
+    eventually(lambda: a.catch_up() or a.read() is None)
 
 
 def test_flights_go_on_after_a_restart(hosts, server):
