@@ -1,4 +1,4 @@
-/* The only file that includes OpenSSL. It uses the low-level calls: the first EVP call of a process
+/* The only file that hashes with OpenSSL. It uses the low-level calls: a process's first EVP call
  * costs more than a whole `sekali run` hit, and EVP does not link statically. */
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include "sha256.h"
