@@ -82,6 +82,10 @@ class Traffic:
 def tmux(sekali):
     server = Tmux(sekali)
     yield server
+    # The SIGCONT of a hangup can cancel the stop that LeakSanitizer waits for at exit, for ever.
+    for session in server("list-panes", "-a", "-F", "#{?pane_dead,,#{pane_pid}}",
+                          check=False).split():
+        subprocess.run(["pkill", "-KILL", "--session", session])
     server("kill-server", check=False)
 
 
