@@ -47,6 +47,13 @@ void remove_store(void)
     nftw(store_path, remove_one, 4, FTW_DEPTH | FTW_PHYS);
 }
 
+void end_thread(void)
+{
+    sekali_key_free(key);
+    sekali_value_free(&found);
+    free(pattern);
+}
+
 static uint64_t du_bytes;
 
 static int add_blocks(const char *path, const struct stat *status, int kind, struct FTW *place)

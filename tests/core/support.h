@@ -19,6 +19,9 @@ void open_store(uint64_t max_size);
 void open_default_store(void);
 void remove_store(void);
 
+/* Frees what the helpers below keep for this thread. */
+void end_thread(void);
+
 /* As du counts it. */
 uint64_t store_du(void);
 

@@ -355,6 +355,7 @@ static void *scan(void *unused)
         all_hit &= hits(i / 3);
     pthread_barrier_wait(&barrier);
     pthread_barrier_wait(&barrier);
+    end_thread();
     return all_hit ? &barrier : NULL;
 }
 

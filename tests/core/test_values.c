@@ -1,4 +1,5 @@
 /* Get, put, delete, TTLs and counters. */
+#include "../faults/support/sanitizers.h"
 #include "support.h"
 #include "system/huge_pages.h"
 
@@ -175,6 +176,8 @@ static long page_faults(void)
 Test(values, a_new_handle_on_a_large_store_takes_few_page_faults)
 {
     enum { KEYS = 6000, SIZE = 16 * KIB, SMALL_FAULT_BYTES = 64 * KIB };
+    if (SANITIZED)
+        cr_skip_test("a sanitizer's shadow memory takes faults too");
     if (!kernel_makes_huge_pages())
         cr_skip_test("this kernel makes no huge pages in RAM files");
     for (int64_t id = 0; id < KEYS; id++)
