@@ -28,6 +28,7 @@ run_parts = files(
   'watch/nested.c',
   'watch/network.c',
   'watch/observer.c',
+  'watch/observing.c',
   'watch/polls.c',
   'watch/python.c',
   'watch/registers.c',
@@ -43,6 +44,6 @@ run_sources = run_parts + files(
   'lookup.c',
   'mentions.c',
   'run.c',
-  'settings.c',
+  'subcommand.c',
 )
 run_include = include_directories('.')

@@ -1,5 +1,7 @@
 /* Answers one `sekali run`: replays a hit, computes a miss, or steps aside. It writes at most one
  * line of its own about the cache, and one about a missing input. */
+#include "run.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>

@@ -27,7 +27,4 @@ typedef struct run_settings {
     bool kept_status[EXIT_STATUS_COUNT]; /* the same, parsed */
 } run_settings;
 
-/* Returns the exit status, if it does not exit or become the command. */
-int run_command(const run_settings *settings);
-
 #endif

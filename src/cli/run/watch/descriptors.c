@@ -1,9 +1,10 @@
 /* A descriptor that the command inherits was opened before we could see it, so its use is unknown.
  */
+#include "descriptors.h"
+
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "observing.h"
 #include "paths.h"
 #include "processes.h"
 

@@ -1,5 +1,7 @@
 /* What running a program depends on, besides its own file: the kernel opens a script's interpreter
  * and the loader of an ELF file without any call that we could see. */
+#include "executables.h"
+
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
@@ -8,8 +10,8 @@
 #include <unistd.h>
 
 #include "message.h"
-#include "observing.h"
 #include "program.h"
+#include "resolve.h"
 
 enum {
     HEAD_BYTES = 256,    /* of a #! line that the kernel reads */

@@ -1,11 +1,15 @@
 /* Decodes the calls that name a file: which path, and what is about to be done to it. */
+#include "file_calls.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "observing.h"
+#include "executables.h"
+#include "polls.h"
 #include "processes.h"
+#include "resolve.h"
 
 enum { OPENS_IN_ROOT = 0x10 }; /* RESOLVE_IN_ROOT, which older headers lack */
 

@@ -5,7 +5,10 @@
 #include <linux/filter.h>
 #include <signal.h>
 
-#include "observer.h"
+#include "calls.h"
+#include "inherited_file.h"
+#include "seccomp_abi.h"
+#include "sekali.h"
 
 /* A sendmsg() with this unused fourth argument is not reported: it carries the listener to us. */
 #define UNWATCHED_SEND 0x5e4a1105U

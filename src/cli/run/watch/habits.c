@@ -1,7 +1,8 @@
 /* What well-known programs do with a file, where their calls do not show it. */
+#include "habits.h"
+
 #include <string.h>
 
-#include "observing.h"
 #include "processes.h"
 
 static bool runs(observer *self, const char *name)

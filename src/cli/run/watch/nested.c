@@ -7,9 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "observing.h"
 #include "paths.h"
 #include "processes.h"
+#include "resolve.h"
 
 enum { REQUEST_DESCRIPTOR = -0x5e4a11 };
 

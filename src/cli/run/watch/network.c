@@ -1,5 +1,7 @@
 /* A connection is the outside world, unless it goes to a server that the command itself started, to
  * a socket that is absent, or to one of the local services that the C library asks by itself. */
+#include "network.h"
+
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <stddef.h>
@@ -10,8 +12,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "observing.h"
+#include "descriptors.h"
 #include "processes.h"
+#include "resolve.h"
 
 typedef struct address {
     union {

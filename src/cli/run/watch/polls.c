@@ -1,11 +1,12 @@
 /* A command can learn about its standard input without reading it, as `read -t 0` and
  * `[ -p /dev/stdin ]` do. stdin_watch.c sees only reads. */
+#include "polls.h"
+
 #include <poll.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "observing.h"
 #include "paths.h"
 #include "processes.h"
 

@@ -1,11 +1,11 @@
 /* Python's bytecode stands for its source, so it is neither input nor output. */
+#include "python.h"
+
 #include <endian.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "observing.h"
 
 static bool concerns_python(const char *path, unsigned access)
 {

@@ -1,12 +1,16 @@
 /* Finds the file that a path means to the calling thread, and reports it. */
+#include "resolve.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "observing.h"
+#include "descriptors.h"
+#include "habits.h"
 #include "paths.h"
 #include "processes.h"
+#include "python.h"
 
 static const char *after_prefix(const char *text, const char *prefix)
 {

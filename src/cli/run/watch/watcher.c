@@ -12,9 +12,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "descriptors.h"
 #include "io.h"
 #include "nested.h"
-#include "observing.h"
 #include "processes.h"
 #include "signals.h"
 #include "standby.h"

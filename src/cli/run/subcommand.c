@@ -1,12 +1,11 @@
 /* The options of `sekali run`, and the combinations that it refuses. */
-#include "settings.h"
-
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "key_operands.h"
 #include "outputs.h"
+#include "run.h"
 #include "sekali.h"
 #include "subcommands.h"
 
