@@ -14,14 +14,14 @@
 static sekali_result add(sekali *cache, sekali_key *key, const struct key_id *id,
                          sekali_buffer value, sekali_tag tag, const sekali_policy *policy)
 {
-    struct offer offer = offer_of(id, &value, 1);
-    head_set_lifetime(&offer.head, policy->ttl_ms, 0);
-    offer.head.tag = tag;
-    offer.head.is_pinned = !(policy->flags & SEKALI_EVICTABLE);
-    offer.only_if_absent = true;
-    offer_set_tags(&offer, key_tags(key));
-    return handle_upstream(cache) ? upstream_add(cache, key, &offer)
-                                  : put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
+    struct new_entry new_entry = new_entry_of(id, &value, 1);
+    head_set_lifetime(&new_entry.head, policy->ttl_ms, 0);
+    new_entry.head.tag = tag;
+    new_entry.head.is_pinned = !(policy->flags & SEKALI_EVICTABLE);
+    new_entry.only_if_absent = true;
+    new_entry_set_tags(&new_entry, key_tags(key));
+    return handle_upstream(cache) ? upstream_add(cache, key, &new_entry)
+                                  : put_entry(cache, key, &new_entry, SEKALI_CAUSE_NONE);
 }
 
 /* What these give differs from call to call, so a result that was computed from it needs a TTL. */

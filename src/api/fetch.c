@@ -44,7 +44,7 @@ struct fetch {
     double running_at_ms; /* when the owner was last seen not to be stopped */
     bool has_checked;
     bool owner_is_stuck;
-    enum landing landing;
+    enum ending ending;
     sekali_flight_info owner;
     char owners_namespace[SPACE_NAME_SIZE];
 };
@@ -92,11 +92,11 @@ static sekali_result become_owner(struct store *store, struct fetch *fetch, unsi
 {
     struct lookup *lookup = &fetch->lookup;
     bool forced = lookup->policy->flags & SEKALI_FORCE;
-    /* The last owner may have landed between the look and the claim. */
+    /* The last owner may have ended between the look and the claim. */
     if (!forced && !fetch->verifies) {
         sekali_result result = look(store, fetch, stripe);
         if (result != SEKALI_OK || lookup->query.found == FOUND_FRESH) {
-            marker_land(store, &fetch->ticket, LANDING_SETTLED);
+            marker_end(store, &fetch->ticket, ENDING_SETTLED);
             fetch->role = ROLE_SERVED;
             return result;
         }
@@ -172,8 +172,8 @@ static sekali_result wait_slice(struct store *store, void *argument, unsigned st
 {
     (void)stripe;
     struct fetch *fetch = argument;
-    fetch->landing = marker_wait(store, &fetch->ticket, fetch->slice_ns);
-    if (fetch->landing == LANDING_NOT_YET) {
+    fetch->ending = marker_wait(store, &fetch->ticket, fetch->slice_ns);
+    if (fetch->ending == ENDING_NOT_YET) {
         unsigned space = marker_describe(store, fetch->ticket.position, &fetch->owner);
         namespace_name(store, space, fetch->owners_namespace);
         fetch->owner.name_space = fetch->owners_namespace;
@@ -194,19 +194,19 @@ static sekali_result stop_waiting(struct store *store, void *argument, unsigned 
 
 static const char *describe_ending(const struct fetch *fetch)
 {
-    static const char *const landings[] = {
-        [LANDING_FAILED] = "the computation that it waited for failed",
-        [LANDING_DIED] = "the process that it waited for was killed",
-        [LANDING_DECLINED] = "the result that it waited for could not be stored",
+    static const char *const endings[] = {
+        [ENDING_FAILED] = "the computation that it waited for failed",
+        [ENDING_DIED] = "the process that it waited for was killed",
+        [ENDING_DECLINED] = "the result that it waited for could not be stored",
     };
     if (fetch->timed_out && fetch->owner_is_stuck)
         return "the process that it waited for is stopped, or waits for this one";
     if (fetch->timed_out)
         return "its wait for another caller ran out; allow a longer wait";
-    return fetch->landing <= LANDING_DECLINED ? landings[fetch->landing] : NULL;
+    return fetch->ending <= ENDING_DECLINED ? endings[fetch->ending] : NULL;
 }
 
-/* Waits until the owner lands, a newer computation of the key stores a value, or time is up. */
+/* Waits until the owner ends, a newer computation of the key stores a value, or time is up. */
 static sekali_result wait_for_owner(struct fetch *fetch)
 {
     struct lookup *lookup = &fetch->lookup;
@@ -229,7 +229,7 @@ static sekali_result wait_for_owner(struct fetch *fetch)
         if (result == SEKALI_OK)
             result = handle_run(lookup->cache, look, fetch);
         waiting =
-            result == SEKALI_OK && fetch->landing == LANDING_NOT_YET && !lookup_has_value(lookup);
+            result == SEKALI_OK && fetch->ending == ENDING_NOT_YET && !lookup_has_value(lookup);
         if (waiting && policy->waiting &&
             policy->waiting(policy->context, &fetch->owner, lookup->waited_seconds) != 0) {
             result = SEKALI_INTERRUPTED;
@@ -238,8 +238,8 @@ static sekali_result wait_for_owner(struct fetch *fetch)
     }
     handle_run(lookup->cache, stop_waiting, fetch);
     lookup->wait_ending = describe_ending(fetch);
-    fetch->failures += fetch->landing == LANDING_FAILED;
-    fetch->goes_ahead = fetch->timed_out || fetch->landing == LANDING_DECLINED ||
+    fetch->failures += fetch->ending == ENDING_FAILED;
+    fetch->goes_ahead = fetch->timed_out || fetch->ending == ENDING_DECLINED ||
                         fetch->failures >= FAILURES_IN_A_ROW;
     return result;
 }
@@ -309,11 +309,11 @@ static sekali_result decide(struct fetch *fetch)
 static sekali_result give_up_marker(struct store *store, void *ticket, unsigned stripe)
 {
     (void)stripe;
-    marker_land(store, ticket, LANDING_DECLINED);
+    marker_end(store, ticket, ENDING_DECLINED);
     return SEKALI_OK;
 }
 
-static sekali_result take_off(struct fetch *fetch, sekali_flight **flight)
+static sekali_result start_flight(struct fetch *fetch, sekali_flight **flight)
 {
     struct lookup *lookup = &fetch->lookup;
     sekali_report *report = lookup->policy->report;
@@ -347,7 +347,7 @@ sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *
     fetch.has_looked = fetch.timed_out = fetch.has_owned = false;
     fetch.first_generation = 0;
     fetch.failures = 0;
-    fetch.landing = LANDING_NOT_YET;
+    fetch.ending = ENDING_NOT_YET;
 
     if (result == SEKALI_OK && forced)
         lookup_need_digest(lookup);
@@ -356,7 +356,7 @@ sekali_result sekali_begin(sekali *cache, sekali_key *key, const sekali_policy *
     if (result == SEKALI_OK)
         result = decide(&fetch);
     if (result == SEKALI_MISS)
-        result = take_off(&fetch, flight);
+        result = start_flight(&fetch, flight);
     if (result == SEKALI_HIT || result == SEKALI_MISS || result == SEKALI_INTERRUPTED)
         return result;
     return lookup_bypass(lookup, result);

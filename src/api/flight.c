@@ -37,11 +37,11 @@ struct sekali_flight {
 
     /* How it ended. */
     int64_t compute_ns;
-    enum landing landing;
+    enum ending ending;
     sekali_result declined;
-    bool is_offered;
+    bool is_submitted;
     bool is_impure;
-    uint64_t size;                  /* of the result, if it was offered */
+    uint64_t size;                  /* of the result, if it was submitted */
     char outcome[RECENT_TEXT_SIZE]; /* why nothing is stored, if there are better words for it */
     struct diagnosis_reason reason; /* of the miss */
 };
@@ -94,7 +94,7 @@ void sekali_flight_note(sekali_flight *flight, const char *why_not_stored)
 static const char *describe_outcome(const struct store *store, sekali_flight *flight)
 {
     char size[SEKALI_UNIT_TEXT_SIZE], largest[SEKALI_UNIT_TEXT_SIZE];
-    if (flight->is_offered && flight->declined == SEKALI_OK)
+    if (flight->is_submitted && flight->declined == SEKALI_OK)
         return NULL;
     if (flight->declined == SEKALI_TOO_LARGE)
         snprintf(flight->outcome, sizeof flight->outcome,
@@ -103,32 +103,32 @@ static const char *describe_outcome(const struct store *store, sekali_flight *fl
                  sekali_format_size(entry_largest_value(store), largest));
     if (flight->outcome[0])
         return flight->outcome;
-    if (flight->landing == LANDING_FAILED)
+    if (flight->ending == ENDING_FAILED)
         return sekali_describe(SEKALI_FAILED);
     return flight->declined ? sekali_describe(flight->declined) : "the caller declined";
 }
 
-static sekali_result land(struct store *store, void *argument, unsigned stripe)
+static sekali_result record_ending(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
     sekali_flight *flight = argument;
     unsigned space = key_space(store, flight->key);
     struct diagnosis_subject subject = namespace_subject(store, space);
-    marker_land(store, &flight->ticket, flight->landing);
+    marker_end(store, &flight->ticket, flight->ending);
     double seconds = (double)flight->compute_ns / NS_PER_SECOND;
     if (flight->is_listed || (seconds >= RECENT_CHEAP_SECONDS && !flight->verifies &&
                               !(flight->flags & SEKALI_UNCOUNTED)))
         recent_add(&subject, flight->reason.text, describe_outcome(store, flight), seconds);
     if (flight->declined == SEKALI_TOO_LARGE)
         diagnosis_note_too_large(&subject, flight->size, entry_largest_value(store));
-    if (flight->landing == LANDING_FAILED) {
+    if (flight->ending == ENDING_FAILED) {
         count(store, space, SEKALI_COMPUTE_FAILURES);
         return SEKALI_OK;
     }
     count_computation(store, space, (uint64_t)flight->compute_ns / 1000);
-    if (!flight->is_offered)
+    if (!flight->is_submitted)
         put_count_unstored(store, space, flight->declined);
-    if (flight->is_offered && flight->verifies)
+    if (flight->is_submitted && flight->verifies)
         count(store, space, SEKALI_VERIFIED);
     if (flight->is_impure)
         count(store, space, SEKALI_VERIFY_MISMATCHES);
@@ -145,15 +145,15 @@ static void stop_clock(sekali_flight *flight)
     flight->compute_ns = clock_ns(CLOCK_MONOTONIC) - flight->began_ns;
 }
 
-static void end(sekali_flight *flight, enum landing landing, sekali_result trouble)
+static void end(sekali_flight *flight, enum ending ending, sekali_result trouble)
 {
-    flight->landing = landing;
+    flight->ending = ending;
     flight->declined = trouble;
     if (!is_inherited(flight)) {
-        upstream_release(flight->cache, &flight->id, &flight->claim, landing == LANDING_DECLINED);
-        handle_run(flight->cache, land, flight);
+        upstream_release(flight->cache, &flight->id, &flight->claim, ending == ENDING_DECLINED);
+        handle_run(flight->cache, record_ending, flight);
     }
-    if (landing != LANDING_FAILED)
+    if (ending != ENDING_FAILED)
         sekali_inputs_expire(flight->used_by, flight->ttl_ms);
     if (flight->report) {
         flight->report->trouble = trouble;
@@ -175,11 +175,11 @@ static sekali_result confirm_inputs(sekali_flight *flight)
 }
 
 /* Entries with a TTL are meant to change. */
-static bool is_impure(const sekali_flight *flight, const struct offer *offer)
+static bool is_impure(const sekali_flight *flight, const struct new_entry *new_entry)
 {
     const struct head *old = &flight->verified;
     return flight->verifies && old->ttl_ms == TTL_NONE && flight->ttl_ms == SEKALI_FOREVER &&
-           (old->size != offer->head.size || old->value_sum != offer->head.value_sum);
+           (old->size != new_entry->head.size || old->value_sum != new_entry->head.value_sum);
 }
 
 static struct diagnosis_origin origin_of(const sekali_flight *flight, sekali_tag tag,
@@ -206,29 +206,29 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
                                   sekali_tag tag, const struct buffer *list)
 {
     enum { PATIENCE_DIVISOR = 10 };
-    struct offer offer = offer_of(&flight->id, buffers, count);
-    head_set_lifetime(&offer.head, flight->ttl_ms, flight->stale_ms);
-    offer.head.tag = tag;
-    offer.head.compute_seconds = (float)flight->compute_ns / NS_PER_SECOND;
-    offer.head.is_computed = true;
-    offer.head.version = flight->version;
-    offer.ticket = &flight->ticket;
+    struct new_entry new_entry = new_entry_of(&flight->id, buffers, count);
+    head_set_lifetime(&new_entry.head, flight->ttl_ms, flight->stale_ms);
+    new_entry.head.tag = tag;
+    new_entry.head.compute_seconds = (float)flight->compute_ns / NS_PER_SECOND;
+    new_entry.head.is_computed = true;
+    new_entry.head.version = flight->version;
+    new_entry.ticket = &flight->ticket;
     struct diagnosis_origin origin = origin_of(flight, tag, list);
-    offer.origin = flight->verifies ? NULL : &origin;
-    flight->size = offer.head.size;
-    offer_set_tags(&offer, key_tags(flight->key));
+    new_entry.origin = flight->verifies ? NULL : &origin;
+    flight->size = new_entry.head.size;
+    new_entry_set_tags(&new_entry, key_tags(flight->key));
     /* A costly result is worth a longer wait for the gate. */
-    if (flight->compute_ns / PATIENCE_DIVISOR > offer.patience_ns)
-        offer.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
-    flight->is_offered = true;
-    flight->is_impure = is_impure(flight, &offer);
+    if (flight->compute_ns / PATIENCE_DIVISOR > new_entry.patience_ns)
+        new_entry.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
+    flight->is_submitted = true;
+    flight->is_impure = is_impure(flight, &new_entry);
     sekali_result result =
         list->size == 0
-            ? put_offer(flight->cache, flight->key, &offer, flight->cause)
-            : versions_add(&(struct new_version){flight->cache, flight->key, &offer, list,
+            ? put_entry(flight->cache, flight->key, &new_entry, flight->cause)
+            : versions_add(&(struct new_version){flight->cache, flight->key, &new_entry, list,
                                                  flight->cause, flight->is_forced});
     if (result != SEKALI_SUPERSEDED && handle_upstream(flight->cache))
-        upstream_commit(flight->cache, flight->key, &flight->claim, &offer, list,
+        upstream_commit(flight->cache, flight->key, &flight->claim, &new_entry, list,
                         flight->is_forced || flight->is_impure);
     return result;
 }
@@ -254,7 +254,7 @@ static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,
     if (inputs && sekali_inputs_status(inputs) != SEKALI_OK)
         sekali_flight_note(flight, sekali_inputs_status_text(inputs));
     /* After an invalidation the next result will be stored, so one waiter is enough. */
-    end(flight, result == SEKALI_SUPERSEDED ? LANDING_SETTLED : LANDING_DECLINED, result);
+    end(flight, result == SEKALI_SUPERSEDED ? ENDING_SETTLED : ENDING_DECLINED, result);
     return result;
 }
 
@@ -283,7 +283,7 @@ void sekali_abandon(sekali_flight *flight)
     if (!flight)
         return;
     stop_clock(flight);
-    end(flight, LANDING_FAILED, SEKALI_OK);
+    end(flight, ENDING_FAILED, SEKALI_OK);
 }
 
 void sekali_limit_ttl(sekali_flight *flight, int64_t ttl_ms)
@@ -314,5 +314,5 @@ void sekali_decline(sekali_flight *flight, sekali_result why)
     if (!flight)
         return;
     stop_clock(flight);
-    end(flight, LANDING_DECLINED, why);
+    end(flight, ENDING_DECLINED, why);
 }

@@ -1,4 +1,4 @@
-/* A computation that owns a marker, from its claim to its landing. */
+/* A computation that owns a marker, from its claim to its ending. */
 #ifndef SEKALI_FLIGHT_H
 #define SEKALI_FLIGHT_H
 

@@ -31,12 +31,12 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
     sekali_result result =
         buffers_are_valid(buffers, count) ? digest_for_storing(cache, key, &id) : SEKALI_INVALID;
     if (result == SEKALI_OK) {
-        struct offer offer = offer_of(&id, buffers, count);
-        offer.head.tag = policy->tag;
-        offer_set_tags(&offer, key_tags(key));
-        head_set_lifetime(&offer.head, policy->ttl_ms, policy->stale_ms);
-        result = handle_upstream(cache) ? upstream_put(cache, key, &offer)
-                                        : put_offer(cache, key, &offer, SEKALI_CAUSE_NONE);
+        struct new_entry new_entry = new_entry_of(&id, buffers, count);
+        new_entry.head.tag = policy->tag;
+        new_entry_set_tags(&new_entry, key_tags(key));
+        head_set_lifetime(&new_entry.head, policy->ttl_ms, policy->stale_ms);
+        result = handle_upstream(cache) ? upstream_put(cache, key, &new_entry)
+                                        : put_entry(cache, key, &new_entry, SEKALI_CAUSE_NONE);
     } else {
         handle_run(cache, count_refusal, &(struct refusal){key, result});
         sekali_key *named = key_without_excess_tags(key);

@@ -29,10 +29,10 @@ static void remember(void *cache, const unsigned char id[SEKALI_DIGEST_SIZE], co
 {
     struct key_id own = id_of(id);
     sekali_buffer buffer = {data, size};
-    struct offer offer = offer_of(&own, &buffer, 1);
-    offer.head.compute_seconds = WORTH_SECONDS;
-    offer.head.space = SPACE_INTERNAL;
-    handle_run_writer(cache, step_write, &offer);
+    struct new_entry new_entry = new_entry_of(&own, &buffer, 1);
+    new_entry.head.compute_seconds = WORTH_SECONDS;
+    new_entry.head.space = SPACE_INTERNAL;
+    handle_run_writer(cache, step_write, &new_entry);
 }
 
 struct key_services digest_services(sekali *cache)

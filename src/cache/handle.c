@@ -117,7 +117,7 @@ static sekali_result guarded(struct store *store, handle_step *step, void *argum
 {
     struct guard guard;
     guard_enter(&guard, store->maps);
-    if (sigsetjmp(guard.landing, 0) != 0) {
+    if (sigsetjmp(guard.recovery, 0) != 0) {
         guard_leave(&guard);
         return STORE_FAULTED;
     }

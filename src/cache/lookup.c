@@ -168,7 +168,7 @@ static inline struct copy *find_copy(struct lookup *lookup, const struct sekali_
     return copy;
 }
 
-static void pass_over(struct lookup *lookup)
+static void treat_as_miss(struct lookup *lookup)
 {
     lookup->query.found = FOUND_NOTHING;
     lookup->cause = SEKALI_CAUSE_OTHER;
@@ -209,7 +209,7 @@ __attribute__((always_inline)) static inline bool read_copy(const struct store *
         return false;
     if (needs_tags(lookup, &copy->head) &&
         !tags_include((struct tags){copy->tags, copy->tag_count}, key_tags(lookup->key))) {
-        pass_over(lookup);
+        treat_as_miss(lookup);
         return true;
     }
     lookup->kept = copy->kept;
@@ -231,7 +231,7 @@ __attribute__((noinline)) static sekali_result read_shared(const struct store *s
         return result;
     if (query->found <= FOUND_EXPIRED && needs_tags(lookup, &query->entry.head) &&
         !entry_has_tags(store, &query->entry, key_tags(lookup->key)))
-        pass_over(lookup);
+        treat_as_miss(lookup);
     if (query->found == FOUND_FRESH && uses_table(lookup)) {
         sekali_keeper *keeper = policy_keeper(lookup->policy);
         struct copy_name name = name_of(lookup);
@@ -268,7 +268,7 @@ __attribute__((always_inline)) static inline sekali_result read_entry(struct sto
     if (lookup_has_value(lookup) && query->entry.head.version == lookup->refused_version)
         query->found = FOUND_NOTHING;
     if (query->found <= FOUND_EXPIRED && has_invalid_tag(store, lookup))
-        pass_over(lookup);
+        treat_as_miss(lookup);
     return SEKALI_OK;
 }
 

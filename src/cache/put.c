@@ -10,7 +10,7 @@
 
 struct put {
     const sekali_key *key;
-    struct offer *offer;
+    struct new_entry *new_entry;
     sekali_cause cause;
 };
 
@@ -27,19 +27,19 @@ void put_count_unstored(const struct store *store, unsigned space, sekali_result
         count(store, space, SEKALI_UNSTORED_TROUBLE);
 }
 
-static sekali_result write_offer(struct store *store, void *argument, unsigned stripe)
+static sekali_result write_entry(struct store *store, void *argument, unsigned stripe)
 {
     (void)stripe;
     const struct put *put = argument;
-    struct head *head = &put->offer->head;
+    struct head *head = &put->new_entry->head;
     size_t size;
     const char *name = key_namespace(put->key, &size);
     /* Reusing a row now would void a result whose version was taken before. */
     head->space =
         head->is_computed ? namespace_claim(store, name, size) : key_space(store, put->key);
     if (head->space == SPACE_POOLED)
-        offer_set_namespace_tag(put->offer, key_namespace_tag(put->key));
-    sekali_result result = entry_write(store, put->offer);
+        new_entry_set_namespace_tag(put->new_entry, key_namespace_tag(put->key));
+    sekali_result result = entry_write(store, put->new_entry);
     struct diagnosis_subject subject = namespace_subject(store, head->space);
     /* A writer that stalled may have lost its row, and no clear would find its entry there. */
     if (result == SEKALI_OK && !subject.pooled &&
@@ -51,7 +51,7 @@ static sekali_result write_offer(struct store *store, void *argument, unsigned s
         diagnosis_note_too_large(&subject, head->size, entry_largest_value(store));
     if (result == SEKALI_OK) {
         struct diagnosis_result stored = {head->value_sum, head->size, put->cause,
-                                          put->offer->origin};
+                                          put->new_entry->origin};
         count(store, head->space, SEKALI_STORED);
         diagnosis_note_result(&subject, put->key, &stored);
     } else if (result < 0 && result != SEKALI_DAMAGED) {
@@ -71,7 +71,7 @@ bool buffers_are_valid(const sekali_buffer *buffers, size_t count)
 
 static sekali_result run_put(sekali *cache, struct put *put)
 {
-    sekali_result result = handle_run_writer(cache, write_offer, put);
+    sekali_result result = handle_run_writer(cache, write_entry, put);
     if (result == SEKALI_OK)
         handle_note_health(cache);
     return result;
@@ -79,22 +79,22 @@ static sekali_result run_put(sekali *cache, struct put *put)
 
 /* The caller's memory is never read under the guard, where a fault would pass for damage to the
  * store. A value for the log is copied first, and one for a file is read by the kernel. */
-sekali_result put_offer(sekali *cache, const sekali_key *key, struct offer *offer,
+sekali_result put_entry(sekali *cache, const sekali_key *key, struct new_entry *new_entry,
                         sekali_cause cause)
 {
     enum { STACK_BYTES = 4096 };
     unsigned char on_stack[STACK_BYTES];
-    struct put put = {key, offer, cause};
-    size_t size = offer->head.size;
+    struct put put = {key, new_entry, cause};
+    size_t size = new_entry->head.size;
     unsigned char *copy = size <= sizeof on_stack ? on_stack : NULL;
-    if (head_has_file(&offer->head) || (!copy && !(copy = malloc(size))))
+    if (head_has_file(&new_entry->head) || (!copy && !(copy = malloc(size))))
         return run_put(cache, &put);
-    for (size_t i = 0, done = 0; i < offer->buffer_count; done += offer->buffers[i++].size)
-        copy_piece(copy + done, offer->buffers[i].data, offer->buffers[i].size);
-    struct offer copied = *offer;
+    for (size_t i = 0, done = 0; i < new_entry->buffer_count; done += new_entry->buffers[i++].size)
+        copy_piece(copy + done, new_entry->buffers[i].data, new_entry->buffers[i].size);
+    struct new_entry copied = *new_entry;
     copied.buffers = &(sekali_buffer){copy, size};
     copied.buffer_count = 1;
-    put.offer = &copied;
+    put.new_entry = &copied;
     sekali_result result = run_put(cache, &put);
     if (copy != on_stack)
         free(copy);

@@ -11,10 +11,10 @@ static inline sekali_result step_read(struct store *store, void *query, unsigned
     return entry_read(store, query);
 }
 
-static inline sekali_result step_write(struct store *store, void *offer, unsigned stripe)
+static inline sekali_result step_write(struct store *store, void *new_entry, unsigned stripe)
 {
     (void)stripe;
-    return entry_write(store, offer);
+    return entry_write(store, new_entry);
 }
 
 #endif

@@ -206,15 +206,15 @@ static sekali_result write_manifest(const struct new_version *added, const struc
                                     int64_t lifetime_ms)
 {
     sekali_buffer bytes = {encoded->data, encoded->size};
-    struct offer offer = offer_of(&added->offer->head.id, &bytes, 1);
-    head_set_lifetime(&offer.head, lifetime_ms, 0);
-    offer.head.space = SPACE_INTERNAL;
-    offer.head.compute_seconds = added->offer->head.compute_seconds;
-    offer.head.is_computed = true;
-    offer.head.version = added->offer->head.version;
-    offer.ticket = added->offer->ticket;
-    offer.patience_ns = added->offer->patience_ns;
-    return handle_run_writer(added->cache, step_write, &offer);
+    struct new_entry new_entry = new_entry_of(&added->new_entry->head.id, &bytes, 1);
+    head_set_lifetime(&new_entry.head, lifetime_ms, 0);
+    new_entry.head.space = SPACE_INTERNAL;
+    new_entry.head.compute_seconds = added->new_entry->head.compute_seconds;
+    new_entry.head.is_computed = true;
+    new_entry.head.version = added->new_entry->head.version;
+    new_entry.ticket = added->new_entry->ticket;
+    new_entry.patience_ns = added->new_entry->patience_ns;
+    return handle_run_writer(added->cache, step_write, &new_entry);
 }
 
 /* A put or delete that comes after the old manifest is read also ends our computation, so the
@@ -222,7 +222,7 @@ static sekali_result write_manifest(const struct new_version *added, const struc
 static sekali_result renew_manifest(const struct new_version *added, struct version newest,
                                     int64_t now_ms)
 {
-    const struct key_id *id = &added->offer->head.id;
+    const struct key_id *id = &added->new_entry->head.id;
     struct items list = items_in(added->list->data, added->list->size);
     sekali_value bytes = SEKALI_VALUE_INIT;
     struct buffer encoded = {0};
@@ -252,18 +252,20 @@ static sekali_result renew_manifest(const struct new_version *added, struct vers
 
 sekali_result versions_add(const struct new_version *added)
 {
-    const struct key_id *id = &added->offer->head.id;
-    int64_t now_ms = clock_ms(CLOCK_REALTIME), lifetime_ms = head_lifetime_ms(&added->offer->head);
+    const struct key_id *id = &added->new_entry->head.id;
+    int64_t now_ms = clock_ms(CLOCK_REALTIME),
+            lifetime_ms = head_lifetime_ms(&added->new_entry->head);
     struct version newest = {.ends_ms = lifetime_ms == SEKALI_FOREVER ? SEKALI_FOREVER
                                                                       : now_ms + lifetime_ms};
     if (getentropy(&newest.number, sizeof newest.number) != 0)
         return SEKALI_UNUSABLE;
-    struct offer result_offer = *added->offer;
-    result_offer.head.id = manifest_result_id(id, newest);
-    result_offer.head.is_in_manifest = true;
-    result_offer.ticket = NULL;
-    result_offer.generation = added->offer->ticket->generation; /* so that it keeps its version */
-    sekali_result result = put_offer(added->cache, added->key, &result_offer, added->cause);
+    struct new_entry result_entry = *added->new_entry;
+    result_entry.head.id = manifest_result_id(id, newest);
+    result_entry.head.is_in_manifest = true;
+    result_entry.ticket = NULL;
+    result_entry.generation =
+        added->new_entry->ticket->generation; /* so that it keeps its version */
+    sekali_result result = put_entry(added->cache, added->key, &result_entry, added->cause);
     if (result == SEKALI_OK && (result = renew_manifest(added, newest, now_ms)) != SEKALI_OK)
         delete_result(added->cache, id, newest);
     /* As for a plain entry, a forced result that is not stored takes the older ones with it. */

@@ -21,13 +21,13 @@ sekali_result versions_seal(sekali *cache, const struct key_id *id, sekali_input
 struct new_version {
     sekali *cache;
     const sekali_key *key;
-    struct offer *offer; /* as for the key's own entry */
+    struct new_entry *new_entry; /* as for the key's own entry */
     const struct buffer *list;
     sekali_cause cause;
     bool drops_others;
 };
 
-/* Stores the result and the manifest, which lands the key's markers. */
+/* Stores the result and the manifest, which ends the key's markers. */
 sekali_result versions_add(const struct new_version *added);
 
 /* Turns the id of an entry that was listed into that of its key. The two differ for a result with

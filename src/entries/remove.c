@@ -141,7 +141,7 @@ sekali_result entry_remove_key(struct writer *writer, const struct key_id *id, b
 }
 
 /* A computation reserves its slot before it looks at its marker for the last time. So it either
- * sees the marker land, or its slot is found here. */
+ * sees the marker end, or its slot is found here. */
 sekali_result entry_delete(struct writer *writer, const struct key_id *id, bool *was_fresh)
 {
     markers_settle(writer->store, id->digest, NULL);

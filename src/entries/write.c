@@ -19,57 +19,58 @@ enum {
     MOST_YIELDS = 2,
 };
 
-struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, size_t buffer_count)
+struct new_entry new_entry_of(const struct key_id *id, const sekali_buffer *buffers,
+                              size_t buffer_count)
 {
     uint64_t size = 0;
     for (size_t i = 0; i < buffer_count; i++)
         size = min_u64(size + min_u64(buffers[i].size, SEKALI_LARGEST_STORE), SEKALI_LARGEST_STORE);
-    return (struct offer){.head = {.value_sum = checksum_of_buffers(buffers, buffer_count),
-                                   .id = *id,
-                                   .ttl_ms = TTL_NONE,
-                                   .size = size},
-                          .buffers = buffers,
-                          .buffer_count = buffer_count,
-                          .patience_ns = USUAL_PATIENCE_NS};
+    return (struct new_entry){.head = {.value_sum = checksum_of_buffers(buffers, buffer_count),
+                                       .id = *id,
+                                       .ttl_ms = TTL_NONE,
+                                       .size = size},
+                              .buffers = buffers,
+                              .buffer_count = buffer_count,
+                              .patience_ns = USUAL_PATIENCE_NS};
 }
 
-void offer_set_tags(struct offer *offer, struct tags tags)
+void new_entry_set_tags(struct new_entry *new_entry, struct tags tags)
 {
-    offer->tags = tags;
-    offer_set_namespace_tag(offer, offer->namespace_tag);
+    new_entry->tags = tags;
+    new_entry_set_namespace_tag(new_entry, new_entry->namespace_tag);
 }
 
-void offer_set_namespace_tag(struct offer *offer, uint64_t tag)
+void new_entry_set_namespace_tag(struct new_entry *new_entry, uint64_t tag)
 {
-    offer->namespace_tag = tag;
-    offer->head.attribute_bytes = tags_bytes(offer->tags.count + (tag != 0));
+    new_entry->namespace_tag = tag;
+    new_entry->head.attribute_bytes = tags_bytes(new_entry->tags.count + (tag != 0));
 }
 
-static uint64_t tag_at(const struct offer *offer, size_t index)
+static uint64_t tag_at(const struct new_entry *new_entry, size_t index)
 {
-    return index < offer->tags.count ? offer->tags.hashes[index] : offer->namespace_tag;
+    return index < new_entry->tags.count ? new_entry->tags.hashes[index] : new_entry->namespace_tag;
 }
 
-static size_t tag_count(const struct offer *offer)
+static size_t tag_count(const struct new_entry *new_entry)
 {
-    return offer->tags.count + (offer->namespace_tag != 0);
+    return new_entry->tags.count + (new_entry->namespace_tag != 0);
 }
 
-static bool is_void(const struct store *store, const struct offer *offer)
+static bool is_void(const struct store *store, const struct new_entry *new_entry)
 {
-    for (size_t i = 0; i < tag_count(offer); i++) {
-        if (tag_is_invalid(store, tag_at(offer, i), offer->head.version))
+    for (size_t i = 0; i < tag_count(new_entry); i++) {
+        if (tag_is_invalid(store, tag_at(new_entry, i), new_entry->head.version))
             return true;
     }
-    return head_is_cleared(store, &offer->head);
+    return head_is_cleared(store, &new_entry->head);
 }
 
-static bool is_superseded(const struct store *store, const struct offer *offer)
+static bool is_superseded(const struct store *store, const struct new_entry *new_entry)
 {
-    if (offer->is_imported)
-        return key_may_be_written(store, &offer->head.id) || is_void(store, offer);
-    return (offer->ticket && !marker_is_mine(store, offer->ticket)) ||
-           (offer->head.is_computed && is_void(store, offer));
+    if (new_entry->is_imported)
+        return key_may_be_written(store, &new_entry->head.id) || is_void(store, new_entry);
+    return (new_entry->ticket && !marker_is_mine(store, new_entry->ticket)) ||
+           (new_entry->head.is_computed && is_void(store, new_entry));
 }
 
 /* The slot that a new entry will take: the older entry's if it is live, else a reserved one. */
@@ -109,42 +110,43 @@ static void find_target(struct writer *writer, const struct key_id *id, struct t
     store->control->ledger.keys_seen++;
 }
 
-static void append_tags(struct append *append, const struct offer *offer)
+static void append_tags(struct append *append, const struct new_entry *new_entry)
 {
-    uint64_t check = offer->head.id.locator;
-    for (size_t i = 0; i < tag_count(offer); i++) {
-        uint64_t tag = tag_at(offer, i);
+    uint64_t check = new_entry->head.id.locator;
+    for (size_t i = 0; i < tag_count(new_entry); i++) {
+        uint64_t tag = tag_at(new_entry, i);
         check = tags_check_with(check, tag);
         log_add(append, &tag, sizeof tag);
     }
-    log_add(append, &check, tag_count(offer) > 0 ? sizeof check : 0);
+    log_add(append, &check, tag_count(new_entry) > 0 ? sizeof check : 0);
 }
 
-static sekali_result append_entry(struct writer *writer, struct offer *offer, uint64_t *position)
+static sekali_result append_entry(struct writer *writer, struct new_entry *new_entry,
+                                  uint64_t *position)
 {
-    struct head *head = &offer->head;
+    struct head *head = &new_entry->head;
     struct append append;
-    if (!offer->is_imported)
-        head_set_age(head, offer->age_ms);
+    if (!new_entry->is_imported)
+        head_set_age(head, new_entry->age_ms);
     log_begin(&append, writer, head_log_bytes(head), room_left(writer->store));
     *position = append.position;
     head->check = head_check(writer->store, head, *position);
     log_add(&append, head, sizeof *head);
-    append_tags(&append, offer);
-    for (size_t i = 0; i < offer->buffer_count && !head_has_file(head); i++)
-        log_add(&append, offer->buffers[i].data, offer->buffers[i].size);
+    append_tags(&append, new_entry);
+    for (size_t i = 0; i < new_entry->buffer_count && !head_has_file(head); i++)
+        log_add(&append, new_entry->buffers[i].data, new_entry->buffers[i].size);
     log_add(&append, NULL, *position + head_log_bytes(head) - append.position);
     return log_commit(&append);
 }
 
 /* A delete ends the computation first and then changes the slot, so the slot is read first here. */
-static sekali_result publish(struct writer *writer, const struct offer *offer, uint64_t position,
-                             struct target *target)
+static sekali_result publish(struct writer *writer, const struct new_entry *new_entry,
+                             uint64_t position, struct target *target)
 {
     const struct store *store = writer->store;
-    const struct head *head = &offer->head;
+    const struct head *head = &new_entry->head;
     entry_tally(store, head, 1);
-    for (; !is_superseded(store, offer); find_target(writer, &head->id, target)) {
+    for (; !is_superseded(store, new_entry); find_target(writer, &head->id, target)) {
         if (!slot_publish(target->older.slot, position, head_log_bytes(head)))
             continue;
         if (slot_is_live(target->older.slot.word))
@@ -161,29 +163,29 @@ static bool is_fresh(const struct store *store, const struct entry *entry)
            entry_validity(store, entry->position, &entry->head) == VALID;
 }
 
-static sekali_result store_entry(struct writer *writer, struct offer *offer)
+static sekali_result store_entry(struct writer *writer, struct new_entry *new_entry)
 {
     const struct store *store = writer->store;
     struct ledger *ledger = &store->control->ledger;
-    struct head *head = &offer->head;
+    struct head *head = &new_entry->head;
     struct target target;
     uint64_t position;
     find_target(writer, &head->id, &target);
-    if (offer->is_imported && slot_is_live(target.older.slot.word))
+    if (new_entry->is_imported && slot_is_live(target.older.slot.word))
         return SEKALI_SUPERSEDED;
-    if (offer->only_if_absent && is_fresh(store, &target.older))
+    if (new_entry->only_if_absent && is_fresh(store, &target.older))
         return SEKALI_HIT;
     /* Taken now, so that whatever ended the older value does not end this one. */
-    if (offer->only_if_absent && !head_has_file(head))
+    if (new_entry->only_if_absent && !head_has_file(head))
         head->version = version_next(store);
     head->uses = worth_first_uses(head, max_u64(target.uses, head->was_hit ? ONE_USE : 0));
-    sekali_result result = append_entry(writer, offer, &position);
+    sekali_result result = append_entry(writer, new_entry, &position);
     if (result != SEKALI_OK)
         return result;
     /* From here on the log leads to the file, whether or not the entry becomes live. */
     if (head_has_file(head))
         draft_find(store, head->version)->session = 0;
-    result = publish(writer, offer, position, &target);
+    result = publish(writer, new_entry, position, &target);
     if (result != SEKALI_OK) {
         if (head_has_file(head))
             value_file_remove(writer, head);
@@ -191,42 +193,42 @@ static sekali_result store_entry(struct writer *writer, struct offer *offer)
     }
     store_relaxed(&ledger->stored, load_relaxed(&ledger->stored) + 1);
     clean_expect_expiry(store, head);
-    if (!offer->is_imported)
-        markers_settle(store, head->id.digest, offer->ticket);
+    if (!new_entry->is_imported)
+        markers_settle(store, head->id.digest, new_entry->ticket);
     result = writer_sync(writer);
     if (slot_is_live(target.older.slot.word) && head_has_file(&target.older.head))
         value_file_remove(writer, &target.older.head);
     return result;
 }
 
-static struct need need_of(const struct offer *offer, uint64_t other_bytes)
+static struct need need_of(const struct new_entry *new_entry, uint64_t other_bytes)
 {
-    return (struct need){head_log_bytes(&offer->head), other_bytes, offer->tries > MOST_TRIES / 2,
-                         offer->is_imported};
+    return (struct need){head_log_bytes(&new_entry->head), other_bytes,
+                         new_entry->tries > MOST_TRIES / 2, new_entry->is_imported};
 }
 
 /* Leaves the gate while it writes. */
-static sekali_result write_file(struct writer *writer, const struct offer *offer)
+static sekali_result write_file(struct writer *writer, const struct new_entry *new_entry)
 {
-    const struct head *head = &offer->head;
-    sekali_result result = room_make(writer, need_of(offer, value_file_bytes(head->size)));
+    const struct head *head = &new_entry->head;
+    sekali_result result = room_make(writer, need_of(new_entry, value_file_bytes(head->size)));
     if (result != SEKALI_OK)
         return result;
     if (!draft_start(writer, head))
         return SEKALI_BUSY;
     gate_leave(writer);
-    result = value_file_write(writer, head, offer->buffers, offer->buffer_count);
+    result = value_file_write(writer, head, new_entry->buffers, new_entry->buffer_count);
     if (result == STORE_MOVED)
         draft_abandon(writer->store, head);
     return result == SEKALI_OK ? room_lock(writer) : result;
 }
 
-static sekali_result make_room_and_store(struct writer *writer, struct offer *offer)
+static sekali_result make_room_and_store(struct writer *writer, struct new_entry *new_entry)
 {
     const struct store *store = writer->store;
     uint64_t wanted = room_wanted_buckets(store);
     uint64_t buckets = index_shape(store).count;
-    struct need need = need_of(offer, buckets < wanted ? INDEX_STEP_BYTES : 0);
+    struct need need = need_of(new_entry, buckets < wanted ? INDEX_STEP_BYTES : 0);
     sekali_result result = room_make(writer, need);
     if (result != SEKALI_OK)
         return result;
@@ -235,10 +237,10 @@ static sekali_result make_room_and_store(struct writer *writer, struct offer *of
         index_grow(writer);
     else if (buckets > 4 * wanted && store->control->ledger.stored % PUTS_A_SHRINK == 0)
         room_shrink_index(writer);
-    if (is_superseded(store, offer) ||
-        (head_has_file(&offer->head) && !draft_find(store, offer->head.version)))
+    if (is_superseded(store, new_entry) ||
+        (head_has_file(&new_entry->head) && !draft_find(store, new_entry->head.version)))
         return SEKALI_SUPERSEDED;
-    return store_entry(writer, offer);
+    return store_entry(writer, new_entry);
 }
 
 static bool has_fresh_value(const struct store *store, const struct key_id *id)
@@ -266,65 +268,67 @@ static sekali_result make_pinned_room(struct writer *writer, const struct head *
     return result;
 }
 
-static sekali_result try_to_write(struct writer *writer, struct offer *offer)
+static sekali_result try_to_write(struct writer *writer, struct new_entry *new_entry)
 {
     const struct store *store = writer->store;
-    const struct head *head = &offer->head;
+    const struct head *head = &new_entry->head;
     if (head->size > entry_largest_value(store))
         return SEKALI_TOO_LARGE;
-    if (is_superseded(store, offer) ||
-        (offer->is_imported && entry_is_live(store, head->id.locator, head->version)))
+    if (is_superseded(store, new_entry) ||
+        (new_entry->is_imported && entry_is_live(store, head->id.locator, head->version)))
         return SEKALI_SUPERSEDED;
-    if (offer->only_if_absent && has_fresh_value(store, &head->id))
+    if (new_entry->only_if_absent && has_fresh_value(store, &head->id))
         return SEKALI_HIT;
-    sekali_result result = ++offer->tries > MOST_TRIES ? SEKALI_BUSY : room_lock(writer);
+    sekali_result result = ++new_entry->tries > MOST_TRIES ? SEKALI_BUSY : room_lock(writer);
     if (result == SEKALI_OK && head->attribute_bytes > 0)
         result = make_tag_table(writer);
     if (result == SEKALI_OK && head->is_pinned)
         result = make_pinned_room(writer, head);
     if (result == SEKALI_OK && head_has_file(head) && !draft_find(store, head->version))
-        result = write_file(writer, offer);
+        result = write_file(writer, new_entry);
     if (result == SEKALI_OK)
-        result = make_room_and_store(writer, offer);
-    if (result == SEKALI_NO_ROOM && writer->holds_gate && !offer->is_imported &&
-        offer->yields++ < MOST_YIELDS && room_yield(writer, need_of(offer, head_footprint(head))))
+        result = make_room_and_store(writer, new_entry);
+    if (result == SEKALI_NO_ROOM && writer->holds_gate && !new_entry->is_imported &&
+        new_entry->yields++ < MOST_YIELDS &&
+        room_yield(writer, need_of(new_entry, head_footprint(head))))
         return STORE_MOVED;
     return result;
 }
 
 /* A computation removes the older value only while it still owns the key. */
-static sekali_result remove_older(struct writer *writer, const struct offer *offer)
+static sekali_result remove_older(struct writer *writer, const struct new_entry *new_entry)
 {
-    if (!offer->ticket)
-        return entry_delete(writer, &offer->head.id, NULL);
-    return marker_is_mine(writer->store, offer->ticket)
-               ? entry_remove_key(writer, &offer->head.id, NULL)
+    if (!new_entry->ticket)
+        return entry_delete(writer, &new_entry->head.id, NULL);
+    return marker_is_mine(writer->store, new_entry->ticket)
+               ? entry_remove_key(writer, &new_entry->head.id, NULL)
                : SEKALI_OK;
 }
 
-sekali_result entry_write(struct store *store, struct offer *offer)
+sekali_result entry_write(struct store *store, struct new_entry *new_entry)
 {
-    struct writer writer = {store, offer->patience_ns, .skips_syncs = offer->is_imported,
-                            .insists = offer->only_if_absent};
-    index_prefetch(store->control->buckets, index_shape(store).count, offer->head.id.locator);
-    if (!offer->is_imported)
-        key_note_written(store, &offer->head.id);
-    if (!offer->ticket && !offer->is_imported && offer->generation != store->generation) {
-        offer->head.version = version_next(store);
-        offer->generation = store->generation;
+    struct writer writer = {store, new_entry->patience_ns, .skips_syncs = new_entry->is_imported,
+                            .insists = new_entry->only_if_absent};
+    index_prefetch(store->control->buckets, index_shape(store).count, new_entry->head.id.locator);
+    if (!new_entry->is_imported)
+        key_note_written(store, &new_entry->head.id);
+    if (!new_entry->ticket && !new_entry->is_imported &&
+        new_entry->generation != store->generation) {
+        new_entry->head.version = version_next(store);
+        new_entry->generation = store->generation;
     }
-    sekali_result result = try_to_write(&writer, offer);
+    sekali_result result = try_to_write(&writer, new_entry);
     int error = errno;
     gate_leave(&writer);
-    offer->patience_ns = writer.patience_ns;
+    new_entry->patience_ns = writer.patience_ns;
     if (result == SEKALI_OK || result == STORE_MOVED || result == SEKALI_DAMAGED)
         return result;
-    if (head_has_file(&offer->head))
-        draft_abandon(store, &offer->head);
+    if (head_has_file(&new_entry->head))
+        draft_abandon(store, &new_entry->head);
     sekali_result removed =
-        result == SEKALI_SUPERSEDED || offer->is_imported || offer->only_if_absent
+        result == SEKALI_SUPERSEDED || new_entry->is_imported || new_entry->only_if_absent
             ? SEKALI_OK
-            : remove_older(&writer, offer);
+            : remove_older(&writer, new_entry);
     errno = removed == SEKALI_OK ? error : errno;
     return removed == SEKALI_OK ? result : removed;
 }

@@ -6,7 +6,7 @@
 #include "store/markers.h"
 
 /* It lasts over all the attachments that one call goes through. */
-struct offer {
+struct new_entry {
     struct head head; /* a put's version and any entry's time of creation are filled in */
     const sekali_buffer *buffers;
     size_t buffer_count;
@@ -24,19 +24,20 @@ struct offer {
 };
 
 /* The value's size and checksum are taken here, so a bad pointer faults outside the guard. */
-struct offer offer_of(const struct key_id *id, const sekali_buffer *buffers, size_t buffer_count);
+struct new_entry new_entry_of(const struct key_id *id, const sekali_buffer *buffers,
+                              size_t buffer_count);
 
-void offer_set_tags(struct offer *offer, struct tags tags);
-void offer_set_namespace_tag(struct offer *offer, uint64_t tag);
+void new_entry_set_tags(struct new_entry *new_entry, struct tags tags);
+void new_entry_set_namespace_tag(struct new_entry *new_entry, uint64_t tag);
 
 static inline uint64_t entry_largest_value(const struct store *store)
 {
     return store->max_size / 2;
 }
 
-/* Stores the value and lands the key's markers. If it cannot, it removes the older value, and the
- * caller lands its own ticket. */
-sekali_result entry_write(struct store *store, struct offer *offer);
+/* Stores the value and ends the key's markers. If it cannot, it removes the older value, and the
+ * caller ends its own ticket. */
+sekali_result entry_write(struct store *store, struct new_entry *new_entry);
 
 /* Makes room for more computations than usual. */
 sekali_result entries_add_markers(struct store *store);

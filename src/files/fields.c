@@ -1,8 +1,8 @@
 /* Turns a key's file and glob fields into digests: scan, recall, read the rest, remember.
  *
- * Checking a field before a result is stored is the same work again. Its witness must be unchanged,
- * which catches an edit that was put back, and so must its digest, which catches a write that moved
- * no timestamp. */
+ * Checking a field before a result is stored is the same work again. Its stat hash must be
+ * unchanged, which catches an edit that was put back, and so must its digest, which catches a write
+ * that moved no timestamp. */
 #include "files/fields.h"
 
 #include "files/read.h"
@@ -61,9 +61,9 @@ static bool visit_input(sekali_key *key, struct input *input, const struct key_s
                         .exclusions = exclusions,
                         .error = &key->input_error};
     bool good = item[0] == ITEM_GLOB ? scan_glob(&scan, path) : scan_path(&scan, path);
-    struct witness witness = good ? scan_witness(&scan) : (struct witness){0};
+    struct stat_hash stat_hash = good ? scan_stat_hash(&scan) : (struct stat_hash){0};
     if (checking && key->input_error.status != SEKALI_NO_MEMORY &&
-        !same_witness(witness, input->witness))
+        !same_stat_hash(stat_hash, input->stat_hash))
         good = fail_changed(key, path);
     if (good) {
         memo_recall(&memo, &scan);
@@ -77,7 +77,7 @@ static bool visit_input(sekali_key *key, struct input *input, const struct key_s
     if (checking)
         return good && (memcmp(digest, item + ITEM_HEADER_BYTES, sizeof digest) == 0 ||
                         fail_changed(key, path));
-    input->witness = witness;
+    input->stat_hash = stat_hash;
     if (good)
         memcpy(item + ITEM_HEADER_BYTES, digest, sizeof digest);
     else

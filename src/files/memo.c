@@ -32,7 +32,7 @@
 #define BOOT_TOLERANCE_NS (NS_PER_SECOND / 2) /* the two clocks are not read at one instant */
 
 struct known_file {
-    struct witness stamp;
+    struct stat_hash stamp;
     unsigned char digest[SEKALI_DIGEST_SIZE];
 };
 
@@ -69,7 +69,7 @@ static bool is_still(const struct memo *memo, const struct entry *entry)
 
 static int compare_stamps(const void *left, const void *right)
 {
-    const struct witness *a = left, *b = right;
+    const struct stat_hash *a = left, *b = right;
     if (a->low != b->low)
         return a->low < b->low ? -1 : 1;
     return (a->high > b->high) - (a->high < b->high);

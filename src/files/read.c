@@ -145,7 +145,7 @@ static int hash_file(struct reading *reading, struct entry *entry, unsigned work
     else
         hash_to_end(&file, worker, entry->digest);
     struct stat status;
-    if (fstat(descriptor, &status) != 0 || !same_witness(stamp_of(&status), entry->stamp))
+    if (fstat(descriptor, &status) != 0 || !same_stat_hash(stamp_of(&status), entry->stamp))
         file.trouble = FILE_CHANGED;
     close(descriptor);
     entry->hashed = file.trouble == 0;

@@ -27,13 +27,13 @@ int64_t nanoseconds(struct timespec time)
     return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
 }
 
-struct witness stamp_of(const struct stat *status)
+struct stat_hash stamp_of(const struct stat *status)
 {
     const uint64_t facts[] = {status->st_dev, status->st_ino, (uint64_t)status->st_size,
                               (uint64_t)nanoseconds(status->st_mtim),
                               (uint64_t)nanoseconds(status->st_ctim)};
     XXH128_hash_t hash = XXH3_128bits(facts, sizeof facts);
-    return (struct witness){hash.low64, hash.high64};
+    return (struct stat_hash){hash.low64, hash.high64};
 }
 
 static bool fail_because(const struct scan *scan, const char *path, const char *cause)
@@ -326,9 +326,9 @@ bool scan_glob(struct scan *scan, const char *text)
     return scanned;
 }
 
-struct witness scan_witness(const struct scan *scan)
+struct stat_hash scan_stat_hash(const struct scan *scan)
 {
-    struct witness sum = {1, 0};
+    struct stat_hash sum = {1, 0};
     for (size_t at = 0; at < entry_count(scan); at++) {
         const struct entry *entry = &entries_of(scan)[at];
         sum.low += entry->link_stamp;

@@ -24,7 +24,7 @@ struct entry {
     struct file_id id;
     uint64_t size;
     int64_t changed_ns;
-    struct witness stamp;                     /* of the target, if this is a symlink */
+    struct stat_hash stamp;                   /* of the target, if this is a symlink */
     unsigned char digest[SEKALI_DIGEST_SIZE]; /* of a regular file, once `hashed` */
     pattern_state state;
     uint64_t link_stamp;
@@ -60,10 +60,10 @@ bool scan_add_file(struct scan *scan, const char *path, const struct stat *statu
 int64_t nanoseconds(struct timespec time);
 
 /* A digest of the inode, size and times. Never zero in practice. */
-struct witness stamp_of(const struct stat *status);
+struct stat_hash stamp_of(const struct stat *status);
 
 /* Differs between two scans if a listed entry was touched in between. */
-struct witness scan_witness(const struct scan *scan);
+struct stat_hash scan_stat_hash(const struct scan *scan);
 
 /* Opens a regular file for reading; as open(). */
 int scan_open(const struct scan *scan, const struct entry *entry);
@@ -102,7 +102,7 @@ static inline bool has_suffix(const char *text, const char *suffix)
     return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
 }
 
-static inline bool same_witness(struct witness a, struct witness b)
+static inline bool same_stat_hash(struct stat_hash a, struct stat_hash b)
 {
     return a.low == b.low && a.high == b.high;
 }

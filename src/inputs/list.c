@@ -114,7 +114,7 @@ struct node *list_node(sekali_inputs *inputs, struct node *parent, const char *p
 
 bool is_same_file(const struct stat *before, const struct stat *now)
 {
-    return before->st_mode == now->st_mode && same_witness(stamp_of(before), stamp_of(now));
+    return before->st_mode == now->st_mode && same_stat_hash(stamp_of(before), stamp_of(now));
 }
 
 void node_look(struct node *node, struct stat *now)

@@ -61,7 +61,7 @@ struct key_error {
 };
 
 /* Room for a digest of the stat results of everything that a file field covers. */
-struct witness {
+struct stat_hash {
     uint64_t low, high;
 };
 
@@ -70,7 +70,7 @@ struct input {
     size_t item; /* in `encoded`; the payload is the digest as last read */
     size_t path; /* in `paths` */
     uint64_t max_files, max_bytes;
-    struct witness witness;
+    struct stat_hash stat_hash;
     bool is_missing; /* at the last use */
 };
 

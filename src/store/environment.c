@@ -229,7 +229,7 @@ static bool shut_out_writers(const struct store *store)
     struct guard guard;
     volatile bool is_idle = false;
     guard_enter(&guard, store->maps);
-    if (sigsetjmp(guard.landing, 0) == 0) {
+    if (sigsetjmp(guard.recovery, 0) == 0) {
         struct identity *identity = &store->control->identity;
         uint64_t generation = store->generation;
         bool is_current = identity->chain == store->sealed_chain;

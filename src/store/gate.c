@@ -184,7 +184,7 @@ static bool look_after_fault(const struct store *store, bool releases)
     struct guard guard;
     volatile bool was_held = false;
     guard_enter(&guard, store->maps);
-    if (sigsetjmp(guard.landing, 0) == 0 && is_mine(store)) {
+    if (sigsetjmp(guard.recovery, 0) == 0 && is_mine(store)) {
         was_held = true;
         if (releases)
             release(&store->control->gate);

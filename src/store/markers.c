@@ -10,8 +10,8 @@
 #include <limits.h>
 
 enum {
-    /* A state is a session, a serial number, three flags and a landing. */
-    STATE_LANDING = 7,
+    /* A state is a session, a serial number, three flags and an ending. */
+    STATE_ENDING = 7,
     STATE_TAKEN = 1 << 3,
     STATE_PENDING = 1 << 4, /* taken, and its fields are filled in */
     STATE_SLEEPERS = 1 << 5,
@@ -86,14 +86,14 @@ static _Atomic uint32_t *futex_of(struct marker *marker)
     return (_Atomic uint32_t *)&marker->state;
 }
 
-static bool land(const struct store *store, const struct ticket *ticket, enum landing landing)
+static bool end_marker(const struct store *store, const struct ticket *ticket, enum ending ending)
 {
     struct marker *marker = marker_at(store, ticket->position);
     /* Without its session, no flipped bit can make it pending again. */
-    uint64_t landed = ((uint32_t)ticket->state & ~(uint32_t)(SERIAL_STEP - 1)) | landing;
+    uint64_t ended = ((uint32_t)ticket->state & ~(uint32_t)(SERIAL_STEP - 1)) | ending;
     while (is_taken(store, ticket)) {
         uint64_t state = ticket->state | (marker->state & STATE_SLEEPERS);
-        if (!atomic_compare_exchange_strong(&marker->state, &state, landed))
+        if (!atomic_compare_exchange_strong(&marker->state, &state, ended))
             continue;
         if (state & STATE_SLEEPERS)
             futex_wake(futex_of(marker), INT_MAX);
@@ -102,9 +102,9 @@ static bool land(const struct store *store, const struct ticket *ticket, enum la
     return false;
 }
 
-void marker_land(const struct store *store, const struct ticket *ticket, enum landing landing)
+void marker_end(const struct store *store, const struct ticket *ticket, enum ending ending)
 {
-    land(store, ticket, landing);
+    end_marker(store, ticket, ending);
 }
 
 /* Steps `position`, which starts at the key's group, past the key's next pending marker. */
@@ -135,7 +135,7 @@ static bool owner_has_died(const struct store *store, const struct ticket *ticke
     if (session_is_alive(store, session_of(ticket)))
         return false;
     unsigned space = marker->space;
-    if (land(store, ticket, LANDING_DIED))
+    if (end_marker(store, ticket, ENDING_DIED))
         count(store, space, SEKALI_TAKEOVERS);
     return true;
 }
@@ -146,7 +146,7 @@ static uint64_t reap(const struct store *store, uint32_t first, uint32_t step, b
     for (uint32_t at = first; at < markers_count(store); at += step) {
         struct ticket ticket = ticket_at(store, at);
         if (ticket.state & STATE_TAKEN && !session_is_alive(store, session_of(&ticket)))
-            dead += dry_run || land(store, &ticket, LANDING_DIED);
+            dead += dry_run || end_marker(store, &ticket, ENDING_DIED);
     }
     return dead;
 }
@@ -156,7 +156,7 @@ uint64_t markers_reap(const struct store *store, bool dry_run)
     return reap(store, 0, 1, dry_run);
 }
 
-/* A marker whose landing waiters have yet to read is taken last. */
+/* A marker whose ending waiters have yet to read is taken last. */
 static bool take_free(const struct store *store, uint32_t group, struct ticket *ticket)
 {
     for (int pass = 0; pass < 2; pass++) {
@@ -214,7 +214,7 @@ enum claim marker_claim(const struct store *store, const struct claimant *claima
         fill(store, claimant, ticket);
         if (atomic_compare_exchange_strong(claims, &seen, seen + 1))
             return CLAIM_WON;
-        land(store, ticket, LANDING_SETTLED);
+        end_marker(store, ticket, ENDING_SETTLED);
     }
 }
 
@@ -279,7 +279,7 @@ void markers_settle(const struct store *store, const unsigned char *digest,
     struct ticket found;
     for (uint32_t at = group_of(digest); next_of_key(store, digest, &at, &found);) {
         if (marker_at(store, found.position)->started_ns <= latest_ns)
-            land(store, &found, LANDING_SETTLED);
+            end_marker(store, &found, ENDING_SETTLED);
     }
 }
 
@@ -289,7 +289,7 @@ void markers_settle_spaces(const struct store *store, unsigned first, unsigned e
         struct ticket ticket = ticket_at(store, at);
         unsigned space = marker_at(store, at)->space;
         if (ticket.state & STATE_PENDING && space >= first && space < end)
-            land(store, &ticket, LANDING_SETTLED);
+            end_marker(store, &ticket, ENDING_SETTLED);
     }
 }
 
@@ -299,10 +299,10 @@ static bool is_same_use(const struct store *store, const struct ticket *ticket, 
            (uint32_t)(state ^ ticket->state) < SERIAL_STEP;
 }
 
-enum landing marker_wait(const struct store *store, const struct ticket *ticket, int64_t timeout_ns)
+enum ending marker_wait(const struct store *store, const struct ticket *ticket, int64_t timeout_ns)
 {
     if (ticket->generation != store->generation)
-        return LANDING_SETTLED;
+        return ENDING_SETTLED;
     struct marker *marker = marker_at(store, ticket->position);
     uint64_t state = ticket->state;
     if (is_taken(store, ticket) && !owner_has_died(store, ticket)) {
@@ -310,11 +310,11 @@ enum landing marker_wait(const struct store *store, const struct ticket *ticket,
         futex_wait(futex_of(marker), (uint32_t)ticket->state | STATE_SLEEPERS, timeout_ns);
     }
     if (is_taken(store, ticket))
-        return LANDING_NOT_YET;
+        return ENDING_NOT_YET;
     state = marker->state;
-    return is_same_use(store, ticket, state) && state & STATE_LANDING
-               ? (enum landing)(state & STATE_LANDING)
-               : LANDING_SETTLED;
+    return is_same_use(store, ticket, state) && state & STATE_ENDING
+               ? (enum ending)(state & STATE_ENDING)
+               : ENDING_SETTLED;
 }
 
 void marker_count_waiter(const struct store *store, const struct ticket *ticket, int change)
@@ -347,6 +347,6 @@ void markers_abandon_thread(const struct store *store)
     for (uint32_t at = 0; at < markers_count(store); at++) {
         struct ticket ticket = ticket_at(store, at);
         if (ticket.state & STATE_PENDING && marker_at(store, at)->thread_token == token)
-            land(store, &ticket, LANDING_FAILED);
+            end_marker(store, &ticket, ENDING_FAILED);
     }
 }

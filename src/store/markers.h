@@ -1,19 +1,19 @@
 /* Pending markers: who is computing which key.
  *
  * They live in the control file and change only by compare-and-swap, so they need no gate, cost no
- * transaction and work in a full store. A marker counts only while its session is alive. It lands
- * once, and anyone may land it. A key has more than one when callers have given up waiting. */
+ * transaction and work in a full store. A marker counts only while its session is alive. It ends
+ * once, and anyone may end it. A key has more than one when callers have given up waiting. */
 #ifndef SEKALI_MARKERS_H
 #define SEKALI_MARKERS_H
 
 #include "store/store.h"
 
-enum landing {
-    LANDING_NOT_YET,
-    LANDING_SETTLED,  /* look again: the key was stored or deleted */
-    LANDING_FAILED,   /* one waiter takes over */
-    LANDING_DIED,     /* the same */
-    LANDING_DECLINED, /* all waiters go ahead */
+enum ending {
+    ENDING_NOT_YET,
+    ENDING_SETTLED,  /* look again: the key was stored or deleted */
+    ENDING_FAILED,   /* one waiter takes over */
+    ENDING_DIED,     /* the same */
+    ENDING_DECLINED, /* all waiters go ahead */
 };
 
 /* One use of one marker. All zeroes is none. */
@@ -59,18 +59,17 @@ bool marker_is_deadlocked(const struct store *store, const struct ticket *ticket
 
 bool marker_owner_is_stopped(const struct store *store, const struct ticket *ticket);
 
-void marker_land(const struct store *store, const struct ticket *ticket, enum landing landing);
+void marker_end(const struct store *store, const struct ticket *ticket, enum ending ending);
 
-/* Lands the key's markers, or given a ticket, that one and the older ones. */
+/* Ends the key's markers, or given a ticket, that one and the older ones. */
 void markers_settle(const struct store *store, const unsigned char *digest,
                     const struct ticket *ticket);
 
-/* Lands the markers of the spaces from `first` up to `end`. */
+/* Ends the markers of the spaces from `first` up to `end`. */
 void markers_settle_spaces(const struct store *store, unsigned first, unsigned end);
 
-/* Sleeps until the marker lands or the time is up, and notices a dead owner. */
-enum landing marker_wait(const struct store *store, const struct ticket *ticket,
-                         int64_t timeout_ns);
+/* Sleeps until the marker ends or the time is up, and notices a dead owner. */
+enum ending marker_wait(const struct store *store, const struct ticket *ticket, int64_t timeout_ns);
 
 void marker_count_waiter(const struct store *store, const struct ticket *ticket, int change);
 
@@ -83,7 +82,7 @@ uint32_t markers_count(const struct store *store);
 /* Whether the marker at this position has a living owner. Changes nothing. */
 bool marker_is_pending(const struct store *store, uint32_t position);
 
-/* Returns how many have dead owners, and lands those unless it is a dry run. */
+/* Returns how many have dead owners, and ends those unless it is a dry run. */
 uint64_t markers_reap(const struct store *store, bool dry_run);
 
 void markers_abandon_thread(const struct store *store);

@@ -61,7 +61,7 @@ static sekali_result apply_size(struct store *store, uint64_t max_size, bool imp
     struct guard guard;
     volatile sekali_result result = SEKALI_DAMAGED;
     guard_enter(&guard, store->maps);
-    if (sigsetjmp(guard.landing, 0) == 0) {
+    if (sigsetjmp(guard.recovery, 0) == 0) {
         if (store->sealed_limit)
             atomic_compare_exchange_strong(&store->control->identity.limit, &store->sealed_limit,
                                            seal(2 * max_size));

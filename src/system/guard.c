@@ -114,5 +114,5 @@ void guard_defer_cancellation(void)
 
 void guard_escape(void)
 {
-    siglongjmp(guard_current->landing, 1);
+    siglongjmp(guard_current->recovery, 1);
 }

@@ -18,7 +18,7 @@ struct mapping {
 enum { GUARDED_MAPPINGS = 9 };
 
 struct guard {
-    sigjmp_buf landing;
+    sigjmp_buf recovery;
     const struct mapping *mappings; /* GUARDED_MAPPINGS of them */
     volatile bool anywhere;         /* damaged pages can send LMDB to any address */
     volatile bool defers_cancellation;
@@ -30,7 +30,7 @@ extern _Thread_local struct guard *guard_current __attribute__((tls_model("initi
 /* Installs the signal handlers, once for the process. */
 void guard_install(void);
 
-/* Use as `guard_enter(&guard, ...); if (sigsetjmp(guard.landing, 0) == 0) work(); guard_leave()`.
+/* Use as `guard_enter(&guard, ...); if (sigsetjmp(guard.recovery, 0) == 0) work(); guard_leave()`.
  */
 static inline void guard_enter(struct guard *guard, const struct mapping *mappings)
 {

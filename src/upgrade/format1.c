@@ -338,8 +338,8 @@ static int read_entry(struct import *import, struct old_head *head, size_t *coun
 static sekali_result store_entry(struct store *store, struct import *import,
                                  const struct old_head *old, size_t count)
 {
-    struct offer offer = offer_of(&old->id, import->pieces, count);
-    struct head *head = &offer.head;
+    struct new_entry new_entry = new_entry_of(&old->id, import->pieces, count);
+    struct head *head = &new_entry.head;
     if (head->size != old->size || head->value_sum != old->value_sum)
         return SEKALI_OK;
     head->compute_seconds = old->compute_seconds;
@@ -352,14 +352,14 @@ static sekali_result store_entry(struct store *store, struct import *import,
     head->is_computed = old->is_computed;
     head->was_hit = old->was_hit;
     head->version = import->sequence;
-    offer.is_imported = true;
+    new_entry.is_imported = true;
     if (head->space == SPACE_POOLED)
-        offer_set_namespace_tag(&offer, TAG_OF_UNKNOWN_NAMESPACE);
-    offer.patience_ns = NS_PER_SECOND;
+        new_entry_set_namespace_tag(&new_entry, TAG_OF_UNKNOWN_NAMESPACE);
+    new_entry.patience_ns = NS_PER_SECOND;
     if (head_age_ms(head, CLOCK_REALTIME) >= head_lifetime_ms(head))
         return SEKALI_OK;
     guard_current->anywhere = false;
-    sekali_result result = entry_write(store, &offer);
+    sekali_result result = entry_write(store, &new_entry);
     return result == SEKALI_SUPERSEDED || result == SEKALI_TOO_LARGE ? SEKALI_OK : result;
 }
 

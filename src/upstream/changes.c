@@ -17,10 +17,10 @@ struct upload {
     struct buffer body;
 };
 
-static bool is_too_large(sekali *cache, const sekali_key *key, const struct offer *offer,
+static bool is_too_large(sekali *cache, const sekali_key *key, const struct new_entry *new_entry,
                          size_t list_size)
 {
-    bool too_large = offer->head.size + list_size > LARGEST_SHARED;
+    bool too_large = new_entry->head.size + list_size > LARGEST_SHARED;
     if (too_large)
         upstream_count(cache, key, SEKALI_UPSTREAM_TOO_LARGE);
     return too_large;
@@ -34,30 +34,31 @@ static struct request change_of(sekali *cache, const sekali_key *key, const char
                             .subject = {event, sizeof *event}};
 }
 
-/* The offer's digits if it can be incremented, or else nothing. */
-static sekali_buffer count_of(const struct offer *offer, char text[COUNTER_TEXT_SIZE])
+/* The new entry's digits if it can be incremented, or else nothing. */
+static sekali_buffer count_of(const struct new_entry *new_entry, char text[COUNTER_TEXT_SIZE])
 {
     sekali_buffer count = {text, 0};
-    if ((offer->head.tag != SEKALI_TAG_INTEGER && offer->head.tag != SEKALI_TAG_RAW) ||
-        offer->head.size >= COUNTER_TEXT_SIZE)
+    if ((new_entry->head.tag != SEKALI_TAG_INTEGER && new_entry->head.tag != SEKALI_TAG_RAW) ||
+        new_entry->head.size >= COUNTER_TEXT_SIZE)
         return count;
-    for (size_t i = 0; i < offer->buffer_count; count.size += offer->buffers[i++].size)
-        copy_short((unsigned char *)text + count.size, offer->buffers[i].data,
-                   offer->buffers[i].size);
+    for (size_t i = 0; i < new_entry->buffer_count; count.size += new_entry->buffers[i++].size)
+        copy_short((unsigned char *)text + count.size, new_entry->buffers[i].data,
+                   new_entry->buffers[i].size);
     return count_parse(count, &(int64_t){0}) ? count : (sekali_buffer){text, 0};
 }
 
 /* An integer goes as a plain count. Raw digits go as a count and a record, so that they can be
  * incremented, and until then keep their encoding. */
 static bool upload_start(struct upload *upload, sekali *cache, const sekali_key *key,
-                         const struct offer *offer, sekali_buffer list, const char *operation)
+                         const struct new_entry *new_entry, sekali_buffer list,
+                         const char *operation)
 {
-    const struct head *head = &offer->head;
+    const struct head *head = &new_entry->head;
     char digits[COUNTER_TEXT_SIZE];
-    sekali_buffer count = list.size ? (sekali_buffer){"", 0} : count_of(offer, digits);
+    sekali_buffer count = list.size ? (sekali_buffer){"", 0} : count_of(new_entry, digits);
     bool is_plain = count.size && head->tag == SEKALI_TAG_INTEGER && !head->is_computed;
     uint64_t own_tag = key_namespace_tag(key);
-    size_t given_bytes = offer->tags.count * sizeof own_tag;
+    size_t given_bytes = new_entry->tags.count * sizeof own_tag;
     struct body_head start = {(int64_t)head->ttl_ms, (int64_t)head->stale_seconds * 1000,
                               (uint32_t)(sizeof own_tag + given_bytes), (uint32_t)count.size};
     struct buffer *body = &upload->body;
@@ -65,11 +66,12 @@ static bool upload_start(struct upload *upload, sekali *cache, const sekali_key 
     upload->event = event_of_key(&head->id);
     upload->request = change_of(cache, key, operation, &upload->event);
     upload->request.arguments.is_pinned = head->is_pinned;
-    bool is_built = buffer_append(body, &start, sizeof start) &&
-                    buffer_append(body, &own_tag, sizeof own_tag) &&
-                    buffer_append(body, offer->tags.hashes, given_bytes) &&
-                    buffer_append(body, count.data, count.size) &&
-                    (is_plain || record_seal(&handle_upstream(cache)->secret, offer, list, body));
+    bool is_built =
+        buffer_append(body, &start, sizeof start) &&
+        buffer_append(body, &own_tag, sizeof own_tag) &&
+        buffer_append(body, new_entry->tags.hashes, given_bytes) &&
+        buffer_append(body, count.data, count.size) &&
+        (is_plain || record_seal(&handle_upstream(cache)->secret, new_entry, list, body));
     upload->request.body = (sekali_buffer){body->data, body->size};
     return is_built;
 }
@@ -167,21 +169,21 @@ void upstream_release(sekali *cache, const struct key_id *id, struct upstream_cl
 }
 
 void upstream_commit(sekali *cache, const sekali_key *key, struct upstream_claim *claim,
-                     const struct offer *offer, const struct buffer *list, bool is_forced)
+                     const struct new_entry *new_entry, const struct buffer *list, bool is_forced)
 {
     struct upload upload;
     /* A long computation is worth a whole timeout of its own. */
     timeout_start_change();
-    if (offer->head.compute_seconds < 1)
+    if (new_entry->head.compute_seconds < 1)
         timeout_resume(timeout_spent_ns() + claim->spent_ns);
-    if (is_too_large(cache, key, offer, list->size)) {
+    if (is_too_large(cache, key, new_entry, list->size)) {
         if (is_forced)
-            remove_elsewhere(cache, key, &offer->head.id, SEKALI_OK);
+            remove_elsewhere(cache, key, &new_entry->head.id, SEKALI_OK);
         claim->spent_ns = timeout_spent_ns();
         return;
     }
     enum answer answer = ANSWER_NONE;
-    if (upload_start(&upload, cache, key, offer, (sekali_buffer){list->data, list->size},
+    if (upload_start(&upload, cache, key, new_entry, (sekali_buffer){list->data, list->size},
                      "commit")) {
         handle_run(cache, spare_store, &upload.event);
         upload.request.arguments = (struct arguments){
@@ -194,50 +196,51 @@ void upstream_commit(sekali *cache, const sekali_key *key, struct upstream_claim
     upload_end(&upload);
 }
 
-/* Sends the offer, and keeps a copy unless the store has heard of a later change already. */
-static enum answer send_value(sekali *cache, const sekali_key *key, struct offer *offer,
+/* Sends the new entry, and keeps a copy unless the store has heard of a later change already. */
+static enum answer send_value(sekali *cache, const sekali_key *key, struct new_entry *new_entry,
                               const char *operation)
 {
     struct upload upload;
-    enum answer answer = upload_start(&upload, cache, key, offer, (sekali_buffer){0}, operation)
+    enum answer answer = upload_start(&upload, cache, key, new_entry, (sekali_buffer){0}, operation)
                              ? request_send(&upload.request)
                              : ANSWER_NONE;
     upload_end(&upload);
     if (answer == ANSWER_DONE) {
-        struct hold hold = {.key = key, .id = &offer->head.id, .last = upload.request.last};
-        offer->head.is_pinned = false; /* it is only a copy */
-        hold_store(cache, &hold, offer, (sekali_buffer){0});
+        struct hold hold = {.key = key, .id = &new_entry->head.id, .last = upload.request.last};
+        new_entry->head.is_pinned = false; /* it is only a copy */
+        hold_store(cache, &hold, new_entry, (sekali_buffer){0});
     }
     return answer;
 }
 
-sekali_result upstream_put(sekali *cache, const sekali_key *key, struct offer *offer)
+sekali_result upstream_put(sekali *cache, const sekali_key *key, struct new_entry *new_entry)
 {
-    const struct key_id *id = &offer->head.id;
+    const struct key_id *id = &new_entry->head.id;
     timeout_start_change();
-    if (is_too_large(cache, key, offer, 0)) {
+    if (is_too_large(cache, key, new_entry, 0)) {
         /* The first removal applies the key's earlier events, which would end the new value. */
         send_removal(cache, key, event_of_key(id), SEKALI_OK);
-        return remove_elsewhere(cache, key, id, put_offer(cache, key, offer, SEKALI_CAUSE_NONE));
+        return remove_elsewhere(cache, key, id,
+                                put_entry(cache, key, new_entry, SEKALI_CAUSE_NONE));
     }
-    enum answer answer = send_value(cache, key, offer, "put");
+    enum answer answer = send_value(cache, key, new_entry, "put");
     if (answer == ANSWER_DONE)
         return SEKALI_OK;
     /* A full server has removed the older value. */
     sekali_result shared =
         answer == ANSWER_FULL ? SEKALI_OK : send_later(cache, key, event_of_key(id));
-    sekali_result local = put_offer(cache, key, offer, SEKALI_CAUSE_NONE);
+    sekali_result local = put_entry(cache, key, new_entry, SEKALI_CAUSE_NONE);
     return local == SEKALI_OK ? shared : local;
 }
 
-sekali_result upstream_add(sekali *cache, const sekali_key *key, struct offer *offer)
+sekali_result upstream_add(sekali *cache, const sekali_key *key, struct new_entry *new_entry)
 {
-    if (is_too_large(cache, key, offer, 0))
+    if (is_too_large(cache, key, new_entry, 0))
         return SEKALI_TOO_LARGE;
     /* The server decides, and the store has only a copy. */
-    offer->only_if_absent = false;
+    new_entry->only_if_absent = false;
     timeout_start_change();
-    enum answer answer = send_value(cache, key, offer, "add");
+    enum answer answer = send_value(cache, key, new_entry, "add");
     return answer == ANSWER_DONE      ? SEKALI_OK
            : answer == ANSWER_PRESENT ? SEKALI_HIT
                                       : SEKALI_UNREACHABLE;
@@ -248,15 +251,15 @@ sekali_result upstream_increment(sekali *cache, const sekali_key *key, const sek
 {
     char text[COUNTER_TEXT_SIZE];
     sekali_buffer by = {text, (size_t)snprintf(text, sizeof text, "%" PRId64, update->by)};
-    struct offer offer = offer_of(update->id, &by, 1);
+    struct new_entry new_entry = new_entry_of(update->id, &by, 1);
     struct upload upload;
     enum answer answer = ANSWER_NONE;
-    offer.head.tag = SEKALI_TAG_INTEGER;
-    head_set_lifetime(&offer.head, policy->ttl_ms, 0);
-    offer.head.is_pinned = update->pins;
-    offer_set_tags(&offer, key_tags(key));
+    new_entry.head.tag = SEKALI_TAG_INTEGER;
+    head_set_lifetime(&new_entry.head, policy->ttl_ms, 0);
+    new_entry.head.is_pinned = update->pins;
+    new_entry_set_tags(&new_entry, key_tags(key));
     timeout_start_change();
-    if (upload_start(&upload, cache, key, &offer, (sekali_buffer){0}, "increment")) {
+    if (upload_start(&upload, cache, key, &new_entry, (sekali_buffer){0}, "increment")) {
         upload.request.arguments.must_exist = policy->flags & SEKALI_EXISTING;
         answer = request_send(&upload.request);
     }
@@ -293,9 +296,9 @@ sekali_result upstream_touch(sekali *cache, const sekali_key *key, const struct 
                                       : local;
 }
 
-/* ANSWER_PRESENT, with its stamp, only if the server's entry has these bytes. */
+/* ANSWER_PRESENT, with its revision, only if the server's entry has these bytes. */
 static enum answer find_equal(sekali *cache, const sekali_key *key, const struct key_id *id,
-                              const sekali_buffer *bytes, int64_t *stamp)
+                              const sekali_buffer *bytes, int64_t *revision)
 {
     struct request request = shared_read(cache, key, id);
     struct shared_entry entry = {0};
@@ -304,7 +307,7 @@ static enum answer find_equal(sekali *cache, const sekali_key *key, const struct
                     entry.record.value.size == bytes->size &&
                     (!bytes->size || !memcmp(entry.record.value.data, bytes->data, bytes->size));
     request_end(&request);
-    *stamp = entry.stamp;
+    *revision = entry.revision;
     return is_equal || answer == ANSWER_NONE ? answer : ANSWER_ABSENT;
 }
 
@@ -317,7 +320,7 @@ sekali_result upstream_remove_if_equal(sekali *cache, sekali_key *key, const sek
     struct event event = event_of_key(&id);
     struct request request = change_of(cache, key, "remove", &event);
     timeout_start_change();
-    enum answer answer = find_equal(cache, key, &id, bytes, &request.arguments.stamp);
+    enum answer answer = find_equal(cache, key, &id, bytes, &request.arguments.revision);
     if (answer == ANSWER_PRESENT)
         answer = request_send_and_end(&request);
     return answer == ANSWER_NONE      ? SEKALI_UNREACHABLE

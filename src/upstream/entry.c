@@ -31,7 +31,7 @@ static bool open_entry(const struct request *request, struct shared_entry *entry
     if (request->result.size < sizeof head)
         return false;
     memcpy(&head, request->result.data, sizeof head);
-    entry->stamp = head.stamp;
+    entry->revision = head.revision;
     size_t rest = request->result.size - sizeof head, tag_bytes = head.body.tag_bytes;
     size_t count_bytes = head.body.count_bytes, tag_count = tag_bytes / sizeof(uint64_t);
     if (tag_count < 1 || tag_count > 1 + SEKALI_MAX_TAGS || tag_bytes + count_bytes > rest ||
@@ -72,35 +72,37 @@ static sekali_result take(struct store *store, void *argument, unsigned stripe)
     hold->version = version_next(store);
     if (store->control->upstream.begun <= hold->last && !unsent_exist(store))
         return SEKALI_OK;
-    marker_land(store, &hold->ticket, LANDING_SETTLED);
+    marker_end(store, &hold->ticket, ENDING_SETTLED);
     return SEKALI_SUPERSEDED;
 }
 
-static sekali_result land(struct store *store, void *ticket, unsigned stripe)
+static sekali_result end_marker(struct store *store, void *ticket, unsigned stripe)
 {
     (void)stripe;
-    marker_land(store, ticket, LANDING_SETTLED);
+    marker_end(store, ticket, ENDING_SETTLED);
     return SEKALI_OK;
 }
 
 void hold_release(sekali *cache, struct hold *hold)
 {
     if (hold->ticket.generation)
-        handle_run(cache, land, &hold->ticket);
+        handle_run(cache, end_marker, &hold->ticket);
 }
 
-sekali_result hold_store(sekali *cache, struct hold *hold, struct offer *offer, sekali_buffer list)
+sekali_result hold_store(sekali *cache, struct hold *hold, struct new_entry *new_entry,
+                         sekali_buffer list)
 {
     struct buffer items = {(unsigned char *)list.data, list.size, list.size};
     sekali_result result = handle_run(cache, take, hold);
     if (result != SEKALI_OK)
         return result;
-    offer->ticket = &hold->ticket;
-    offer->head.version = hold->version;
-    result = list.size ? versions_add(&(struct new_version){
-                             .cache = cache, .key = hold->key, .offer = offer, .list = &items})
-                       : put_offer(cache, hold->key, offer, SEKALI_CAUSE_NONE);
-    offer->ticket = NULL;
+    new_entry->ticket = &hold->ticket;
+    new_entry->head.version = hold->version;
+    result = list.size
+                 ? versions_add(&(struct new_version){
+                       .cache = cache, .key = hold->key, .new_entry = new_entry, .list = &items})
+                 : put_entry(cache, hold->key, new_entry, SEKALI_CAUSE_NONE);
+    new_entry->ticket = NULL;
     if (result != SEKALI_OK)
         hold_release(cache, hold);
     return result;

@@ -32,21 +32,21 @@ static size_t gather_tags(const struct shared_entry *entry, struct tags given, u
 }
 
 static sekali_result copy_entry(struct lookup *lookup, struct hold *hold,
-                                const struct shared_entry *entry, struct offer *offer)
+                                const struct shared_entry *entry, struct new_entry *new_entry)
 {
     const struct record *record = &entry->record;
     struct tags given = key_tags(lookup->key);
     uint64_t *tags = malloc(entry->tags.size + given.count * sizeof *tags);
     size_t count = tags ? gather_tags(entry, given, tags) : 0;
-    head_set_lifetime(&offer->head, entry->ttl_ms, entry->stale_ms);
-    offer->head.tag = record->tag;
-    offer->head.is_computed = record->is_computed;
-    offer->head.compute_seconds = record->compute_seconds;
-    offer->head.was_fetched = true;
-    offer->age_ms = entry->age_ms;
-    offer_set_tags(offer, (struct tags){tags, count});
+    head_set_lifetime(&new_entry->head, entry->ttl_ms, entry->stale_ms);
+    new_entry->head.tag = record->tag;
+    new_entry->head.is_computed = record->is_computed;
+    new_entry->head.compute_seconds = record->compute_seconds;
+    new_entry->head.was_fetched = true;
+    new_entry->age_ms = entry->age_ms;
+    new_entry_set_tags(new_entry, (struct tags){tags, count});
     sekali_result result =
-        tags ? hold_store(lookup->cache, hold, offer, record->list) : SEKALI_NO_MEMORY;
+        tags ? hold_store(lookup->cache, hold, new_entry, record->list) : SEKALI_NO_MEMORY;
     free(tags);
     return result;
 }
@@ -61,14 +61,14 @@ static sekali_result find_space(struct store *store, void *argument, unsigned st
 
 /* For a value that the store did not take, or has lost already. */
 static void serve_directly(struct lookup *lookup, const struct shared_entry *entry,
-                           const struct offer *offer)
+                           const struct new_entry *new_entry)
 {
     struct query *query = &lookup->query;
     const sekali_buffer *value = &entry->record.value;
     lookup->kept = NULL;
     lookup->offers = false;
     query->found = FOUND_NOTHING;
-    query->entry.head = offer->head;
+    query->entry.head = new_entry->head;
     head_set_age(&query->entry.head, entry->age_ms);
     if (query->out) {
         value_clear(query->out);
@@ -95,22 +95,23 @@ static enum upstream_outcome take_entry(struct lookup *lookup, struct hold *hold
     struct shared_entry entry;
     bool is_authentic = shared_parse(request, &entry);
     const struct record *record = &entry.record;
-    claim->refused = entry.stamp;
+    claim->refused = entry.revision;
     if (!is_authentic || (record->list.size && !versions_list_holds(lookup, record->list)))
         return UPSTREAM_COMPUTE;
-    struct offer offer = offer_of(&lookup->id, &record->value, 1);
+    struct new_entry new_entry = new_entry_of(&lookup->id, &record->value, 1);
     hold->last = request->last;
-    sekali_result result = copy_entry(lookup, hold, &entry, &offer);
+    sekali_result result = copy_entry(lookup, hold, &entry, &new_entry);
     if (result == SEKALI_SUPERSEDED && record->list.size)
         claim->refused = 0;
 
     /* A result that was computed during the call will do, however short its TTL. */
-    bool is_awaited = claim->waits_since && entry.stamp > claim->waits_since && record->is_computed;
+    bool is_awaited =
+        claim->waits_since && entry.revision > claim->waits_since && record->is_computed;
     query->stale_ms = is_awaited ? SEKALI_FOREVER : lookup->policy->stale_ms;
     if (result != SEKALI_OK || handle_run(lookup->cache, lookup_read, lookup) != SEKALI_OK)
         query->found = FOUND_NOTHING;
     if (!lookup_has_value(lookup) && !record->list.size)
-        serve_directly(lookup, &entry, &offer);
+        serve_directly(lookup, &entry, &new_entry);
     query->stale_ms = lookup->policy->stale_ms;
     if (is_awaited && query->found == FOUND_STALE)
         query->found = FOUND_FRESH;
@@ -129,7 +130,7 @@ static struct request read_for(const struct lookup *lookup, const struct upstrea
     request.arguments = (struct arguments){
         .ttl_ms = policy->flags & SEKALI_FORCE ? -1 : shared_bounded_ms(policy->ttl_ms),
         .stale_ms = lookup_has_value(lookup) ? 0 : shared_bounded_ms(policy->stale_ms),
-        .stamp = claim->refused,
+        .revision = claim->refused,
         .waits_since = claim->waits_since};
     return request;
 }
@@ -159,7 +160,7 @@ void upstream_describe(sekali *cache, struct query *query)
     struct request request = shared_read(cache, NULL, query->id);
     struct shared_entry entry;
     if (request_send(&request) == ANSWER_PRESENT && shared_parse(&request, &entry)) {
-        query->entry.head = offer_of(query->id, &entry.record.value, 1).head;
+        query->entry.head = new_entry_of(query->id, &entry.record.value, 1).head;
         query->found = FOUND_FRESH;
     }
     request_end(&request);

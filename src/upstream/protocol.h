@@ -39,7 +39,7 @@ struct arguments {
     uint64_t position; /* the last event that the store has applied */
     int64_t ttl_ms,
         stale_ms;        /* that a read accepts, or a touch sets; a negative TTL accepts none */
-    int64_t stamp;       /* that a read refuses, or a removal requires; 0 for none */
+    int64_t revision;    /* that a read refuses, or a removal requires; 0 for none */
     int64_t waits_since; /* a read accepts any entry that is newer; 0 for none */
     uint64_t since;      /* the last event before the committed computation */
     struct owner owner;
@@ -57,8 +57,8 @@ struct body_head {
 /* The server stores it with these numbers in front. */
 struct entry_head {
     uint64_t epoch, since;
-    int64_t stamp; /* changes with the value */
-    int64_t made;  /* the start of the TTL */
+    int64_t revision; /* changes with the value */
+    int64_t made;     /* the start of the TTL */
     struct body_head body;
 };
 

@@ -53,23 +53,23 @@ static void authenticate(const struct secret *secret, const struct key_id *id, s
     key_sha256_finish(&hash, code);
 }
 
-bool record_seal(const struct secret *secret, const struct offer *offer, sekali_buffer list,
+bool record_seal(const struct secret *secret, const struct new_entry *new_entry, sekali_buffer list,
                  struct buffer *sealed)
 {
-    uint8_t plain_kind = offer->head.is_computed ? KIND_COMPUTED : KIND_PUT;
+    uint8_t plain_kind = new_entry->head.is_computed ? KIND_COMPUTED : KIND_PUT;
     struct record_head head = {.kind = list.size ? KIND_LISTED : plain_kind,
-                               .tag = offer->head.tag,
+                               .tag = new_entry->head.tag,
                                .format = FORMAT_VERSION,
-                               .compute_seconds = offer->head.compute_seconds,
+                               .compute_seconds = new_entry->head.compute_seconds,
                                .list_size = list.size};
     size_t start = sealed->size;
-    if (!buffer_reserve(sealed, sizeof head + list.size + offer->head.size))
+    if (!buffer_reserve(sealed, sizeof head + list.size + new_entry->head.size))
         return false;
     buffer_append(sealed, &head, sizeof head);
     buffer_append(sealed, list.data, list.size);
-    for (size_t i = 0; i < offer->buffer_count; i++)
-        buffer_append(sealed, offer->buffers[i].data, offer->buffers[i].size);
-    authenticate(secret, &offer->head.id,
+    for (size_t i = 0; i < new_entry->buffer_count; i++)
+        buffer_append(sealed, new_entry->buffers[i].data, new_entry->buffers[i].size);
+    authenticate(secret, &new_entry->head.id,
                  (sekali_buffer){sealed->data + start, sealed->size - start}, sealed->data + start);
     return true;
 }

@@ -23,8 +23,8 @@ struct record {
 
 void secret_set(struct secret *secret, const char *text, size_t size);
 
-/* Appends the offer's record to a buffer. False if memory runs out. */
-bool record_seal(const struct secret *secret, const struct offer *offer, sekali_buffer list,
+/* Appends the new entry's record to a buffer. False if memory runs out. */
+bool record_seal(const struct secret *secret, const struct new_entry *new_entry, sekali_buffer list,
                  struct buffer *sealed);
 
 /* Safe on any bytes, into which it points. False unless they were sealed for this key. */

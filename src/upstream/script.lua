@@ -7,7 +7,7 @@
 local call, pack, unpack = redis.call, struct.pack, struct.unpack
 local state, log, pins, key, claim = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local operation, unsent = ARGV[1], ARGV[3]
-local position, ttl, stale, stamp, waits_since, since, owner,
+local position, ttl, stale, revision, waits_since, since, owner,
       check, claiming, is_forced, is_pinned, must_exist = unpack('<i8i8i8i8i8i8c16BBBBB', ARGV[2])
 
 local DONE, ABSENT, PRESENT, CLAIMED, TAKEN, FULL, NOT_A_COUNTER = 0, 1, 2, 3, 4, 5, 6
@@ -35,16 +35,16 @@ local function is_invalidated(since, tags)
     return false
 end
 
--- Gives the age in milliseconds, TTL, stale period and stamp, or nothing if the entry is void.
+-- Gives the age in milliseconds, TTL, stale period and revision, or nothing if the entry is void.
 -- The tags of a lookup count as the entry's own do.
 local function judge(entry, tags)
     if type(entry) ~= 'string' or #entry < HEAD_BYTES then return end
-    local its_epoch, since, stamp, made, ttl, stale, tag_bytes = unpack(HEAD, entry)
+    local its_epoch, since, revision, made, ttl, stale, tag_bytes = unpack(HEAD, entry)
     if its_epoch ~= epoch or since < last_tag_event and
         is_invalidated(since, entry:sub(HEAD_BYTES + 1, HEAD_BYTES + tag_bytes) .. tags) then
         return
     end
-    return math.abs(now - made) / 1000, ttl, stale, stamp
+    return math.abs(now - made) / 1000, ttl, stale, revision
 end
 
 -- The key's entry, and whether it is among the pins. It is never in both places.
@@ -56,9 +56,10 @@ end
 
 local function find_wanted()
     local entry = operation == 'read' and ttl >= 0 and load()
-    local age, its_ttl, _, its_stamp = judge(entry, ARGV[4])
-    return age and its_stamp ~= stamp and
-           (age < math.min(its_ttl, ttl) + stale or waits_since > 0 and its_stamp > waits_since) and
+    local age, its_ttl, _, its_revision = judge(entry, ARGV[4])
+    return age and its_revision ~= revision and
+           (age < math.min(its_ttl, ttl) + stale or
+            waits_since > 0 and its_revision > waits_since) and
            entry
 end
 
@@ -126,11 +127,11 @@ local function announce_unsent()
     end
 end
 
--- The key's entry if it is fresh, with whether it is among the pins, and its stamp.
+-- The key's entry if it is fresh, with whether it is among the pins, and its revision.
 local function find_fresh()
     local entry, was_pinned = load()
-    local age, its_ttl, _, its_stamp = judge(entry, '')
-    if age and age < its_ttl then return entry, was_pinned, its_stamp end
+    local age, its_ttl, _, its_revision = judge(entry, '')
+    if age and age < its_ttl then return entry, was_pinned, its_revision end
 end
 
 -- Fields of a hash do not expire, so each new pin removes a few that have ended.
@@ -246,8 +247,8 @@ local function perform(event)
         save(entry, was_pinned, was_pinned)
         return PRESENT
     elseif operation == 'remove' then
-        local entry, _, its_stamp = find_fresh()
-        if stamp ~= 0 and stamp ~= its_stamp then return ABSENT end
+        local entry, _, its_revision = find_fresh()
+        if revision ~= 0 and revision ~= its_revision then return ABSENT end
         announce(event, claim, key)
         return entry and PRESENT or ABSENT
     elseif operation == 'catch up' then

@@ -24,7 +24,7 @@ void upstream_close(struct upstream *upstream);
 struct upstream_claim {
     struct owner owner;  /* zeroes unless the key is claimed */
     uint64_t since;      /* the last event before the computation */
-    int64_t refused;     /* the stamp of an entry that was tried */
+    int64_t refused;     /* the revision of an entry that was tried */
     int64_t waits_since; /* on the server's clock */
     int64_t spent_ns;    /* of the timeout, when the computation began */
     unsigned restarts;
@@ -33,7 +33,7 @@ struct upstream_claim {
 enum upstream_outcome {
     UPSTREAM_FOUND,     /* the lookup has a value or a manifest */
     UPSTREAM_STALE,     /* serve the stale value, which another host is refreshing */
-    UPSTREAM_AGAIN,     /* the marker has landed: look and claim again */
+    UPSTREAM_AGAIN,     /* the marker has ended: look and claim again */
     UPSTREAM_COMPUTE,   /* end the claim with one of the two calls below */
     UPSTREAM_TIMED_OUT, /* the same, after waiting for another host in vain */
     UPSTREAM_INTERRUPTED,
@@ -47,7 +47,7 @@ enum upstream_outcome upstream_begin(struct lookup *lookup, const struct ticket 
 
 /* Shares a result. A forced one ends the other hosts' copies. */
 void upstream_commit(sekali *cache, const sekali_key *key, struct upstream_claim *claim,
-                     const struct offer *offer, const struct buffer *list, bool is_forced);
+                     const struct new_entry *new_entry, const struct buffer *list, bool is_forced);
 
 /* If it is declined, the other hosts' waiters all go ahead. Does nothing without a claim. */
 void upstream_release(sekali *cache, const struct key_id *id, struct upstream_claim *claim,
@@ -61,8 +61,8 @@ void upstream_describe(sekali *cache, struct query *query);
 
 /* ---- Changes. They give what the public calls do. ---- */
 
-sekali_result upstream_put(sekali *cache, const sekali_key *key, struct offer *offer);
-sekali_result upstream_add(sekali *cache, const sekali_key *key, struct offer *offer);
+sekali_result upstream_put(sekali *cache, const sekali_key *key, struct new_entry *new_entry);
+sekali_result upstream_add(sekali *cache, const sekali_key *key, struct new_entry *new_entry);
 sekali_result upstream_increment(sekali *cache, const sekali_key *key, const sekali_policy *policy,
                                  struct update *update);
 sekali_result upstream_remove_if_equal(sekali *cache, sekali_key *key, const sekali_buffer *bytes);

@@ -86,8 +86,8 @@ Test(record, the_code_is_openssls_hmac_and_covers_every_byte)
             noise[i] = id.digest[i % sizeof id.digest] = (unsigned char)rand_r(&seed);
         secret_set(&secret, (const char *)noise, size);
         sekali_buffer value = {noise, size - 16};
-        struct offer offer = offer_of(&id, &value, 1);
-        cr_assert(record_seal(&secret, &offer, (sekali_buffer){noise + 1, size % 7}, &sealed));
+        struct new_entry new_entry = new_entry_of(&id, &value, 1);
+        cr_assert(record_seal(&secret, &new_entry, (sekali_buffer){noise + 1, size % 7}, &sealed));
 
         memcpy(message, sealed.data, sealed.size);
         memcpy(message, id.digest, sizeof id.digest);
