@@ -449,6 +449,10 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
  * needs no lock and no room, so neither other processes nor a full filesystem can stop it. */
 sekali_result sekali_delete(sekali *cache, sekali_key *key);
 
+/* As sekali_delete(), and also ends the results of other namespaces that were computed from any
+ * entry of the key's. The commit of a SEKALI_FORCE flight ends those too. */
+sekali_result sekali_forget(sekali *cache, sekali_key *key);
+
 /* As sekali_delete(), but SEKALI_HIT if it removed a fresh value and SEKALI_MISS if not. Given
  * `only_if`, it removes only a value with those bytes, which releases a lock safely. */
 sekali_result sekali_remove(sekali *cache, sekali_key *key, const sekali_buffer *only_if,

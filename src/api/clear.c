@@ -1,4 +1,5 @@
-/* Ending all the entries of a tag or a namespace at once. */
+#include "api/clear.h"
+
 #include "api/stores.h"
 #include "cache/handle.h"
 #include "entries/cutoffs.h"
@@ -15,14 +16,29 @@ static sekali_result invalidate(struct store *store, void *hash, unsigned stripe
     return cutoffs_invalidate(store, *(const uint64_t *)hash);
 }
 
-sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size)
+static sekali_result invalidate_everywhere(sekali *cache, uint64_t hash)
 {
-    if (!tag && size > 0)
-        return SEKALI_INVALID;
-    uint64_t hash = key_tag_hash(tag, size);
     sekali_result result = handle_run_writer(cache, invalidate, &hash);
     return handle_upstream(cache) ? upstream_remove(cache, NULL, event_of_tag(hash), result)
                                   : stores_check_removal(cache, result);
+}
+
+sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size)
+{
+    return tag || size == 0 ? invalidate_everywhere(cache, key_tag_hash(tag, size))
+                            : SEKALI_INVALID;
+}
+
+sekali_result clear_dependents(sekali *cache, const sekali_key *key)
+{
+    return invalidate_everywhere(cache, tag_of_dependents(key_namespace_tag(key)));
+}
+
+sekali_result sekali_forget(sekali *cache, sekali_key *key)
+{
+    sekali_result deleted = sekali_delete(cache, key);
+    sekali_result cleared = clear_dependents(cache, key);
+    return deleted != SEKALI_OK ? deleted : cleared;
 }
 
 struct clearing {

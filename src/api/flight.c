@@ -1,5 +1,6 @@
 #include "api/flight.h"
 
+#include "api/clear.h"
 #include "cache/digest_memory.h"
 #include "cache/put.h"
 #include "cache/tags.h"
@@ -251,6 +252,8 @@ static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,
     if (result == SEKALI_OK)
         result = store_result(flight, buffers, count, tag, &list);
     free(list.data);
+    if (flight->is_forced && !is_inherited(flight))
+        clear_dependents(flight->cache, flight->key);
     if (inputs && sekali_inputs_status(inputs) != SEKALI_OK)
         sekali_flight_note(flight, sekali_inputs_status_text(inputs));
     /* After an invalidation the next result will be stored, so one waiter is enough. */

@@ -41,7 +41,9 @@ void used_note_key(sekali *cache, const sekali_key *key, sekali_inputs *used_by)
     if (key_has_files(key))
         list_inherit_key(used_by, key, sekali_path(cache));
     list_add_tags(used_by, store, key_tags(key));
-    list_add_tags(used_by, store, (struct tags){&(uint64_t){key_namespace_tag(key)}, 1});
+    uint64_t of_namespace = key_namespace_tag(key);
+    list_add_tags(used_by, store,
+                  (struct tags){(uint64_t[]){of_namespace, tag_of_dependents(of_namespace)}, 2});
 }
 
 void used_note_lookup(sekali *cache, const sekali_key *key, const sekali_policy *policy,

@@ -182,11 +182,11 @@ sekali_result list_give_tags(sekali_inputs *inputs, uint64_t store, sekali_key *
     if (inputs->uses_store && inputs->store != store)
         key_fail(&inputs->error, SEKALI_INPUTS_UNKNOWN,
                  "it used a tag or a value of another store");
-    /* A clear of its own namespace reaches it without a tag. */
+    /* Its own namespace is cleared without a tag, and must not end itself as a dependent. */
     struct tags tags = tags_in(&inputs->tags);
     uint64_t own = tags.count ? key_namespace_tag(key) : 0;
     for (size_t i = 0; i < tags.count; i++) {
-        if (tags.hashes[i] != own)
+        if (tags.hashes[i] != own && tags.hashes[i] != tag_of_dependents(own))
             key_add_tags(key, (struct tags){&tags.hashes[i], 1});
     }
     sekali_result result = inputs->error.status;

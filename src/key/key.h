@@ -67,6 +67,12 @@ static inline uint64_t tag_of_namespace(uint64_t name_hash)
     return name_hash >> 1 | UINT64_C(1) << 63;
 }
 
+/* A second tag that such a result inherits. No entry of the namespace itself has it. */
+static inline uint64_t tag_of_dependents(uint64_t namespace_tag)
+{
+    return namespace_tag ^ UINT64_C(0x5555555555555555);
+}
+
 static inline bool tag_is_of_namespace(uint64_t tag)
 {
     return tag >> 63;

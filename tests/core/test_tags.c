@@ -179,6 +179,14 @@ Test(tags, a_clear_reaches_the_results_that_were_computed_from_the_namespace)
     }
 }
 
+Test(tags, forgetting_a_key_spares_its_neighbours_and_ends_what_was_computed_from_it)
+{
+    compute_chain(3, NULL);
+    cr_assert_eq(sekali_forget(cache, key_in("price", 2)), SEKALI_OK);
+    for (int64_t id = 0; id <= 3; id++)
+        cr_assert_eq(chain_hits(id), id < 2);
+}
+
 Test(tags, a_clear_stops_a_computation_that_has_used_the_namespace)
 {
     sekali_flight *flight = begin(key_in("report", 9), NULL);

@@ -113,6 +113,31 @@ def test_clear(cache):
     assert cache.clear() and cache.get("n", "k") is None
 
 
+@pytest.mark.parametrize("renew", [
+    lambda rate: rate.forget("EUR"), lambda rate: rate.refresh("EUR"), lambda rate: rate.clear(),
+], ids=["forget", "refresh", "clear"])
+def test_renewing_a_result_reaches_those_that_were_computed_from_it(cache, renew):
+    bank = {"EUR": 2, "USD": 7}
+
+    @cache.memoize(ignore="bank")
+    def rate(currency):
+        return bank[currency]
+
+    @cache.memoize(ignore="rate.bank")
+    def price(amount):
+        return amount * rate("EUR")
+
+    @cache.memoize(ignore="rate.bank")
+    def report():
+        return price(10) + 1
+
+    assert (report(), rate("USD")) == (21, 7)
+    bank["EUR"] = 3
+    assert report() == 21
+    renew(rate)
+    assert report() == 31 and report.explain()
+
+
 def test_a_function_that_counts_is_not_cached_for_ever(cache):
     @cache.memoize()
     def ticket():

@@ -107,9 +107,14 @@ static PyObject *memoized_forget(PyObject *self, PyObject *const *args, Py_ssize
                                  PyObject *names)
 {
     Request *call = prepare(self, &(Arguments){args, count, names});
-    PyObject *result = call ? request_delete(call, NULL) : NULL;
-    Py_XDECREF(call);
-    return result;
+    if (!call)
+        return NULL;
+    PyThreadState *thread = enter_library();
+    sekali_result result = sekali_forget(call->store->handle, call->key);
+    leave_library(thread);
+    PyObject *answer = removal_answer(call->store, call->name_space, result, call->caller_level);
+    Py_DECREF(call);
+    return answer;
 }
 
 static PyObject *memoized_clear_results(PyObject *self, PyObject *Py_UNUSED(args))
