@@ -100,6 +100,10 @@ def square(number: int) -> int:
     return number * number
 
 
+def root(number: int) -> float:
+    return float(numpy.sqrt(number))
+
+
 def greeting(name: str) -> str:
     return f"Hello, {name}"
 
@@ -201,6 +205,7 @@ def compare_all(bench: Bench, orders: Path, quick: bool) -> None:
     bench.compare_memoizers("Python hit, 1,000 keys", square, numbers, diskcache=10, joblib=20)
     names = [f"visitor {number}" for number in numbers]
     bench.compare_memoizers("Python hit, 1,000 keys, str argument", greeting, names)
+    bench.compare_memoizers("Python hit, 1,000 keys, uses numpy", root, numbers)
     bench.compare_memoizers("Python hit, 1,000 keys, one found file", read_a_file, numbers)
     if not quick:
         peers: Any = {"diskcache.memoize": (bench.diskcache.memoize()(square), 10)}
