@@ -6,10 +6,12 @@
 #include "survey.h"
 
 #define ALL_STORES_OPTION(settings)                                                                \
-    {                                                                                              \
-        0, "all-stores", NULL, OPTION_FLAG, offsetof(settings, all_stores),                        \
-            "do this for every store that 'sekali stores' lists"                                   \
-    }
+    {0,                                                                                            \
+     "all-stores",                                                                                 \
+     NULL,                                                                                         \
+     OPTION_FLAG,                                                                                  \
+     offsetof(settings, all_stores),                                                               \
+     "do this for every store that 'sekali stores' lists"}
 
 /* Exits if they cannot be listed, or if one store was chosen too. */
 store_list list_all_stores(const subcommand *command, const arguments *given);

@@ -17,9 +17,7 @@ typedef struct store_settings {
 } store_settings;
 
 #define TAG_OPTION(settings, member)                                                               \
-    {                                                                                              \
-        0, "tag", "TAG", OPTION_LIST, offsetof(settings, member), "a tag for 'sekali invalidate'"  \
-    }
+    {0, "tag", "TAG", OPTION_LIST, offsetof(settings, member), "a tag for 'sekali invalidate'"}
 
 /* Exits on wrong usage. */
 sekali_key *parse_key(const subcommand *command, const arguments *given);

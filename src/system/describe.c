@@ -71,18 +71,9 @@ const char *sekali_describe(sekali_result result)
     return "unknown result";
 }
 
-#define GAUGE(name, unit, help)                                                                    \
-    {                                                                                              \
-        name, help, SEKALI_UNIT_##unit, 1, -1                                                      \
-    }
-#define TOTAL(name, unit, help)                                                                    \
-    {                                                                                              \
-        name, help, SEKALI_UNIT_##unit, 0, -1                                                      \
-    }
-#define PART(name, parent, help)                                                                   \
-    {                                                                                              \
-        name, help, SEKALI_UNIT_COUNT, 0, SEKALI_##parent                                          \
-    }
+#define GAUGE(name, unit, help) {name, help, SEKALI_UNIT_##unit, 1, -1}
+#define TOTAL(name, unit, help) {name, help, SEKALI_UNIT_##unit, 0, -1}
+#define PART(name, parent, help) {name, help, SEKALI_UNIT_COUNT, 0, SEKALI_##parent}
 
 static const sekali_counter_info counters[SEKALI_COUNTER_COUNT] = {
     [SEKALI_ENTRIES] = GAUGE("entries", COUNT, "Values stored now"),

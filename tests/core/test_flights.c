@@ -14,7 +14,7 @@ static struct {
     atomic_int running;
     atomic_int stage;
     _Atomic double started_at;
-} * shared;
+} *shared;
 
 static sekali_policy policy = SEKALI_POLICY_INIT;
 static sekali_report report = SEKALI_REPORT_INIT;

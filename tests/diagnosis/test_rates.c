@@ -177,10 +177,7 @@ static const struct traffic {
     const char *right;  /* at the end; NULL if there may be any finding */
     const char *spared; /* never called needless; NULL means all but the right ones */
 } traffics[] = {
-#define TRAFFIC(request, ...)                                                                      \
-    {                                                                                              \
-#request, request, __VA_ARGS__                                                             \
-    }
+#define TRAFFIC(request, ...) {#request, request, __VA_ARGS__}
     TRAFFIC(mouse, 4000, "needless_field(mouse_x,mouse_y)", NULL),
     TRAFFIC(time_in_a_string, 4000, "never_hits(key)", NULL),
     TRAFFIC(time_in_a_query, 4000, "needless_field(key?t)", NULL),

@@ -34,7 +34,7 @@ static struct {
     _Atomic uint64_t last_begun;
     _Atomic uint64_t last_returned;
     _Atomic bool is_over;
-} * versions;
+} *versions;
 
 static sekali_result put_next(sekali *handle, size_t size)
 {

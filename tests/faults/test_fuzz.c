@@ -100,7 +100,7 @@ static sekali *writers_handle;
 static volatile struct {
     bool is_writing;
     bool has_lost;
-} * writer;
+} *writer;
 
 static void be_the_writer(void)
 {

@@ -177,10 +177,7 @@ static void no_call_is_cancelled_halfway(void)
     }
 }
 
-#define NAMED(test)                                                                                \
-    {                                                                                              \
-#test, test                                                                                \
-    }
+#define NAMED(test) {#test, test}
 static const struct {
     const char *name;
     void (*body)(void);

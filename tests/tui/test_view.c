@@ -179,7 +179,7 @@ Test(view, a_long_name_keeps_both_ends_and_is_whole_in_a_snapshot)
 static void make_random_text(char *text, size_t size)
 {
     static const char *const pieces[] = {"a",    "word ",     "  ",       "売",
-                                         "😀",    "e\xcc\x81", "\xcc\x81", "\x1b[2J",
+                                         "😀",   "e\xcc\x81", "\xcc\x81", "\x1b[2J",
                                          "\n",   "\xff",      "\xc2\x9b", "\xe2\x80\x8f",
                                          "%s%n", "\\",        "\t",       "\xf3\xa0\x87\xb0"};
     size_t used = 0, wanted = (size_t)lrand48() % (size - 8);

@@ -314,10 +314,7 @@ static long hook_syscall(long number, long first, long second, long third, long 
     return syscall(number, first, second, third, fourth, fifth, sixth);
 }
 
-#define ALIAS(name, function)                                                                      \
-    {                                                                                              \
-#name, (void (*)(void))hook_##function                                                     \
-    }
+#define ALIAS(name, function) {#name, (void (*)(void))hook_##function}
 #define ROW(name) ALIAS(name, name)
 
 /* clang-format off */

@@ -15,7 +15,7 @@
 
 /* A handler of these reports a crash, or serves the faults of its own thread. The last two signals
  * are the C library's, whose handlers have SA_RESTART. */
-#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
 #define UNWATCHED_SIGNALS                                                                          \
     (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL) |          \
      SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(32) |             \
