@@ -116,9 +116,6 @@ static void note_coverage(struct crew *crew)
     if (identity.generation == crew->generation) {
         model->tallies[INDEX_GROWTHS] += steps > crew->index_steps;
         model->tallies[INDEX_SHRINKS] += steps < crew->index_steps;
-        /* Left to chance, a slow build takes minutes to see the index shrink. */
-        if (steps > crew->index_steps && model->tallies[INDEX_SHRINKS] == 0)
-            model->wants_emptying = true;
         model->tallies[NEW_LOG_FILES] += unseal(identity.chain) >> 8 > unseal(crew->chain) >> 8;
     }
     crew->generation = identity.generation;

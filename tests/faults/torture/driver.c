@@ -111,6 +111,8 @@ static void harass(struct crew *crew)
             stop_one(crew);
         let_work(crew);
         kill_one(crew);
+        /* Left to chance, a slow build takes minutes to see the index shrink. */
+        model->wants_emptying = crew->index_steps > 1 && model->tallies[INDEX_SHRINKS] == 0;
     }
 }
 
