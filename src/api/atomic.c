@@ -152,6 +152,7 @@ static sekali_result remove_id(sekali *cache, sekali_key *key, const struct key_
         result = was_there ? SEKALI_HIT : SEKALI_MISS;
     if (handle_upstream(cache))
         return upstream_remove(cache, key, event_of_key(id), result);
+    upstream_leave_removal(cache, key, event_of_key(id));
     return result == SEKALI_HIT ? result : stores_check_removal(cache, result);
 }
 

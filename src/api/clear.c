@@ -7,6 +7,15 @@
 #include "entries/write.h"
 #include "upstream/upstream.h"
 
+/* Follows the same removal in the store, whose result is `local`. */
+static sekali_result spread(sekali *cache, struct event event, sekali_result local)
+{
+    if (handle_upstream(cache))
+        return upstream_remove(cache, NULL, event, local);
+    upstream_leave_removal(cache, NULL, event);
+    return stores_check_removal(cache, local);
+}
+
 static sekali_result invalidate(struct store *store, void *hash, unsigned stripe)
 {
     (void)stripe;
@@ -18,9 +27,7 @@ static sekali_result invalidate(struct store *store, void *hash, unsigned stripe
 
 static sekali_result invalidate_everywhere(sekali *cache, uint64_t hash)
 {
-    sekali_result result = handle_run_writer(cache, invalidate, &hash);
-    return handle_upstream(cache) ? upstream_remove(cache, NULL, event_of_tag(hash), result)
-                                  : stores_check_removal(cache, result);
+    return spread(cache, event_of_tag(hash), handle_run_writer(cache, invalidate, &hash));
 }
 
 sekali_result sekali_invalidate(sekali *cache, const char *tag, size_t size)
@@ -60,7 +67,5 @@ sekali_result sekali_clear(sekali *cache, const char *name_space)
     struct clearing clearing = {name_space,
                                 name_space ? namespace_hash(name_space, strlen(name_space)) : 0};
     sekali_result result = handle_run_writer(cache, clear, &clearing);
-    return handle_upstream(cache)
-               ? upstream_remove(cache, NULL, event_of_namespace(clearing.hash), result)
-               : stores_check_removal(cache, result);
+    return spread(cache, event_of_namespace(clearing.hash), result);
 }

@@ -102,6 +102,16 @@ static sekali_result keep_unsent(struct store *store, void *argument, unsigned s
     return SEKALI_OK;
 }
 
+static sekali_result keep_if_following(struct store *store, void *removal, unsigned stripe)
+{
+    return store->control->upstream.position ? keep_unsent(store, removal, stripe) : SEKALI_OK;
+}
+
+void upstream_leave_removal(sekali *cache, const sekali_key *key, struct event event)
+{
+    handle_run(cache, keep_if_following, &(struct removal){key, event});
+}
+
 static sekali_result apply_here(struct store *store, void *event, unsigned stripe)
 {
     (void)stripe;

@@ -1,4 +1,4 @@
-/* The tier that several hosts share, as the public calls use it. Apart from the first two, these
+/* The tier that several hosts share, as the public calls use it. Apart from the first three, these
  * calls are for handles that have one. None may be made from a step.
  *
  * A value from the server enters the store as a computed one does, under a marker. That is claimed
@@ -17,6 +17,10 @@ sekali_result upstream_open(sekali *cache, char why[SEKALI_TEXT_SIZE]);
 
 /* Accepts NULL. */
 void upstream_close(struct upstream *upstream);
+
+/* For a removal by a handle with no upstream. If the store has ever followed a server, the next
+ * request of another handle delivers it, or the server's value would return. `key` may be NULL. */
+void upstream_leave_removal(sekali *cache, const sekali_key *key, struct event event);
 
 /* ---- Lookups ---- */
 

@@ -1,5 +1,7 @@
 """The command on several hosts."""
 
+import pytest
+
 from fleet import SECRET
 
 SCRIPT = "cat input; echo ran >>../runs"
@@ -35,6 +37,15 @@ def test_hosts_with_no_store_get_and_remove(sekali, settings):
     assert sekali("get", "name=x", env=settings("b")).stdout == b"value"
     sekali("del", "name=x", env=settings("c"))
     sekali("get", "name=x", env=settings("d"), status=1)
+
+
+@pytest.mark.parametrize("removal", [
+    ["del", "name=x"], ["invalidate", "sales"], ["clear", "-n", "default"], ["clear"]])
+def test_a_removal_without_the_settings_is_passed_on(sekali, settings, removal):
+    sekali("put", "--tag", "sales", "name=x", input=b"old", env=settings("a"))
+    sekali(*removal, env=settings("a", SEKALI_UPSTREAM=None, SEKALI_UPSTREAM_SECRET=None))
+    sekali("get", "name=x", env=settings("a"), status=1)
+    sekali("get", "name=x", env=settings("b"), status=1)
 
 
 def listed_key(sekali, env):
