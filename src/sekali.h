@@ -122,7 +122,7 @@ typedef struct sekali_options {
 #define SEKALI_OPTIONS_INIT {sizeof(sekali_options), 0, 0, NULL, NULL, NULL, NULL, NULL}
 
 /* Opens the store of that name, or at that path if it has a "/". NULL means $SEKALI_STORE, else
- * "default". Never returns NULL. */
+ * "default". A name cannot have a colon. Never returns NULL. */
 sekali *sekali_open(const char *store, const sekali_options *options);
 
 /* Whether $SEKALI_DISABLE is set to anything but "" or "0". Handles then touch no store. */

@@ -106,8 +106,10 @@ static int refuse_if_namesake(void *cache, const sekali_store_info *store)
     char why[SEKALI_TEXT_SIZE];
     if (store->uid == geteuid() || strcmp(store->name, strrchr(sekali_path(cache), '/') + 1) != 0)
         return 0;
-    snprintf(why, sizeof why, "it has never held a value, but %s:%s exists; use that store",
-             store->owner, store->name);
+    snprintf(why, sizeof why,
+             "it has never held a value, but %s has a store of that name; run as that user, or "
+             "give the command -s %s:%s",
+             store->owner, store->owner, store->name);
     handle_set_status(cache, SEKALI_OTHER_OWNER, why);
     return 1;
 }

@@ -56,7 +56,8 @@ void suggest_stores(const char *path)
     store_list stores;
     if (!name)
         return;
-    bool only_namesakes = has_namesake(path);
+    /* Whoever named no store may have meant any. */
+    bool only_namesakes = strcmp(name, "default") != 0 && has_namesake(path);
     list_stores(&stores);
     for (size_t i = 0; i < stores.count; i++) {
         const named_store *store = &stores.items[i];

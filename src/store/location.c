@@ -43,13 +43,17 @@ static const char *setting(const char *name)
     return value && *value ? value : NULL;
 }
 
+static void users_directory(char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, NAMED_STORES "/" USER_DIRECTORY_PREFIX "%u", geteuid());
+}
+
 static sekali_result choose_path(struct location *location, const char *store, char *why)
 {
     char directory[PATH_MAX] = "";
     location->named = !strchr(store, '/');
     if (location->named)
-        snprintf(directory, sizeof directory, NAMED_STORES "/" USER_DIRECTORY_PREFIX "%u",
-                 geteuid());
+        users_directory(directory);
     else if (store[0] != '/' && !getcwd(directory, sizeof directory))
         return location_failure("find the working directory", why);
 
@@ -61,6 +65,11 @@ static sekali_result choose_path(struct location *location, const char *store, c
         location->path[--length] = '\0';
     if (!strcmp(store, "") || !strcmp(store, ".") || !strcmp(store, ".."))
         return refuse(SEKALI_INVALID, why, "\"%s\" is not a store's name; a path needs a /", store);
+    /* Or it would be a store of its own, which the command's removals never reach. */
+    if (location->named && strchr(store, ':'))
+        return refuse(SEKALI_INVALID, why,
+                      "a store's name cannot have a colon; only the command takes USER:NAME, so "
+                      "run this program as that user and give just the name");
     return SEKALI_OK;
 }
 
@@ -150,13 +159,15 @@ static sekali_result walk(const char *path, bool create, int links, struct stat 
     return SEKALI_OK;
 }
 
+/* A named store is judged alike when it is given by its path, as USER:NAME does. */
 static sekali_result check_users_directory(const struct location *location, char *why)
 {
-    char parent[LOCATION_PATH_SIZE];
+    char parent[PATH_MAX];
     struct stat status;
-    snprintf(parent, sizeof parent, "%.*s", (int)(strrchr(location->path, '/') - location->path),
-             location->path);
-    return lstat(parent, &status) == 0 && !S_ISLNK(status.st_mode)
+    users_directory(parent);
+    size_t length = strlen(parent);
+    bool is_inside = !strncmp(location->path, parent, length) && location->path[length] == '/';
+    return is_inside && lstat(parent, &status) == 0 && !S_ISLNK(status.st_mode)
                ? check_private(parent, &status, why)
                : SEKALI_OK;
 }
@@ -188,7 +199,7 @@ sekali_result location_prepare(const struct location *location, bool *on_disk,
 {
     struct stat status;
     struct statfs filesystem;
-    sekali_result result = location->named ? check_users_directory(location, why) : SEKALI_OK;
+    sekali_result result = check_users_directory(location, why);
     if (result == SEKALI_OK)
         result = walk(location->path, location->may_create, 0, &status, why);
     if (result != SEKALI_OK)

@@ -16,7 +16,7 @@ enum { LOCATION_PATH_SIZE = PATH_MAX - 96 };
 
 struct location {
     char path[LOCATION_PATH_SIZE]; /* absolute */
-    bool named;                    /* under the user's directory in /dev/shm */
+    bool named;                    /* by a name, and not by a path */
     bool may_create;
     uint64_t max_size; /* that the caller asks for; 0 means the default */
     /* The limit of a store of an older format in the directory, or 0. */

@@ -71,6 +71,21 @@ def test_an_unusable_store_fails_the_report_but_spares_the_others(host):
     assert "chmod" in host.json("stores")["stores"][0]["trouble"]
 
 
+def test_roots_chmod_advice_covers_the_users_directory(host):
+    directory = f"/sekali-{WEB.pw_uid}"
+    subprocess.run(["chmod", "-R", "g+w", host.shm + directory], check=True)
+    advice = host("doctor", "-s", "daemon:web", status=1).stderr.decode()
+    assert advice.endswith(f"chmod -R go-w /dev/shm{directory}\n")
+    subprocess.run(["chmod", "-R", "go-w", host.shm + directory], check=True)
+    host("doctor", "-s", "daemon:web")
+
+
+def test_a_report_with_no_store_names_all_of_them(host):
+    host("put", "-s", f"{STRANGER}:default", "k", input=b"x")
+    hints = host("doctor", status=1).stderr
+    assert b"'daemon:web'" in hints and b"'54321:default'" in hints
+
+
 @pytest.mark.parametrize("is_made", [False, True])
 @pytest.mark.parametrize("removal", [
     ["del", "home"], ["del", "--key", "0" * 12], ["prune", "--all"], ["clear"], ["invalidate", "t"]

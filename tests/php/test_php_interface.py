@@ -188,3 +188,11 @@ def test_hosts_share_through_an_upstream_and_no_message_has_its_secrets(php):
     text = shown.output() + shown.log
     assert text.count("Stack trace") == 4 and "16 characters" in text
     assert "hunter2" not in text and "staple" not in text
+
+
+def test_the_commands_form_of_another_users_store_is_refused(php):
+    php(r"""
+        $theirs = new Sekali\Cache('www-data:web');
+        same([false, false], [$theirs->clear(), is_dir($theirs->path())]);
+        same(true, str_contains($theirs->lastError(), 'run this program as that user'));
+    """)
