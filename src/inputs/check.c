@@ -64,9 +64,6 @@ static bool may_be_restored_over(const struct item *item, const struct buffer *f
         return false;
     memcpy(&left, item->data, sizeof left);
     left = le64toh(left);
-    /* A restore sets a directory's mode, and another one may be under way. */
-    if (S_ISDIR(left))
-        return S_ISDIR(present);
     if (memcmp(item->data + sizeof left, facts->data + sizeof left, item->size - sizeof left) != 0)
         return false;
     return present == left ||

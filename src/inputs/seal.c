@@ -105,6 +105,44 @@ static bool leads_to_restored(const struct sealing *state, const struct node *no
     return false;
 }
 
+/* Whether the computation might remove other names from a directory. It might from all of a tree
+ * that it looked for in vain, as `rm -rf` does, or that it moved into place. */
+static bool may_be_emptied(const struct node *directory)
+{
+    for (const struct node *node = directory; node; node = node->parent)
+        if ((!node->before.st_mode && node->access & LOOKS) ||
+            all_access(node) & SEKALI_PATH_MOVE_IN)
+            return true;
+    return all_access(directory) & SEKALI_PATH_LIST;
+}
+
+/* Whether a plain mkdir() gives this mode. umask() cannot be asked while other threads run. */
+static bool has_default_mode(const struct stat *directory)
+{
+    char status[256] = "";
+    int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    const char *mask =
+        read(file, status, sizeof status - 1) > 0 ? strstr(status, "\nUmask:") : NULL;
+    close(file);
+    return mask && (directory->st_mode & (ACCESSPERMS | S_ISVTX)) ==
+                       (ACCESSPERMS & ~strtoul(mask + strlen("\nUmask:"), NULL, 8));
+}
+
+/* A restore makes the directories above its paths, but sets no mode and removes nothing there. */
+static bool seal_above_restored(struct sealing *state, struct node *node, const struct stat *now)
+{
+    if (!add_existence(state, node))
+        return false;
+    if (all_access(node) & WRITES &&
+        !seal_add(state, node, now, FOUND_KIND, has_default_mode(now) ? ITEM_RESTORED : 0))
+        return false;
+    if (all_access(node) & SEKALI_PATH_LIST)
+        return seal_add_listing(state, node, now);
+    return !may_be_emptied(node) || seal_add(state, node, now, FOUND_NAMES, ITEM_RESTORED);
+}
+
 /* A restore may overwrite what the computation overwrote unseen. Where the computation looked
  * first, it might have kept what it found, so only its own product may be there. */
 static bool seal_restored(struct sealing *state, struct node *node, const struct stat *now)
@@ -112,12 +150,9 @@ static bool seal_restored(struct sealing *state, struct node *node, const struct
     unsigned flags = ITEM_OUTPUT | ITEM_RESTORED | (node->before.st_mode ? ITEM_OVERWROTE : 0);
     if (!add_existence(state, node))
         return false;
-    if (S_ISDIR(now->st_mode)) {
-        bool may_be_emptied =
-            all_access(node) & SEKALI_PATH_LIST || (!node->before.st_mode && node->access & LOOKS);
+    if (S_ISDIR(now->st_mode))
         return seal_add(state, node, now, FOUND_KIND, flags) &&
-               (!may_be_emptied || seal_add(state, node, now, FOUND_NAMES, flags));
-    }
+               (!may_be_emptied(node) || seal_add(state, node, now, FOUND_NAMES, flags));
     /* Unlike a restore, an open() follows a symlink, keeps the mode, and may be refused. */
     if (S_ISREG(now->st_mode) && !(all_access(node) & SEKALI_PATH_MOVE_IN) &&
         !seal_add(state, node, now, FOUND_KIND,
@@ -189,10 +224,8 @@ static bool seal_node(struct sealing *state, struct node *node)
         return false;
     if (S_ISDIR(now.st_mode) && is_restored(state, node))
         return seal_restored(state, node, &now);
-    /* A restore makes the directories above its paths. */
     if (S_ISDIR(now.st_mode) && leads_to_restored(state, node))
-        return add_existence(state, node) &&
-               (!(all_access(node) & SEKALI_PATH_LIST) || seal_add_listing(state, node, &now));
+        return seal_above_restored(state, node, &now);
     if (was_written(node, &now))
         return seal_output(state, node, &now);
     return seal_input(state, node, &now);

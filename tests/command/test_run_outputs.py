@@ -82,6 +82,35 @@ def test_tools_that_only_overwrite_hit_either_way(run, tmp_path, script):
     run.hit("-o", "out", *sh(script))
 
 
+@pytest.mark.parametrize("output, script, stray", [
+    ("out", "rm -rf out; mkdir -p out/a; echo made >out/a/file", "out/a/stray"),
+    ("out", "mkdir -p new/a; echo made >new/a/file; rm -rf out; mv new out", "out/a/stray"),
+    ("out/a/file", "rm -rf out; mkdir -p out/a; echo made >out/a/file", "out/stray"),
+    ("out/a/file", "rm -rf out; mkdir -p out/a; echo made >out/a/file", "out/a/stray"),
+])
+def test_no_stray_file_stays_in_a_tree_that_is_made_afresh(run, tmp_path, output, script, stray):
+    words = ["-o", output, *sh(script)]
+    run.miss(*words)
+    (tmp_path / stray).touch()
+    run.miss(*words)
+    assert not (tmp_path / stray).exists()
+
+
+@pytest.mark.parametrize("output, making, change, mode", [
+    ("out", "mkdir -p out", "chmod 700 out", 0o700),
+    ("out/file", "mkdir -p -m 700 out", "rm -r out", 0o700),
+    ("out/file", "mkdir -p out; chmod 700 out", "chmod 755 out", 0o700),
+    ("out/file", "rm -rf out; mkdir out", "chmod 700 out", 0o755),
+])
+def test_a_directory_gets_the_mode_that_the_command_would_leave(
+        run, tmp_path, output, making, change, mode):
+    words = ["-o", output, *sh(f"umask 22; {making}; echo made >out/file")]
+    run.miss(*words)
+    run.sekali.shell(change)
+    run.miss(*words)
+    assert (tmp_path / "out").stat().st_mode & 0o777 == mode
+
+
 @pytest.mark.parametrize("script", [
     "echo made >out; ln -f out twin",
     "echo made >out; python3 -ISc 'import os; os.setxattr(\"out\", \"user.a\", b\"1\")'",

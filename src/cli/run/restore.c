@@ -107,8 +107,8 @@ static bool restore_directory(restorer *state, unsigned mode, const struct stat 
         struct stat made;
         if (S_ISLNK(present->st_mode))
             unlink(state->path);
-        /* Another hit may be restoring it too. */
-        if (mkdir(state->path, S_IRWXU) != 0 &&
+        /* Another hit may be restoring it too, or checking its mode. */
+        if (mkdir(state->path, mode | S_IRWXU) != 0 &&
             (errno != EEXIST || lstat(state->path, &made) != 0 || !S_ISDIR(made.st_mode)))
             return failed(state);
     }
