@@ -3,6 +3,14 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
+
+/* Nothing can be noted of a path inside a directory that is absent. */
+static bool is_yet_to_be_made(const struct item *item)
+{
+    return (item->kind == FOUND_EXISTENCE && !item->size) ||
+           (item->kind == FOUND_NAMES && access(item->name, F_OK) != 0);
+}
 
 void list_inherit(sekali_inputs *inputs, struct items items)
 {
@@ -12,9 +20,9 @@ void list_inherit(sekali_inputs *inputs, struct items items)
             list_add_item(inputs, item);
         else if (item.kind == FOUND_ALTERED)
             sekali_inputs_reject(inputs, "it used a result that held only for those who waited");
-        else if (item.kind == FOUND_EXISTENCE && !item.size)
+        else if (is_yet_to_be_made(&item))
             sekali_inputs_reject(inputs, "it used a result that holds only before its first run");
-        else if (info.access && !(item.flags & ITEM_RESTORED))
+        else if (info.access && (item.kind == FOUND_NAMES || !(item.flags & ITEM_RESTORED)))
             sekali_inputs_path(inputs, info.access, NULL, item.name);
     }
 }

@@ -96,6 +96,18 @@ def test_no_stray_file_stays_in_a_tree_that_is_made_afresh(run, tmp_path, output
     assert not (tmp_path / stray).exists()
 
 
+def test_an_outer_run_minds_the_names_in_a_tree_that_an_inner_hit_would_empty(run, tmp_path):
+    inner = ["-o", "out", *sh("rm -rf out; mkdir -p out/a; echo made >out/a/file")]
+    outer = [*sh('sekali run "$@"'), "sh", *inner]
+    run.miss(*outer)
+    shutil.rmtree(tmp_path / "out")
+    run.miss(*outer)
+    run.caches(*outer)
+    (tmp_path / "out/a/stray").touch()
+    run.miss(*outer)
+    assert os.listdir(tmp_path / "out/a") == ["file"]
+
+
 @pytest.mark.parametrize("output, making, change, mode", [
     ("out", "mkdir -p out", "chmod 700 out", 0o700),
     ("out/file", "mkdir -p -m 700 out", "rm -r out", 0o700),
