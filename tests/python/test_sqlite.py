@@ -69,6 +69,24 @@ def test_uncommitted_rows(cache, shop, monkeypatch, journal, way):
     assert memoized() == 1 and cache.stats()["hits"] == hits + (way != "hidden")
 
 
+@pytest.mark.parametrize("change, is_cached", [
+    (lambda db: setattr(db, "row_factory", lambda _, row: list(row)), True),
+    (lambda db: setattr(db, "text_factory", bytes), True),
+    (lambda db: db.create_function("upper", 1, str.title), False),
+])
+def test_how_an_ignored_connection_is_set_up(cache, shop, change, is_cached):
+    def names(db):
+        return db.execute("select upper(x) from t").fetchall()
+
+    warnings.simplefilter("ignore", sekali.CacheWarning)
+    shop.execute("insert into t values ('medan')")
+    memoized = cache.memoize(ignore="db")(names)
+    assert memoized(shop) == [("MEDAN",)] and memoized.explain(shop)
+    change(shop)
+    assert memoized(shop) == names(shop) != [("MEDAN",)]
+    assert bool(memoized.explain(shop)) == is_cached
+
+
 def test_a_connection_that_a_functools_cache_keeps(cache, shop):
     connect = functools.cache(lambda name: sqlite3.connect(name))
     memoized = cache.memoize(lambda: count(connect("shop.db")))

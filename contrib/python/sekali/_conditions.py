@@ -125,17 +125,31 @@ def _context(
     return facts
 
 
+def _factories(request: _native.Request, value: Any) -> bytes | None:
+    """What a connection or cursor makes its rows with. None if that cannot all be known."""
+    connection = _sqlite.connection_of(value)
+    factories = value.row_factory, connection.row_factory, connection.text_factory
+    try:
+        if _sqlite.has_own_functions(connection):
+            return None
+        return _native.encode(factories, request.plan.reducer)
+    except Exception:  # it is closed, or a factory has no fingerprint
+        return None
+
+
 class _Connections:
     """The SQLite connections that a call can be seen to reach."""
 
-    def __init__(self, ignored: dict[str, object]) -> None:
+    def __init__(self, request: _native.Request, ignored: dict[str, object]) -> None:
         found = {label: _sqlite.connection_of(value) for label, value in ignored.items()}
         of_django = dict(_sqlite.of_django())
         self.by_label = {label: item for label, item in found.items() if item} | of_django
         self.files = {label: _sqlite.files_of(item) for label, item in self.by_label.items()}
+        factories = {label: _factories(request, ignored[label]) for label in found if found[label]}
+        self.files.update({label: None for label in factories if factories[label] is None})
         # Django connects late, so a connection with no transaction must read as none at all.
         self.facts = {
-            label: _digest(files)
+            label: _digest((files, factories.get(label)))
             for label, files in self.files.items()
             if label not in of_django or not files
         }
@@ -152,7 +166,7 @@ class Start:
         self._ignored_context = {
             value.name for value in ignored.values() if isinstance(value, contextvars.ContextVar)
         }
-        connections = _Connections(ignored)
+        connections = _Connections(request, ignored)
         self._sqlite = connections.facts
         self._databases = {
             label: (id(connections.by_label[label]), files)
@@ -213,8 +227,8 @@ def check(request: _native.Request, conditions: memoryview) -> None:
         _require(request, "{!r}, which may name a file that it writes,", stored, places)
     if "sqlite" in needs:
         stored, used = needs["sqlite"]
-        connections = _Connections(ignored)
-        _require(request, "the transaction or file of {}", stored, connections.facts)
+        connections = _Connections(request, ignored)
+        _require(request, "the transaction, file or setup of {}", stored, connections.facts)
         for connection in None, *map(connections.by_label.get, used):
             _sqlite.note_use(request.user, connection)
     for watch in outwards(request.user):

@@ -4,6 +4,8 @@ One can answer from memory, with rows that its file may never hold. So its files
 if the lookup can see that it has no transaction open. Any other is the outside world.
 """
 
+import contextlib
+import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ from ._notes import outwards
 
 _CONNECTION_METHODS = "execute executemany executescript backup blobopen serialize".split()
 _CURSOR_METHODS = "execute executemany executescript".split()
-_UNKNOWN = "used an earlier SQLite connection, which may have a transaction or data in memory"
+_UNKNOWN = "used an earlier SQLite connection, which may have a transaction, data or code in memory"
 
 
 def connection_of(value: Any) -> Any:
@@ -36,6 +38,24 @@ def files_of(connection: Any) -> tuple[bytes, ...] | None:
         return None
     files = tuple(os.fsencode(row[2]) for row in rows)
     return files if all(files) else None
+
+
+def _count_functions(connection: Any) -> int:
+    cursor = sys.modules["_sqlite3"].Cursor(connection)
+    return sum(
+        len(cursor.execute(f"pragma {kind}_list").fetchall()) for kind in ("function", "collation")
+    )
+
+
+@functools.cache
+def _count_standard_functions() -> int:
+    with contextlib.closing(sys.modules["_sqlite3"].connect(":memory:")) as connection:
+        return _count_functions(connection)
+
+
+def has_own_functions(connection: Any) -> bool:
+    """Or collations. Their code cannot be reached, so a change to it would go unseen."""
+    return _count_functions(connection) != _count_standard_functions()
 
 
 def of_django() -> Iterator[tuple[str, Any]]:
