@@ -101,10 +101,18 @@ static bool has_held_a_value(sekali *cache)
     return count > 0;
 }
 
+/* The name may be in the form USER:NAME, which only the command understands. */
+static bool is_namesake(const char *name, const sekali_store_info *store)
+{
+    size_t size = strlen(store->owner);
+    bool has_owner = !strncmp(name, store->owner, size) && name[size] == ':';
+    return store->uid != geteuid() && !strcmp(store->name, has_owner ? name + size + 1 : name);
+}
+
 static int refuse_if_namesake(void *cache, const sekali_store_info *store)
 {
     char why[SEKALI_TEXT_SIZE];
-    if (store->uid == geteuid() || strcmp(store->name, strrchr(sekali_path(cache), '/') + 1) != 0)
+    if (!is_namesake(strrchr(sekali_path(cache), '/') + 1, store))
         return 0;
     snprintf(why, sizeof why,
              "it has never held a value, but %s has a store of that name; run as that user, or "

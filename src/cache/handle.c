@@ -175,6 +175,7 @@ static sekali_result do_nothing(struct store *store, void *argument, unsigned st
 struct notices {
     uint64_t generation;
     uint64_t max_size;
+    bool was_resized;
     sekali_result refusal;
     char why[SEKALI_TEXT_SIZE];
 };
@@ -185,6 +186,7 @@ static sekali_result read_notices(struct store *store, void *argument, unsigned 
     struct notices *notices = argument;
     notices->generation = store->generation;
     notices->max_size = store->max_size;
+    notices->was_resized = unseal(store->sealed_limit) % 2;
     guard_defer_cancellation();
     notices->refusal = import_refusal(store, notices->why);
     return SEKALI_OK;
@@ -201,7 +203,7 @@ static void log_notices(sekali *cache)
         return;
     if (notices.refusal != SEKALI_OK)
         set_status(cache, notices.refusal, notices.why);
-    if (!asked || asked == notices.max_size)
+    if (!asked || asked == notices.max_size || (notices.was_resized && asked < notices.max_size))
         return;
     snprintf(notices.why, sizeof notices.why,
              "it keeps its limit of %s, not the %s asked for; 'sekali resize' changes it",

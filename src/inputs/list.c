@@ -152,14 +152,19 @@ void list_add_item(sekali_inputs *inputs, struct item item)
     }
 }
 
-void list_use_store(sekali_inputs *inputs, uint64_t store)
+static void use_store(sekali_inputs *inputs, uint64_t store, enum store_use use)
 {
     for (; inputs; inputs = inputs->enclosing) {
         pthread_mutex_lock(&inputs->lock);
-        inputs->store = inputs->uses_store && inputs->store != store ? 0 : store;
-        inputs->uses_store = true;
+        inputs->store = inputs->store_use != STORE_UNUSED && inputs->store != store ? 0 : store;
+        inputs->store_use = use > inputs->store_use ? use : inputs->store_use;
         pthread_mutex_unlock(&inputs->lock);
     }
+}
+
+void list_use_store(sekali_inputs *inputs, uint64_t store)
+{
+    use_store(inputs, store, STORE_CHECKS_IT);
 }
 
 void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags)
@@ -167,8 +172,8 @@ void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags)
     bool has_callers_tag = false;
     for (size_t i = 0; i < tags.count; i++)
         has_callers_tag |= !tag_is_of_namespace(tags.hashes[i]);
-    if (has_callers_tag)
-        list_use_store(inputs, store);
+    if (tags.count > 0)
+        use_store(inputs, store, has_callers_tag ? STORE_CHECKS_IT : STORE_MAY_CLEAR_IT);
     for (; inputs && tags.count > 0; inputs = inputs->enclosing) {
         pthread_mutex_lock(&inputs->lock);
         tags_add(&inputs->tags, tags, &inputs->error);
@@ -179,7 +184,9 @@ void list_add_tags(sekali_inputs *inputs, uint64_t store, struct tags tags)
 sekali_result list_give_tags(sekali_inputs *inputs, uint64_t store, sekali_key *key)
 {
     pthread_mutex_lock(&inputs->lock);
-    if (inputs->uses_store && inputs->store != store)
+    if (inputs->store_use == STORE_MAY_CLEAR_IT && inputs->store != store)
+        list_note_outside(inputs, "used ", "a result of another store");
+    if (inputs->store_use == STORE_CHECKS_IT && inputs->store != store)
         key_fail(&inputs->error, SEKALI_INPUTS_UNKNOWN,
                  "it used a tag or a value of another store");
     /* Its own namespace is cleared without a tag, and must not end itself as a dependent. */

@@ -36,6 +36,13 @@ struct node {
     char path[];
 };
 
+/* What a computation's lookups mean for a result that goes to another store. */
+enum store_use {
+    STORE_UNUSED,
+    STORE_MAY_CLEAR_IT, /* which the result would not hear of, so it needs a TTL */
+    STORE_CHECKS_IT,    /* by a tag or a value, so the result is not stored */
+};
+
 struct sekali_inputs {
     pthread_mutex_t lock;
     sekali_inputs *enclosing;
@@ -48,7 +55,7 @@ struct sekali_inputs {
     uint64_t trusted_device;
 
     struct buffer tags;
-    bool uses_store;      /* for a tag or a value, which only that store can check */
+    enum store_use store_use;
     uint64_t store;       /* 0 if several */
     struct buffer others; /* items that are no paths */
     char outside[SEKALI_TEXT_SIZE / 2];

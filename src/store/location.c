@@ -65,11 +65,6 @@ static sekali_result choose_path(struct location *location, const char *store, c
         location->path[--length] = '\0';
     if (!strcmp(store, "") || !strcmp(store, ".") || !strcmp(store, ".."))
         return refuse(SEKALI_INVALID, why, "\"%s\" is not a store's name; a path needs a /", store);
-    /* Or it would be a store of its own, which the command's removals never reach. */
-    if (location->named && strchr(store, ':'))
-        return refuse(SEKALI_INVALID, why,
-                      "a store's name cannot have a colon; only the command takes USER:NAME, so "
-                      "run this program as that user and give just the name");
     return SEKALI_OK;
 }
 
@@ -99,7 +94,8 @@ static sekali_result check_private(const char *path, const struct stat *status, 
     if (!S_ISDIR(status->st_mode))
         return refuse(SEKALI_UNUSABLE, why, "%s is not a directory", path);
     if (status->st_uid != geteuid())
-        return refuse(SEKALI_UNTRUSTED, why, "%s belongs to another user (%u)", path,
+        return refuse(SEKALI_UNTRUSTED, why,
+                      "%s belongs to another user (%u); use it as that user, or remove it", path,
                       status->st_uid);
     if (status->st_mode & WRITABLE_BY_OTHERS)
         return refuse(SEKALI_UNTRUSTED, why,
@@ -140,7 +136,8 @@ static sekali_result step(const char *path, bool create, int links, struct stat 
     if (exposed && S_ISLNK(status->st_mode))
         return refuse(SEKALI_UNTRUSTED, why, "%s is a symlink that anyone could plant", path);
     if (exposed && status->st_uid != 0 && status->st_uid != geteuid())
-        return refuse(SEKALI_UNTRUSTED, why, "%s belongs to another user (%u)", path,
+        return refuse(SEKALI_UNTRUSTED, why,
+                      "%s belongs to another user (%u); use it as that user, or remove it", path,
                       status->st_uid);
     return S_ISLNK(status->st_mode) ? follow(path, links, status, why) : SEKALI_OK;
 }

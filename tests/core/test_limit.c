@@ -251,6 +251,7 @@ Test(limit, a_larger_one_is_applied_unless_a_resize_set_it)
     cr_assert_eq(sekali_resize(cache, 16 * MIB), SEKALI_OK);
     cr_assert_eq(ask_for(32 * MIB), 1);
     cr_assert_eq(ask_for(16 * MIB), 0);
+    cr_assert_eq(ask_for(8 * MIB), 0);
     cr_assert_eq(sekali_max_value_size(cache), 8 * MIB);
 }
 

@@ -1,7 +1,9 @@
 """Arguments, policies, stores and the status, as a PHP programmer meets them."""
 
 import os
+import pwd
 import socket
+import subprocess
 
 import pytest
 
@@ -190,9 +192,19 @@ def test_hosts_share_through_an_upstream_and_no_message_has_its_secrets(php):
     assert "hunter2" not in text and "staple" not in text
 
 
-def test_the_commands_form_of_another_users_store_is_refused(php):
-    php(r"""
-        $theirs = new Sekali\Cache('www-data:web');
-        same([false, false], [$theirs->clear(), is_dir($theirs->path())]);
-        same(true, str_contains($theirs->lastError(), 'run this program as that user'));
-    """)
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
+def test_a_clear_of_the_commands_form_of_another_users_store_fails(php):
+    if subprocess.run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    uid = pwd.getpwnam("daemon").pw_uid
+    prepare = f"""mount -t tmpfs tmpfs /dev/shm &&
+        install -d -o {uid} /dev/shm/sekali-{uid} /dev/shm/sekali-{uid}/web && exec "$@" """
+    code = r"""
+        $theirs = new Sekali\Cache('daemon:web');
+        echo json_encode([$theirs->clear(), str_contains($theirs->lastError(), 'run as that user'),
+                          (new Sekali\Cache('shop:v1'))->put('n', 'k', 1)]);
+    """
+    command = ["unshare", "--mount", "sh", "-c", prepare, "sh", php.program,
+               *php.options({"auto_prepend_file": ""}), "-r", code]
+    process = php.spawn(command, {**php.env, **php.sanitizer_env})
+    assert process.communicate()[0] == b"[false,true,true]"

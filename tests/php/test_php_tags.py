@@ -103,3 +103,18 @@ def test_a_value_of_another_store_is_never_served_old(php):
         same('set', $page());
     """)
     assert "another store" in php.log
+
+
+def test_a_result_of_another_store_needs_a_ttl(php):
+    php("""
+        $other = new Sekali\\Cache('./other');
+        $calls = 0;
+        $read = function () use ($other, &$calls) {
+            return $other->fetch('n', KEY, function () use (&$calls) { return ++$calls; });
+        };
+        same(1, $cache->fetch('page', KEY, $read));
+        same(1, $cache->fetch('brief', KEY, $read, ttl: 60));
+        $other->clear('n');
+        same(2, $cache->fetch('page', KEY, $read));
+        same(1, $cache->fetch('brief', KEY, $read, ttl: 60));
+    """)

@@ -146,3 +146,17 @@ def test_explain_names_the_parameter(cache):
     Path("data").write_text("b")
     assert str(total.explain("data", 2020, "Solo")) == "MISS: orders (file) changed"
     assert cache.stats()["lookups"] == 1
+
+
+def test_the_advice_for_a_log_makes_the_function_hit(cache, tmp_path):
+    log = str(tmp_path / "own.log")
+
+    def job():
+        with open(log, "a") as file:
+            file.write("ran\n")
+
+    with pytest.warns(sekali.CacheWarning, match="own.log.*ignore_files="):
+        cache.memoize(ignore="log")(job)()
+    advised = cache.memoize(ignore="log", ignore_files="*.log")(job)
+    advised()
+    assert advised.explain()

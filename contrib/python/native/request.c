@@ -112,7 +112,10 @@ static PyObject *method_commit(PyObject *self, PyObject *args)
     /* The other failures pass by themselves, and are counted. */
     if (!is_about_inputs && result != SEKALI_TOO_LARGE && result != SEKALI_INPUT_CHANGED)
         Py_RETURN_NONE;
-    return Py_BuildValue("NN", PyBool_FromLong(result == SEKALI_NEEDS_TTL),
+    const char *option = result == SEKALI_NEEDS_TTL ? "ttl"
+                         : result == SEKALI_APPENDS ? "ignore_files"
+                                                    : "";
+    return Py_BuildValue("sN", option,
                          is_about_inputs
                              ? PyUnicode_DecodeFSDefault(sekali_inputs_status_text(inputs))
                              : describe_trouble(request, result));

@@ -224,8 +224,10 @@ class Computation:
         request = self._request
         trouble = request.commit(packed, watch) if watch else request.commit(packed)
         if trouble:
-            needs_ttl, request.warning = trouble
-            if needs_ttl:
+            remedy, request.warning = trouble
+            if remedy == "ignore_files" and request.plan:
+                request.warning += "; if that is only a log, name it in ignore_files="
+            elif remedy == "ttl":
                 request.warning += "; give it a ttl="
                 if request.plan and request.warning.startswith(_COVERED_BY_FILES):
                     request.warning += ", or name all that it reads in files="
