@@ -77,7 +77,8 @@ static bool facts_agree(struct checking *state, const struct item *item, const s
     if (!facts_of(item, now, &state->view, &state->facts))
         return false;
     if (item->kind == FOUND_KIND && item->flags & ITEM_RESTORED)
-        return may_be_restored_over(item, facts, now->st_mode);
+        return may_be_restored_over(item, facts, now->st_mode) &&
+               (S_ISDIR(now->st_mode) || now->st_nlink == 1);
     if (item->kind == FOUND_NAMES)
         return is_subset(facts, item);
     size_t digest_size = item->kind == FOUND_CONTENT ? SEKALI_DIGEST_SIZE : 0;

@@ -31,9 +31,9 @@ def test_a_restore_replaces_and_never_writes_in_place(run, tmp_path):
     words = ["-o", "out", *sh("echo made >out")]
     run.miss(*words)
     (tmp_path / "out").write_text("edit\n")
-    os.link(tmp_path / "out", tmp_path / "other")
-    run.hit(*words)
-    assert [(tmp_path / name).read_text() for name in ["out", "other"]] == ["made\n", "edit\n"]
+    with open(tmp_path / "out") as reader:
+        run.hit(*words)
+        assert [(tmp_path / "out").read_text(), reader.read()] == ["made\n", "edit\n"]
 
 
 @pytest.mark.parametrize("script, change", [
@@ -41,6 +41,7 @@ def test_a_restore_replaces_and_never_writes_in_place(run, tmp_path):
     ("echo made >out", "echo mine >out; chmod 444 out"),
     ("echo made >out", "mv out kept; ln -s kept out"),
     ("echo made >out", "rm out; mkdir out"),
+    ("echo made >out", "echo mine >out; ln out twin"),
     ("echo made >out; chmod +x out", "echo mine >out; chmod 555 out"),
     ("echo made >out; chmod +x out", "mv out kept; ln -s kept out"),
 ])
@@ -106,6 +107,18 @@ def test_an_outer_run_minds_the_names_in_a_tree_that_an_inner_hit_would_empty(ru
     (tmp_path / "out/a/stray").touch()
     run.miss(*outer)
     assert os.listdir(tmp_path / "out/a") == ["file"]
+
+
+@pytest.mark.parametrize("script, mode", [
+    ("umask 22; cat private >out", 0o644), ("umask 77; cat private >out", 0o600),
+    ("cp private out", 0o600),
+])
+def test_the_mode_of_an_overwritten_file_is_not_given_to_a_new_one(run, tmp_path, script, mode):
+    run.sekali.shell("echo a >private; chmod 600 private; echo b >out; chmod 666 out")
+    run.caches("-o", "out", *sh(script))
+    (tmp_path / "out").unlink()
+    run.miss("-o", "out", *sh(script))
+    assert (tmp_path / "out").stat().st_mode & 0o777 == mode
 
 
 @pytest.mark.parametrize("output, making, change, mode", [
@@ -230,7 +243,7 @@ def test_a_file_that_the_user_added_stays(run, tmp_path):
 
 def test_a_file_that_the_command_did_not_touch_is_never_overwritten(run, tmp_path):
     (tmp_path / "out").mkdir()
-    words = ["-o", "out", "cp", "out/in", "out/made"]
+    words = ["-o", "out", *sh("cat out/in >out/made")]
     for content in "ab":
         (tmp_path / "out/in").write_text(content)
         line = run.miss(*words).line

@@ -55,6 +55,12 @@ pid_t process_tracer(pid_t thread)
     return (pid_t)number_after(status_of(thread, text, sizeof text), "\nTracerPid:", 10);
 }
 
+mode_t process_umask(pid_t thread)
+{
+    char text[STATUS_HEAD_BYTES];
+    return (mode_t)number_after(status_of(thread, text, sizeof text), "\nUmask:", 8);
+}
+
 uint64_t process_caught_signals(pid_t thread)
 {
     char text[STATUS_BYTES];

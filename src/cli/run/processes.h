@@ -21,6 +21,8 @@ bool process_descends_from(pid_t thread, pid_t ancestor);
 /* The thread that traces it, or 0. */
 pid_t process_tracer(pid_t thread);
 
+mode_t process_umask(pid_t thread);
+
 /* The signals that it has handlers for, with signal 1 in the lowest bit. */
 uint64_t process_caught_signals(pid_t thread);
 

@@ -81,13 +81,28 @@ static unsigned access_of_open(uint64_t flags)
     return access | (mode != O_RDONLY || flags & O_CREAT ? SEKALI_PATH_EDIT : 0);
 }
 
+/* A file that is truncated keeps its mode. Unless a new one would get the same, the result does not
+ * hold where the file is absent, and a probe says so. */
+static void note_kept_mode(observer *self, int directory, const char *path, uint64_t flags,
+                           uint64_t mode)
+{
+    char ours[PATH_MAX];
+    struct stat file;
+    observer_report(self, 0, directory, path, ours);
+    if (stat(ours, &file) == 0 && S_ISREG(file.st_mode) &&
+        (!(flags & O_CREAT) ||
+         (file.st_mode & ALLPERMS) != (mode & ALLPERMS & ~process_umask(caller(self)))))
+        sekali_inputs_path(self->inputs, SEKALI_PATH_PROBE, NULL, ours);
+}
+
 static void see_open(observer *self, const call *row)
 {
     char path[PATH_MAX], ours[PATH_MAX];
     struct {
         uint64_t flags, mode, resolve;
     } how = {.flags = row->flags == NO_ARGUMENT ? O_WRONLY | O_CREAT | O_TRUNC
-                                                : argument(self, row->flags)};
+                                                : argument(self, row->flags),
+             .mode = argument(self, (row->flags == NO_ARGUMENT ? row->path : row->flags) + 1)};
     if ((row->kind == CALL_OPEN_HOW && !observer_read(self, how.flags, &how, sizeof how)) ||
         !read_path(self, row->path, path) || !*path)
         return;
@@ -96,6 +111,8 @@ static void see_open(observer *self, const call *row)
     /* bash opens it like this at its start, and closes it again. */
     if (how.flags & O_NONBLOCK && !strcmp(path, "/dev/tty"))
         return;
+    if (self->has_restored_outputs && how.flags & O_TRUNC)
+        note_kept_mode(self, directory_of(self, row->directory), path, how.flags, how.mode);
     unsigned access = access_of_open(how.flags);
     observer_report(self, access, directory_of(self, row->directory), path, ours);
     if ((how.flags & O_ACCMODE) != O_RDONLY && !(how.flags & (O_DIRECTORY | O_PATH)))
