@@ -119,10 +119,7 @@ typedef struct sekali_options {
     const char *upstream;
     const char *upstream_secret;
 } sekali_options;
-#define SEKALI_OPTIONS_INIT                                                                        \
-    {                                                                                              \
-        sizeof(sekali_options), 0, 0, NULL, NULL, NULL, NULL, NULL                                 \
-    }
+#define SEKALI_OPTIONS_INIT {sizeof(sekali_options), 0, 0, NULL, NULL, NULL, NULL, NULL}
 
 /* Opens the store of that name, or at that path if it has a "/". NULL means $SEKALI_STORE, else
  * "default". Never returns NULL. */
@@ -248,10 +245,7 @@ typedef struct sekali_value {
      * of memory, which the caller then frees. It gets the exact size, and must return. */
     void *(*resize)(struct sekali_value *value, size_t capacity);
 } sekali_value;
-#define SEKALI_VALUE_INIT                                                                          \
-    {                                                                                              \
-        NULL, 0, 0, SEKALI_TAG_RAW, 0, NULL                                                        \
-    }
+#define SEKALI_VALUE_INIT {NULL, 0, 0, SEKALI_TAG_RAW, 0, NULL}
 
 sekali_result sekali_value_append(sekali_value *value, const void *data, size_t size);
 void sekali_value_free(sekali_value *value);
@@ -288,9 +282,7 @@ typedef struct sekali_report {
     int64_t newest_input_ns;    /* of a hit: the latest mtime among its found inputs, or 0 */
 } sekali_report;
 #define SEKALI_REPORT_INIT                                                                         \
-    {                                                                                              \
-        sizeof(sekali_report), SEKALI_CAUSE_NONE, SEKALI_OK, 0, 0, 0, 0, 0, 0, 0, {0}, 0           \
-    }
+    {sizeof(sekali_report), SEKALI_CAUSE_NONE, SEKALI_OK, 0, 0, 0, 0, 0, 0, 0, {0}, 0}
 
 /* A computation in flight. */
 typedef struct sekali_flight_info {
@@ -370,10 +362,20 @@ typedef struct sekali_policy {
     const sekali_alias *alias; /* optional, with a keeper; ignored for a key with file fields */
 } sekali_policy;
 #define SEKALI_POLICY_INIT                                                                         \
-    {                                                                                              \
-        sizeof(sekali_policy), SEKALI_FOREVER, 0, 30000, 0, 0, SEKALI_TAG_RAW, NULL, NULL, NULL,   \
-            NULL, NULL, NULL, NULL                                                                 \
-    }
+    {sizeof(sekali_policy),                                                                        \
+     SEKALI_FOREVER,                                                                               \
+     0,                                                                                            \
+     30000,                                                                                        \
+     0,                                                                                            \
+     0,                                                                                            \
+     SEKALI_TAG_RAW,                                                                               \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL,                                                                                         \
+     NULL}
 
 /* ---- Caching. A NULL policy means the defaults. ---- */
 
@@ -793,9 +795,7 @@ typedef struct sekali_prune_options {
     void *context;
 } sekali_prune_options;
 #define SEKALI_PRUNE_OPTIONS_INIT                                                                  \
-    {                                                                                              \
-        sizeof(sekali_prune_options), NULL, SEKALI_FOREVER, UINT64_MAX, 0, NULL, NULL              \
-    }
+    {sizeof(sekali_prune_options), NULL, SEKALI_FOREVER, UINT64_MAX, 0, NULL, NULL}
 
 typedef struct sekali_prune_report {
     size_t struct_size;
@@ -805,10 +805,7 @@ typedef struct sekali_prune_report {
     uint64_t size_before; /* of the store, as du counts it */
     uint64_t size_after;
 } sekali_prune_report;
-#define SEKALI_PRUNE_REPORT_INIT                                                                   \
-    {                                                                                              \
-        sizeof(sekali_prune_report), 0, 0, 0, 0, 0                                                 \
-    }
+#define SEKALI_PRUNE_REPORT_INIT {sizeof(sekali_prune_report), 0, 0, 0, 0, 0}
 
 /* Removes entries and gives their RAM back. Both pointers may be NULL. SEKALI_PRUNE_ALL takes
  * effect at once, also on computations under way. Behind a stalled writer the entries go all the
