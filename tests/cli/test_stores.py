@@ -11,6 +11,8 @@ import pytest
 
 WEB = pwd.getpwnam("daemon")
 STRANGER = 54321  # in no user database
+# The SIGCONT of a hangup can cancel the stop that LeakSanitizer waits for at exit.
+ON_TERMINAL = {"TERM": "xterm", "LSAN_OPTIONS": "detect_leaks=0"}
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 
@@ -117,7 +119,7 @@ def test_a_mistyped_store_is_explained(host, typed, cause):
 
 
 def test_top_opens_the_only_store(host, terminal):
-    host.start("top", env={"TERM": "xterm"}, **terminal.attach())
+    host.start("top", env=ON_TERMINAL, **terminal.attach())
     terminal.expect(b"pages")
     assert b"pages" in host("top", "-i", "100ms").stdout
 
@@ -125,7 +127,7 @@ def test_top_opens_the_only_store(host, terminal):
 @pytest.mark.parametrize("named", [[], ["-s", "web"]])
 def test_top_offers_the_stores(host, terminal, named):
     host("put", "-n", "mine", "k", input=b"x")
-    top = host.start("top", *named, env={"TERM": "xterm"}, **terminal.attach())
+    top = host.start("top", *named, env=ON_TERMINAL, **terminal.attach())
     assert b"root:default" in terminal.expect(b"daemon:web")
     terminal.type(b"j\r")
     terminal.expect(b"pages")
@@ -135,13 +137,13 @@ def test_top_offers_the_stores(host, terminal, named):
 
 def test_top_offers_the_namesake_of_an_unused_store(host, terminal):
     make_unused_store(host)
-    host.start("top", "-s", "web", env={"TERM": "xterm"}, **terminal.attach())
+    host.start("top", "-s", "web", env=ON_TERMINAL, **terminal.attach())
     terminal.expect(b"daemon:web")
 
 
 def test_top_goes_from_one_users_store_to_anothers(host, terminal):
     host("put", "-s", f"{STRANGER}:shop", "-n", "BASKETS", "k", input=b"x")
-    top = host.start("top", "-s", "daemon:web", env={"TERM": "xterm"}, **terminal.attach())
+    top = host.start("top", "-s", "daemon:web", env=ON_TERMINAL, **terminal.attach())
     terminal.expect(b"pages")
     terminal.type(b"o")
     terminal.expect(b"54321:shop")

@@ -19,6 +19,8 @@ class Tmux:
 
     def __call__(self, *args, check=True):
         env = {k: v for k, v in self.sekali.env.items() if k not in ("TMUX", "NO_COLOR")}
+        # The SIGCONT of a hangup can cancel the stop that LeakSanitizer waits for at exit.
+        env["LSAN_OPTIONS"] = "detect_leaks=0"
         command = ["tmux", "-u", "-f", "/dev/null", "-S", self.socket, *args]
         return subprocess.run(
             command, env={**env, "LC_ALL": "C.UTF-8"}, cwd=self.sekali.cwd, check=check,
@@ -82,10 +84,6 @@ class Traffic:
 def tmux(sekali):
     server = Tmux(sekali)
     yield server
-    # The SIGCONT of a hangup can cancel the stop that LeakSanitizer waits for at exit, for ever.
-    for session in server("list-panes", "-a", "-F", "#{?pane_dead,,#{pane_pid}}",
-                          check=False).split():
-        subprocess.run(["pkill", "-KILL", "--session", session])
     server("kill-server", check=False)
 
 
