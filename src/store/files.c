@@ -2,6 +2,7 @@
 
 #include "store/control.h"
 #include "system/host.h"
+#include "system/huge_pages.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -142,6 +143,15 @@ sekali_result files_reserve_at(const char *path, struct file_id id, uint64_t off
         close(fd);
     errno = error;
     return error ? result_of_errno(error) : SEKALI_OK;
+}
+
+void files_make_huge(const char *path, struct file_id id, uint64_t offset)
+{
+    int fd = files_open(path, id);
+    if (fd >= 0) {
+        huge_page_reserve(fd, (off_t)offset);
+        close(fd);
+    }
 }
 
 void files_punch(int fd, uint64_t offset, uint64_t size)

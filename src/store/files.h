@@ -56,6 +56,11 @@ uint64_t files_resident_bytes(const char *path);
 int files_reserve(int fd, uint64_t offset, uint64_t size);
 sekali_result files_reserve_at(const char *path, struct file_id id, uint64_t offset, uint64_t size);
 
+/* A file in RAM has huge pages only past this size, so that a small store stays small. */
+enum { HUGE_FROM_BYTES = 4 << 20 };
+
+void files_make_huge(const char *path, struct file_id id, uint64_t offset);
+
 /* Gives memory back, also from under processes that have the file mapped. */
 void files_punch(int fd, uint64_t offset, uint64_t size);
 

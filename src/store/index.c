@@ -259,10 +259,12 @@ sekali_result index_grow(const struct writer *writer)
     if (result != SEKALI_OK)
         return result;
     change_size(writer, count, count + STEP_BUCKETS);
+    char path[PATH_MAX];
     /* Each huge page that the index has come to fill. */
     uint64_t end = offset_of(count + STEP_BUCKETS) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
     if (!store->on_disk && end > offset_of(count) && end >= offset_of(0) + HUGE_PAGE_BYTES)
-        huge_page_make((const char *)store->control + end - HUGE_PAGE_BYTES);
+        files_make_huge(files_control_path(store->location, path), store->control_file,
+                        end - HUGE_PAGE_BYTES);
     return SEKALI_OK;
 }
 

@@ -13,8 +13,6 @@
 
 enum {
     GROWTH_PAGES = 16,
-    /* A file in RAM that is this large grows by huge pages, which spares readers page faults. */
-    HUGE_FROM_BYTES = 2 * HUGE_PAGE_BYTES,
     /* Blocks that are given up go with the next append, unless there are this many. */
     MOST_WAITING_BLOCKS = 32,
     MOST_DELETED_BLOCKS = 128,
@@ -285,12 +283,15 @@ static sekali_result back_up_to(const struct store *store, uint64_t end_page)
     return result;
 }
 
-/* The kernel needs one small page to make a huge one of, and would copy any others. */
+/* It comes before the small pages, which the kernel would otherwise copy. */
 static sekali_result back_with_huge_page(const struct store *store, uint64_t start_page)
 {
+    const struct log_file *file = open_file(store);
+    char path[PATH_MAX];
     sekali_result result = back_up_to(store, start_page + 1);
     if (result == SEKALI_OK)
-        huge_page_make(open_file(store)->data + start_page * store->page_size);
+        files_make_huge(store_log_path(store, file->serial, FILE_LOG, path), file->data_id,
+                        start_page * store->page_size);
     return result;
 }
 

@@ -73,18 +73,23 @@ static sekali_result apply_size(struct store *store, uint64_t max_size, bool imp
     return result;
 }
 
-static sekali_result keep_mapping(struct mapping *mapping, void *start, size_t size, char *why)
+/* Aligning takes three more system calls, which would show in a `sekali run` hit. */
+static sekali_result map_file(struct mapping *mapping, int fd, const struct stat *status,
+                              size_t size, int access, char *why)
 {
+    bool is_large = status && status->st_blocks * S_BLKSIZE > HUGE_FROM_BYTES;
+    void *start = is_large ? huge_pages_map(size, access, MAP_SHARED, fd, 0)
+                           : mmap(NULL, size, access, MAP_SHARED, fd, 0);
     if (start == MAP_FAILED)
         return location_failure("map the store", why);
     *mapping = (struct mapping){start, size};
     return SEKALI_OK;
 }
 
-static sekali_result map_control(struct store *store, int fd, size_t size, char *why)
+static sekali_result map_control(struct store *store, int fd, const struct stat *status,
+                                 size_t size, char *why)
 {
-    void *start = huge_pages_map(size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    sekali_result result = keep_mapping(&store->maps[0], start, size, why);
+    sekali_result result = map_file(&store->maps[0], fd, status, size, PROT_READ | PROT_WRITE, why);
     store->control = (struct control *)store->maps[0].start;
     return result;
 }
@@ -120,7 +125,7 @@ static sekali_result create(struct store *store, int fd, char *why)
         (errno = files_reserve(fd, first_byte, CONTROL_FIRST_SIZE - first_byte)) != 0)
         return location_failure("make the store", why);
     uint64_t size = inherited ? inherited : location_size_limit(location);
-    sekali_result result = map_control(store, fd, CONTROL_FIRST_SIZE, why);
+    sekali_result result = map_control(store, fd, NULL, CONTROL_FIRST_SIZE, why);
     if (result == SEKALI_OK)
         result = apply_size(store, max_u64(size, store_least_size()), inherited);
     return result;
@@ -178,9 +183,8 @@ static sekali_result map_log_part(struct store *store, unsigned index, enum file
         result = SEKALI_DAMAGED;
     if (result == SEKALI_OK) {
         *(is_table ? &file->table_id : &file->data_id) = file_id_of(&status);
-        void *start = is_table ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
-                               : huge_pages_map(size, PROT_READ, MAP_SHARED, fd, 0);
-        result = keep_mapping(&store->maps[1 + 2 * index + is_table], start, size, why);
+        result = map_file(&store->maps[1 + 2 * index + is_table], fd, &status, size,
+                          is_table ? PROT_READ | PROT_WRITE : PROT_READ, why);
     }
     close(fd);
     return result;
@@ -231,12 +235,14 @@ static bool fits_address_space(const struct store *store, uint64_t max_size)
     return maps * max_size + max_size / INDEX_SHARE_DIVISOR <= host_address_limit() / 2;
 }
 
-static sekali_result map_within_limit(struct store *store, int fd, char *why)
+static sekali_result map_within_limit(struct store *store, int fd, const struct stat *status,
+                                      char *why)
 {
     char size[SEKALI_UNIT_TEXT_SIZE];
     if (fits_address_space(store, store->max_size))
-        return map_control(
-            store, fd, sizeof(struct control) + store->most_buckets * sizeof(struct bucket), why);
+        return map_control(store, fd, status,
+                           sizeof(struct control) + store->most_buckets * sizeof(struct bucket),
+                           why);
     snprintf(why, SEKALI_TEXT_SIZE,
              "a store of %s would take over half of this process's address space (ulimit -v)",
              sekali_format_size(store->max_size, size));
@@ -264,7 +270,7 @@ static sekali_result map_files(struct store *store, int fd, char *why)
         return create(store, fd, why);
 
     result = adopt_identity(store, &identity, (uint64_t)status.st_size)
-                 ? map_within_limit(store, fd, why)
+                 ? map_within_limit(store, fd, &status, why)
                  : SEKALI_DAMAGED;
     if (result == SEKALI_OK)
         result = grows(store) ? apply_size(store, store->location->max_size, false)

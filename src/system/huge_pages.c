@@ -29,18 +29,14 @@ void *huge_pages_map(size_t size, int access, int flags, int fd, off_t offset)
     return start;
 }
 
-void huge_page_make(const void *start)
-{
-    madvise((void *)start, HUGE_PAGE_BYTES, MADV_COLLAPSE);
-}
-
 void huge_page_reserve(int fd, off_t offset)
 {
+    /* The kernel makes no huge page of nothing but holes. */
     if (fallocate(fd, 0, offset + HUGE_PAGE_BYTES - 1, 1) != 0)
         return;
     void *start = huge_pages_map(HUGE_PAGE_BYTES, PROT_READ, MAP_SHARED, fd, offset);
     if (start == MAP_FAILED)
         return;
-    huge_page_make(start);
+    madvise(start, HUGE_PAGE_BYTES, MADV_COLLAPSE);
     munmap(start, HUGE_PAGE_BYTES);
 }

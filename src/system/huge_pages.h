@@ -11,11 +11,9 @@ enum { HUGE_PAGE_BYTES = 2 << 20 };
 /* As mmap(), at an address where the file's huge pages fit. `offset` is a multiple of one. */
 void *huge_pages_map(size_t size, int access, int flags, int fd, off_t offset);
 
-/* Asks the kernel to make one huge page of that much of such a mapping, which fills its holes. It
- * must not be all hole. Before Linux 6.1, or with no huge page to be had, nothing changes. */
-void huge_page_make(const void *start);
-
-/* The same for a part of a file that is about to be written. The file grows to its end. */
+/* Asks the kernel to keep that part of a file in one huge page, which fills its holes. The file
+ * grows to its end. Before Linux 6.1, or with no huge page to be had, only its last page is taken.
+ */
 void huge_page_reserve(int fd, off_t offset);
 
 #endif
