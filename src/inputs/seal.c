@@ -123,8 +123,9 @@ static bool has_default_mode(const struct stat *directory)
     int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return false;
-    const char *mask =
-        read(file, status, sizeof status - 1) > 0 ? strstr(status, "\nUmask:") : NULL;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): this file never blocks */
+    ssize_t size = read(file, status, sizeof status - 1);
+    const char *mask = size > 0 ? strstr(status, "\nUmask:") : NULL;
     close(file);
     return mask && (directory->st_mode & (ACCESSPERMS | S_ISVTX)) ==
                        (ACCESSPERMS & ~strtoul(mask + strlen("\nUmask:"), NULL, 8));

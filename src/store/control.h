@@ -44,7 +44,8 @@ enum {
     BUCKET_SLOTS = 8,
     STEP_BUCKETS = 512, /* the index starts with this many, and changes by as many at a time */
 };
-_Static_assert((int)SEKALI_COUNTER_COUNT <= COUNTER_SLOTS && (int)SPACES <= DIAGNOSIS_SPACES,
+_Static_assert((unsigned)SEKALI_COUNTER_COUNT <= COUNTER_SLOTS &&
+                   (unsigned)SPACES <= DIAGNOSIS_SPACES,
                "the tables have room");
 
 enum import_state { IMPORT_OVER = 1, IMPORT_PENDING, IMPORT_NO_ROOM, IMPORT_UNREADABLE };

@@ -197,6 +197,12 @@ static int compute(void *sample, sekali_value *out)
 
 enum outcome fetch(sekali *handle, uint64_t number, size_t size)
 {
+    return fetch_with_trouble(handle, number, size, &(sekali_result){SEKALI_OK});
+}
+
+enum outcome fetch_with_trouble(sekali *handle, uint64_t number, size_t size,
+                                sekali_result *trouble)
+{
     struct sample sample = {number, 1, size, SEKALI_FOREVER};
     sekali_report report = SEKALI_REPORT_INIT;
     sekali_policy policy = SEKALI_POLICY_INIT;
@@ -206,6 +212,7 @@ enum outcome fetch(sekali *handle, uint64_t number, size_t size)
     must_or(result >= SEKALI_HIT, "a fetch failed: %s", sekali_describe(result));
     must(sample_read(&call.value, number, &sample));
     end_call(&call, "a fetch");
+    *trouble = report.trouble;
     return result == SEKALI_HIT ? SERVED : report.trouble == SEKALI_OK ? STORED : UNCACHED;
 }
 

@@ -68,6 +68,8 @@ sekali *open_with(uint64_t max_size, unsigned flags);
 uint64_t fresh_number(void);
 
 enum outcome fetch(sekali *handle, uint64_t number, size_t size);
+enum outcome fetch_with_trouble(sekali *handle, uint64_t number, size_t size,
+                                sekali_result *trouble);
 sekali_result put(sekali *handle, uint64_t number, uint64_t version, size_t size);
 sekali_result erase(sekali *handle, uint64_t number);
 
