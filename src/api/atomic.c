@@ -1,5 +1,5 @@
 /* The calls that look at a key and change it in one step, and those that only ask about one. */
-#include "api/stores.h"
+#include "api/clear.h"
 #include "cache/digest_memory.h"
 #include "cache/lookup.h"
 #include "cache/put.h"
@@ -150,10 +150,7 @@ static sekali_result remove_id(sekali *cache, sekali_key *key, const struct key_
     sekali_result result = versions_delete(cache, id, &was_there);
     if (result == SEKALI_OK)
         result = was_there ? SEKALI_HIT : SEKALI_MISS;
-    if (handle_upstream(cache))
-        return upstream_remove(cache, key, event_of_key(id), result);
-    upstream_leave_removal(cache, key, event_of_key(id));
-    return result == SEKALI_HIT ? result : stores_check_removal(cache, result);
+    return spread_removal(cache, key, event_of_key(id), result);
 }
 
 static sekali_result remove_key(sekali *cache, sekali_key *key, const sekali_buffer *only_if)
@@ -176,6 +173,13 @@ sekali_result sekali_delete(sekali *cache, sekali_key *key)
 {
     sekali_result result = remove_key(cache, key, NULL);
     return result < 0 ? result : SEKALI_OK;
+}
+
+sekali_result sekali_forget(sekali *cache, sekali_key *key)
+{
+    sekali_result deleted = sekali_delete(cache, key);
+    sekali_result cleared = clear_dependents(cache, key);
+    return deleted != SEKALI_OK ? deleted : cleared;
 }
 
 sekali_result sekali_remove_listed(sekali *cache, const sekali_entry_info *entry)

@@ -7,7 +7,7 @@ struct recall {
     const sekali_keeper *keeper;
     const sekali_alias *alias;
     int64_t ttl_ms;
-    void *kept;
+    void *kept; /* NULL unless it hits */
 };
 
 static sekali_result prove_and_count(struct store *store, void *argument, unsigned stripe)
@@ -16,13 +16,13 @@ static sekali_result prove_and_count(struct store *store, void *argument, unsign
     struct sekali_table *table = recall->keeper->table;
     struct copy *copy = copy_of_bytes(table, name_of_alias(recall->alias));
     if (!copy || !copy->kept)
-        return SEKALI_MISS;
+        return SEKALI_OK;
     __builtin_prefetch(copy->kept);
     if (!copy_holds(store, table, copy, recall->ttl_ms))
-        return SEKALI_MISS;
+        return SEKALI_OK;
     count_hit(store, stripe, copy->head.space, head_saved_microseconds(&copy->head));
     recall->kept = copy->kept;
-    return SEKALI_HIT;
+    return SEKALI_OK;
 }
 
 void *sekali_recall(sekali *cache, sekali_keeper *keeper, const sekali_alias *alias, int64_t ttl_ms)
@@ -31,5 +31,6 @@ void *sekali_recall(sekali *cache, sekali_keeper *keeper, const sekali_alias *al
         return NULL;
     table_prefetch(keeper->table, alias->hash);
     struct recall recall = {keeper, alias, ttl_ms, NULL};
-    return handle_run(cache, prove_and_count, &recall) == SEKALI_HIT ? recall.kept : NULL;
+    handle_run(cache, prove_and_count, &recall);
+    return recall.kept;
 }

@@ -63,7 +63,7 @@ void used_note_lookup(sekali *cache, const sekali_key *key, const sekali_policy 
     char name[SEKALI_TEXT_SIZE];
     size_t size;
     const char *name_space = key_namespace(key, &size);
-    snprintf(name, sizeof name, "%.*s", (int)size, name_space ? name_space : "");
+    snprintf(name, sizeof name, "%.*s", (int)size, name_space);
     struct used_value used = used_value_of(query);
     list_use_store(used_by, tags_store_of(cache));
     list_add_item(used_by,

@@ -66,18 +66,22 @@ unsigned key_space(struct store *store, const sekali_key *key)
 {
     size_t size;
     const char *name = key_namespace(key, &size);
-    return namespace_claim_or_reuse(store, name ? name : "", size);
+    return namespace_claim_or_reuse(store, name, size);
 }
 
 uint64_t namespace_hash_of_shown(const struct store *store, const char *name)
 {
+    if (!name)
+        return ALL_NAMESPACES;
     unsigned space = namespace_find(store, name);
     return space < SPACE_POOLED ? store->control->space_hashes[space]
                                 : namespace_hash(name, strlen(name));
 }
 
-sekali_result namespace_clear_hashed(const struct store *store, uint64_t hash)
+sekali_result namespace_clear(const struct store *store, uint64_t hash)
 {
+    if (hash == ALL_NAMESPACES)
+        return cutoffs_clear(store, 0, SPACES);
     const struct control *control = store->control;
     bool may_be_pooled = control->space_names[SPACE_POOLED].ready;
     for (unsigned space = 0; space < SPACE_POOLED; space++) {
@@ -91,10 +95,4 @@ sekali_result namespace_clear_hashed(const struct store *store, uint64_t hash)
     else if (may_be_pooled)
         cutoffs_invalidate(store, TAG_OF_UNKNOWN_NAMESPACE);
     return cutoffs_invalidate(store, tag_of_namespace(hash));
-}
-
-sekali_result namespace_clear(const struct store *store, const char *name)
-{
-    return name ? namespace_clear_hashed(store, namespace_hash_of_shown(store, name))
-                : cutoffs_clear(store, 0, SPACES);
 }

@@ -10,12 +10,10 @@ unsigned namespace_claim_or_reuse(struct store *store, const char *name, size_t 
 /* The same for a key's namespace. */
 unsigned key_space(struct store *store, const sekali_key *key);
 
-/* A long name is shown cut short. This takes either spelling. */
+/* A long name is shown cut short. This takes either spelling, and gives ALL_NAMESPACES for NULL. */
 uint64_t namespace_hash_of_shown(const struct store *store, const char *name);
 
-/* Ends the namespace's entries and computations, and the results that were computed from them.
- * A NULL name means all. */
-sekali_result namespace_clear(const struct store *store, const char *name);
-sekali_result namespace_clear_hashed(const struct store *store, uint64_t hash);
+/* Ends the namespace's entries and computations, and the results that were computed from them. */
+sekali_result namespace_clear(const struct store *store, uint64_t hash);
 
 #endif

@@ -8,11 +8,11 @@
 
 #include "key/content.h"
 #include "key/sha256.h"
+#include "system/clock.h"
 #include "system/parallel.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -53,9 +53,7 @@ static void report_progress(void *context)
     struct reading *reading = context;
     if (!reading->services)
         return;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    int64_t now_ms = (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    int64_t now_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
     if (now_ms < reading->next_report_ms)
         return;
     uint64_t done = atomic_load(&reading->done_bytes);

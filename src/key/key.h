@@ -60,6 +60,7 @@ struct key_error;
  * invalidates. A result inherits that of each namespace that it looks in. */
 uint64_t key_tag_hash(const char *tag, size_t size);
 uint64_t namespace_hash(const char *name, size_t size); /* always odd */
+enum { ALL_NAMESPACES = 0 };                            /* in place of such a hash */
 uint64_t key_namespace_tag(const sekali_key *key);
 
 static inline uint64_t tag_of_namespace(uint64_t name_hash)

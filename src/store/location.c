@@ -89,14 +89,19 @@ sekali_result location_choose(struct location *location, const char *store,
     return SEKALI_OK;
 }
 
+static sekali_result refuse_owner(const char *path, const struct stat *status, char *why)
+{
+    return refuse(SEKALI_UNTRUSTED, why,
+                  "%s belongs to another user (%u); use it as that user, or remove it", path,
+                  status->st_uid);
+}
+
 static sekali_result check_private(const char *path, const struct stat *status, char *why)
 {
     if (!S_ISDIR(status->st_mode))
         return refuse(SEKALI_UNUSABLE, why, "%s is not a directory", path);
     if (status->st_uid != geteuid())
-        return refuse(SEKALI_UNTRUSTED, why,
-                      "%s belongs to another user (%u); use it as that user, or remove it", path,
-                      status->st_uid);
+        return refuse_owner(path, status, why);
     if (status->st_mode & WRITABLE_BY_OTHERS)
         return refuse(SEKALI_UNTRUSTED, why,
                       "it is writable by others; if you trust them, run: chmod -R go-w %s", path);
@@ -136,9 +141,7 @@ static sekali_result step(const char *path, bool create, int links, struct stat 
     if (exposed && S_ISLNK(status->st_mode))
         return refuse(SEKALI_UNTRUSTED, why, "%s is a symlink that anyone could plant", path);
     if (exposed && status->st_uid != 0 && status->st_uid != geteuid())
-        return refuse(SEKALI_UNTRUSTED, why,
-                      "%s belongs to another user (%u); use it as that user, or remove it", path,
-                      status->st_uid);
+        return refuse_owner(path, status, why);
     return S_ISLNK(status->st_mode) ? follow(path, links, status, why) : SEKALI_OK;
 }
 

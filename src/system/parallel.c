@@ -3,11 +3,11 @@
 #include "system/parallel.h"
 
 #include "system/clock.h"
+#include "system/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -54,17 +54,12 @@ static size_t usable_cores(void)
     return (size_t)CPU_COUNT(&cores);
 }
 
-/* It blocks every signal: the application's are not its to take. */
-static bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+static bool start_worker(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(thread, &attributes, run, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    bool started = thread_start(thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
     return started;
 }
@@ -75,7 +70,7 @@ static size_t start_helpers(struct team *team, pthread_t *helpers, size_t worker
     size_t cores = usable_cores();
     size_t wanted = (workers < cores ? workers : cores) - 1;
     size_t started = 0;
-    while (started < wanted && start_thread(&helpers[started], help, team))
+    while (started < wanted && start_worker(&helpers[started], help, team))
         started++;
     return started;
 }
@@ -130,7 +125,7 @@ void parallel_run_apart(void (*run)(void *context), void (*waiting)(void *contex
     pthread_t thread;
     int cancel_state;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    if (start_thread(&thread, run_with_own_table, &apart)) {
+    if (start_worker(&thread, run_with_own_table, &apart)) {
         do
             waiting(context);
         while (!ends_soon(thread));

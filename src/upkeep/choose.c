@@ -31,7 +31,7 @@ sekali_result upkeep_survey(struct writer *writer, struct upkeep *upkeep)
     upkeep->phase.is_over = true;
     if (is_dry(upkeep) || !(upkeep->options.flags & SEKALI_PRUNE_ALL) || upkeep->space == SPACES)
         return SEKALI_OK;
-    return namespace_clear(writer->store, name_space);
+    return namespace_clear(writer->store, namespace_hash_of_shown(writer->store, name_space));
 }
 
 /* Fills the batch, and gives the bucket to go on from once it is dealt with. */

@@ -3,7 +3,6 @@
 #include "entries/namespaces.h"
 #include "entries/proof.h"
 #include "entries/remove.h"
-#include "entries/write.h"
 #include "store/counters.h"
 #include "system/clock.h"
 #include "system/host.h"
@@ -28,7 +27,7 @@ struct event event_of_tag(uint64_t hash)
 
 struct event event_of_namespace(uint64_t hash)
 {
-    if (!hash)
+    if (hash == ALL_NAMESPACES)
         return (struct event){.kind = EVENT_ALL};
     struct event event = {.kind = EVENT_NAMESPACE};
     event.tag = tag_of_namespace(hash);
@@ -53,7 +52,7 @@ sekali_result event_apply(struct store *store, const struct event *event)
     case EVENT_TAG:
         return cutoffs_invalidate(store, event->tag);
     case EVENT_NAMESPACE:
-        return namespace_clear_hashed(store, event->namespace_hash);
+        return namespace_clear(store, event->namespace_hash);
     default:
         return drop_all(store);
     }
@@ -181,7 +180,7 @@ void unsent_read(const struct store *store, struct unsent *unsent)
             unsent->events[unsent->count++] = read_row(&state->unsent[at]);
     }
     if (unsent->overflow) {
-        unsent->events[0] = event_of_namespace(0);
+        unsent->events[0] = event_of_namespace(ALL_NAMESPACES);
         unsent->count = 1;
     }
 }

@@ -24,7 +24,7 @@ _Static_assert(sizeof(struct event) == EVENT_WORDS * sizeof(uint64_t), "the scri
 
 struct event event_of_key(const struct key_id *id);
 struct event event_of_tag(uint64_t hash);
-struct event event_of_namespace(uint64_t hash); /* 0 means all */
+struct event event_of_namespace(uint64_t hash); /* or ALL_NAMESPACES */
 
 sekali_result event_apply(struct store *store, const struct event *event);
 

@@ -2,9 +2,9 @@
 #include "upstream/leases.h"
 
 #include "system/clock.h"
+#include "system/thread.h"
 #include "upstream/link.h"
 #include "upstream/names.h"
-#include "upstream/thread.h"
 
 #include <stdlib.h>
 
@@ -134,7 +134,7 @@ void lease_start(const struct upstream *upstream, const struct key_id *id, struc
     *lease = (struct lease){
         upstream, *id, owner, pthread_self(), clock_ns(CLOCK_MONOTONIC) + RENEW_NS, leases};
     leases = lease;
-    if (!has_renewer && (has_renewer = thread_start(&renewer, run_renewer, NULL)))
+    if (!has_renewer && (has_renewer = thread_start(&renewer, NULL, run_renewer, NULL)))
         pthread_detach(renewer);
     unlock_leases();
 }

@@ -292,15 +292,13 @@ enum answer request_send_and_end(struct request *request)
     return answer;
 }
 
-static sekali_result is_current(struct store *store, void *argument, unsigned stripe)
+static sekali_result check_if_due(struct store *store, void *is_due, unsigned stripe)
 {
-    (void)argument;
     (void)stripe;
     const struct upstream_state *state = &store->control->upstream;
-    return is_skipped(state->failed_ms) ||
-                   (state->position && ms_since(state->heard_ms) < CATCH_UP_MS)
-               ? SEKALI_OK
-               : SEKALI_MISS;
+    bool is_current = state->position && ms_since(state->heard_ms) < CATCH_UP_MS;
+    *(bool *)is_due = !is_current && !is_skipped(state->failed_ms);
+    return SEKALI_OK;
 }
 
 bool keep_up(sekali *cache)
@@ -308,7 +306,8 @@ bool keep_up(sekali *cache)
     if (is_requesting)
         return false;
     is_requesting = true;
-    bool is_due = handle_run(cache, is_current, NULL) == SEKALI_MISS;
+    bool is_due = false;
+    handle_run(cache, check_if_due, &is_due);
     is_requesting = false;
     if (is_due) {
         /* What is spent may be an earlier call's, so this one has a whole timeout. */

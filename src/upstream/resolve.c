@@ -3,7 +3,7 @@
 
 #include "system/clock.h"
 #include "system/compat.h"
-#include "upstream/thread.h"
+#include "system/thread.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -55,7 +55,7 @@ bool resolve(const struct address *address, struct endpoints *endpoints, struct 
         return attempt_fail(attempt, strerror(ENOMEM));
     *search = (struct search){.users = 2, .port = address->port};
     memcpy(search->host, address->host, sizeof search->host);
-    if (!thread_start(&thread, run_search, search)) {
+    if (!thread_start(&thread, NULL, run_search, search)) {
         free(search);
         return attempt_fail(attempt, "no thread could be started to find its name");
     }
