@@ -494,14 +494,14 @@ sekali_result sekali_touch(sekali *cache, sekali_key *key, const sekali_policy *
  *
  * A computation reports what it finds itself depending on, and sekali_commit_with() stores that
  * list with the result. Every lookup checks it, and a miss names the item that changed. A key keeps
- * its latest SEKALI_MAX_VERSIONS results, and a put or delete of the key drops them all.
+ * its latest SEKALI_MAX_VARIANTS results, and a put or delete of the key drops them all.
  *
  * Any number of threads may report at once. Reporting cannot fail: the list remembers its first
  * error, and the commit returns it. Every call accepts the NULL that sekali_inputs_new() returns
  * when memory runs out. The calls use open() and lstat(), so a hook on those must not re-enter.
  */
 
-#define SEKALI_MAX_VERSIONS 8
+#define SEKALI_MAX_VARIANTS 8
 #define SEKALI_MAX_FOUND_PATHS 500000
 
 /* `enclosing` is NULL, or the list of the computation that this one is part of. That list is told

@@ -3,7 +3,7 @@
 #include "cache/digest_memory.h"
 #include "cache/lookup.h"
 #include "cache/put.h"
-#include "cache/versions.h"
+#include "cache/variants.h"
 #include "entries/remove.h"
 #include "entries/update.h"
 #include "upstream/upstream.h"
@@ -16,7 +16,7 @@ static sekali_result add(sekali *cache, sekali_key *key, const struct key_id *id
 {
     struct new_entry new_entry = new_entry_of(id, &value, 1);
     head_set_lifetime(&new_entry.head, policy->ttl_ms, 0);
-    new_entry.head.tag = tag;
+    new_entry.head.encoding = tag;
     new_entry.head.is_pinned = !(policy->flags & SEKALI_EVICTABLE);
     new_entry.only_if_absent = true;
     new_entry_set_tags(&new_entry, key_tags(key));
@@ -123,7 +123,7 @@ static sekali_result peek(struct lookup *lookup, sekali *cache, sekali_key *key,
     if (result == SEKALI_OK)
         result = handle_run(cache, lookup_read, lookup);
     if (result == SEKALI_OK && query_has_manifest(&lookup->query))
-        versions_choose(lookup);
+        variants_choose(lookup);
     if (result == SEKALI_OK && !lookup_has_value(lookup) && handle_upstream(cache))
         upstream_get(lookup);
     return result != SEKALI_OK ? result : lookup_has_value(lookup) ? SEKALI_HIT : SEKALI_MISS;
@@ -147,7 +147,7 @@ static sekali_result remove_if_equal(sekali *cache, sekali_key *key, const sekal
 static sekali_result remove_id(sekali *cache, sekali_key *key, const struct key_id *id)
 {
     bool was_there = false;
-    sekali_result result = versions_delete(cache, id, &was_there);
+    sekali_result result = variants_delete(cache, id, &was_there);
     if (result == SEKALI_OK)
         result = was_there ? SEKALI_HIT : SEKALI_MISS;
     return spread_removal(cache, key, event_of_key(id), result);
@@ -187,7 +187,7 @@ sekali_result sekali_remove_listed(sekali *cache, const sekali_entry_info *entry
     struct key_id id = {.locator = entry->locator};
     memcpy(id.digest, entry->digest, sizeof id.digest);
     /* The upstream knows a result only by its key. */
-    sekali_result found = handle_upstream(cache) ? versions_find_key(cache, &id) : SEKALI_OK;
+    sekali_result found = handle_upstream(cache) ? variants_find_key(cache, &id) : SEKALI_OK;
     sekali_result result = remove_id(cache, NULL, &id);
     return found != SEKALI_OK && result >= 0 ? SEKALI_UNREACHABLE : result;
 }

@@ -3,7 +3,7 @@
  * Waiting goes in short slices with nothing held, so the application's callback runs between them
  * and a store that is replaced is noticed. */
 #include "api/flight.h"
-#include "cache/versions.h"
+#include "cache/variants.h"
 #include "diagnosis/reason.h"
 #include "entries/write.h"
 #include "store/counters.h"
@@ -280,7 +280,7 @@ static sekali_result decide(struct fetch *fetch)
     const sekali_policy *policy = lookup->policy;
     for (;;) {
         if (query_has_manifest(&lookup->query))
-            versions_choose(lookup);
+            variants_choose(lookup);
         enum found found = lookup->query.found;
         fetch->verifies = found == FOUND_FRESH && policy->verify > 0 && !fetch->has_looked &&
                           is_sampled(policy->verify);

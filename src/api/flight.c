@@ -4,7 +4,7 @@
 #include "cache/digest_memory.h"
 #include "cache/put.h"
 #include "cache/tags.h"
-#include "cache/versions.h"
+#include "cache/variants.h"
 #include "diagnosis/recent.h"
 #include "inputs/found.h"
 #include "store/counters.h"
@@ -209,7 +209,7 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
     enum { PATIENCE_DIVISOR = 10 };
     struct new_entry new_entry = new_entry_of(&flight->id, buffers, count);
     head_set_lifetime(&new_entry.head, flight->ttl_ms, flight->stale_ms);
-    new_entry.head.tag = tag;
+    new_entry.head.encoding = tag;
     new_entry.head.compute_seconds = (float)flight->compute_ns / NS_PER_SECOND;
     new_entry.head.is_computed = true;
     new_entry.head.version = flight->version;
@@ -226,7 +226,7 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
     sekali_result result =
         list->size == 0
             ? put_entry(flight->cache, flight->key, &new_entry, flight->cause)
-            : versions_add(&(struct new_version){flight->cache, flight->key, &new_entry, list,
+            : variants_add(&(struct new_variant){flight->cache, flight->key, &new_entry, list,
                                                  flight->cause, flight->is_forced});
     if (result != SEKALI_SUPERSEDED && handle_upstream(flight->cache))
         upstream_commit(flight->cache, flight->key, &flight->claim, &new_entry, list,
@@ -245,7 +245,7 @@ static sekali_result commit(sekali_flight *flight, sekali_inputs *inputs,
     if (result == SEKALI_OK && inputs)
         result = list_give_tags(inputs, tags_store_of(flight->cache), flight->key);
     if (result == SEKALI_OK && inputs) {
-        result = versions_seal(flight->cache, &flight->id, inputs, flight->covers_outside, &list);
+        result = variants_seal(flight->cache, &flight->id, inputs, flight->covers_outside, &list);
         if (flight->ttl_ms == SEKALI_FOREVER)
             flight->ttl_ms = sekali_inputs_ttl(inputs);
     }

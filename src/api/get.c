@@ -1,7 +1,7 @@
 /* Lookups that never compute. */
 #include "cache/lookup.h"
 #include "cache/used.h"
-#include "cache/versions.h"
+#include "cache/variants.h"
 #include "diagnosis/recent.h"
 #include "store/counters.h"
 #include "system/value.h"
@@ -41,7 +41,7 @@ sekali_result sekali_get_with(sekali *cache, sekali_key *key, const sekali_polic
         return lookup_bypass(&lookup, result);
     }
     if (query_has_manifest(&lookup.query))
-        versions_choose(&lookup);
+        variants_choose(&lookup);
     if (lookup_has_value(&lookup) && lookup_accept(&lookup))
         return SEKALI_HIT;
     if (handle_upstream(cache) && upstream_get(&lookup) && lookup_accept(&lookup))

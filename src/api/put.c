@@ -32,7 +32,7 @@ sekali_result sekali_put_buffers(sekali *cache, sekali_key *key, const sekali_bu
         buffers_are_valid(buffers, count) ? digest_for_storing(cache, key, &id) : SEKALI_INVALID;
     if (result == SEKALI_OK) {
         struct new_entry new_entry = new_entry_of(&id, buffers, count);
-        new_entry.head.tag = policy->tag;
+        new_entry.head.encoding = policy->tag;
         new_entry_set_tags(&new_entry, key_tags(key));
         head_set_lifetime(&new_entry.head, policy->ttl_ms, policy->stale_ms);
         result = handle_upstream(cache) ? upstream_put(cache, key, &new_entry)

@@ -203,7 +203,7 @@ static sekali_entry_info describe_entry(const struct entry *entry, const char *n
     sekali_entry_info info = {
         .name_space = name_space,
         .size = head->size,
-        .tag = (sekali_tag)head->tag,
+        .tag = (sekali_tag)head->encoding,
         .age_ms = age_ms,
         .ttl_left_ms = head->ttl_ms == TTL_NONE ? SEKALI_FOREVER : left_ms,
         .compute_seconds = head->compute_seconds,

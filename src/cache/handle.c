@@ -186,7 +186,7 @@ static sekali_result read_notices(struct store *store, void *argument, unsigned 
     struct notices *notices = argument;
     notices->generation = store->generation;
     notices->max_size = store->max_size;
-    notices->was_resized = unseal(store->sealed_limit) % 2;
+    notices->was_resized = without_check(store->limit_word) % 2;
     guard_defer_cancellation();
     notices->refusal = import_refusal(store, notices->why);
     return SEKALI_OK;

@@ -141,7 +141,7 @@ static bool must_ask(const struct lookup *lookup)
     const sekali_policy *policy = lookup->policy;
     return policy->usable && !lookup->kept &&
            !(policy->flags & SEKALI_RAW_IS_USABLE &&
-             lookup->query.entry.head.tag == SEKALI_TAG_RAW);
+             lookup->query.entry.head.encoding == SEKALI_TAG_RAW);
 }
 
 static inline struct copy_name name_of(const struct lookup *lookup)
@@ -180,11 +180,11 @@ static void treat_as_miss(struct lookup *lookup)
 __attribute__((noinline)) static bool entry_has_tags(const struct store *store,
                                                      const struct entry *entry, struct tags wanted)
 {
-    uint64_t attributes[SEKALI_MAX_TAGS + 2]; /* with the namespace's tag and the check */
-    size_t size = entry->head.attribute_bytes;
-    return size > 0 && size <= sizeof attributes &&
-           tags_read(store, entry->position, &entry->head, attributes) &&
-           tags_include((struct tags){attributes, head_tag_count(&entry->head)}, wanted);
+    uint64_t words[SEKALI_MAX_TAGS + 2]; /* with the namespace's tag and the check */
+    size_t size = entry->head.tag_bytes;
+    return size > 0 && size <= sizeof words &&
+           tags_read(store, entry->position, &entry->head, words) &&
+           tags_include((struct tags){words, head_tag_count(&entry->head)}, wanted);
 }
 
 /* A fetched value is older than its version, so only the server can judge a tag that it lacks. */

@@ -71,7 +71,7 @@ handle_step lookup_read;
 /* The same for the result that a manifest leads to. It counts no hit. */
 handle_step lookup_read_result;
 
-/* Whether it found the manifest of a key with found inputs, for versions_choose(). */
+/* Whether it found the manifest of a key with found inputs, for variants_choose(). */
 static inline bool query_has_manifest(const struct query *query)
 {
     return query->found <= FOUND_STALE && query->entry.head.space == SPACE_INTERNAL;

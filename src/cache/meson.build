@@ -5,6 +5,6 @@ library_sources += files(
   'put.c',
   'tags.c',
   'used.c',
-  'versions.c',
+  'variants.c',
   'wide_keys.c',
 )

@@ -14,7 +14,7 @@ uint64_t tags_store_of(const sekali *cache)
 
 struct reading {
     const struct head *head;
-    uint64_t *attributes;
+    uint64_t *words;
 };
 
 /* SEKALI_MISS if the entry is gone. */
@@ -30,7 +30,7 @@ static sekali_result read_tags(struct store *store, void *argument, unsigned str
         if (result != SEKALI_OK || query.found > FOUND_EXPIRED ||
             query.entry.head.version != head->version)
             return result == SEKALI_OK ? SEKALI_MISS : result;
-        if (tags_read(store, query.entry.position, head, reading->attributes))
+        if (tags_read(store, query.entry.position, head, reading->words))
             return SEKALI_OK;
     }
     return SEKALI_MISS;
@@ -38,15 +38,15 @@ static sekali_result read_tags(struct store *store, void *argument, unsigned str
 
 void tags_note_use(sekali *cache, const struct head *head, sekali_inputs *used_by)
 {
-    if (head->attribute_bytes == 0)
+    if (head->tag_bytes == 0)
         return;
-    struct reading reading = {head, malloc(head->attribute_bytes)};
-    if (reading.attributes && handle_run(cache, read_tags, &reading) == SEKALI_OK)
+    struct reading reading = {head, malloc(head->tag_bytes)};
+    if (reading.words && handle_run(cache, read_tags, &reading) == SEKALI_OK)
         list_add_tags(used_by, tags_store_of(cache),
-                      (struct tags){reading.attributes, head_tag_count(head)});
+                      (struct tags){reading.words, head_tag_count(head)});
     else
         sekali_inputs_reject(used_by, "a result that it used was removed meanwhile");
-    free(reading.attributes);
+    free(reading.words);
 }
 
 void sekali_inputs_tag(sekali_inputs *inputs, sekali *cache, const char *tag, size_t size)

@@ -79,9 +79,9 @@ static void remember(const struct key_services *services, const unsigned char *i
                      struct items ours, const struct manifest *recent)
 {
     struct buffer encoded = {0};
-    bool is_whole = manifest_append(&encoded, (struct version){0}, ours);
-    for (size_t at = 0; is_whole && at < recent->count && at < SEKALI_MAX_VERSIONS - 1; at++)
-        is_whole = manifest_append(&encoded, (struct version){0}, recent->lists[at]);
+    bool is_whole = manifest_append(&encoded, (struct variant){0}, ours);
+    for (size_t at = 0; is_whole && at < recent->count && at < SEKALI_MAX_VARIANTS - 1; at++)
+        is_whole = manifest_append(&encoded, (struct variant){0}, recent->lists[at]);
     if (is_whole)
         services->remember(services->cache, id, encoded.data, encoded.size);
     free(encoded.data);

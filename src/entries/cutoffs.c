@@ -11,7 +11,7 @@ enum {
 
 static uint64_t cell_count(const struct store *store)
 {
-    return min_u64(store_unseal(store->control->identity.tag_cells), MOST_TAG_CELLS);
+    return min_u64(store_checked(store->control->identity.tag_cells), MOST_TAG_CELLS);
 }
 
 uint64_t tag_table_bytes(const struct store *store)
@@ -35,9 +35,9 @@ sekali_result tag_table_make(const struct store *store)
     if (result != SEKALI_OK)
         return result;
     for (uint64_t cell = 0; cell < bytes / sizeof(uint64_t); cell++)
-        store_relaxed(&store->control->tag_cutoffs[cell], seal(0));
+        store_relaxed(&store->control->tag_cutoffs[cell], with_check(0));
     store_sync(store);
-    store->control->identity.tag_cells = seal(bytes / sizeof(uint64_t));
+    store->control->identity.tag_cells = with_check(bytes / sizeof(uint64_t));
     return SEKALI_OK;
 }
 
@@ -52,9 +52,9 @@ static _Atomic uint64_t *cell_of(const struct store *store, uint64_t cells, uint
 bool tag_is_invalid(const struct store *store, uint64_t hash, uint64_t version)
 {
     uint64_t cells = cell_count(store);
-    return version < store_unseal(store->control->identity.all_tags_cutoff) ||
-           (cells > 0 && version < store_unseal(*cell_of(store, cells, hash, 0)) &&
-            version < store_unseal(*cell_of(store, cells, hash, 1)));
+    return version < store_checked(store->control->identity.all_tags_cutoff) ||
+           (cells > 0 && version < store_checked(*cell_of(store, cells, hash, 0)) &&
+            version < store_checked(*cell_of(store, cells, hash, 1)));
 }
 
 static enum validity judge_once(const struct store *store, uint64_t position,
@@ -62,7 +62,7 @@ static enum validity judge_once(const struct store *store, uint64_t position,
 {
     uint64_t words[TAGS_AT_A_TIME];
     uint64_t check = head->id.locator;
-    size_t count = head->attribute_bytes / sizeof *words;
+    size_t count = head->tag_bytes / sizeof *words;
     bool is_void = false;
     for (size_t i = 0; i < count; i++) {
         if (i % TAGS_AT_A_TIME == 0 &&
@@ -85,28 +85,28 @@ enum validity tags_judge(const struct store *store, uint64_t position, const str
         uint64_t end = log_end(store);
         validity = judge_once(store, position, head);
         tries = validity == UNREADABLE &&
-                log_may_have_moved(store, position + sizeof *head + head->attribute_bytes, end);
+                log_may_have_moved(store, position + sizeof *head + head->tag_bytes, end);
     }
     return validity;
 }
 
 bool tags_read(const struct store *store, uint64_t position, const struct head *head,
-               uint64_t *attributes)
+               uint64_t *words)
 {
     size_t count = head_tag_count(head);
     uint64_t check = head->id.locator;
-    if (!log_read(store, position + sizeof *head, attributes, head->attribute_bytes))
+    if (!log_read(store, position + sizeof *head, words, head->tag_bytes))
         return false;
     for (size_t i = 0; i < count; i++)
-        check = tags_check_with(check, attributes[i]);
-    return attributes[count] == check;
+        check = tags_check_with(check, words[i]);
+    return words[count] == check;
 }
 
 static void raise_to(_Atomic uint64_t *cutoff, uint64_t version)
 {
     uint64_t known = *cutoff;
-    while (store_unseal(known) < version &&
-           !atomic_compare_exchange_weak(cutoff, &known, seal(version)))
+    while (store_checked(known) < version &&
+           !atomic_compare_exchange_weak(cutoff, &known, with_check(version)))
         continue;
 }
 

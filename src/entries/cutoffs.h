@@ -9,7 +9,7 @@
 
 #include "entries/head.h"
 
-/* An entry's attributes are the hashes of its tags, and then a check of those. */
+/* An entry's tags are stored as their hashes, and then a check of those. */
 static inline uint64_t tags_bytes(size_t count)
 {
     return count ? (count + 1) * sizeof(uint64_t) : 0;
@@ -17,7 +17,7 @@ static inline uint64_t tags_bytes(size_t count)
 
 static inline size_t head_tag_count(const struct head *head)
 {
-    return minus_or_zero(head->attribute_bytes / sizeof(uint64_t), 1);
+    return minus_or_zero(head->tag_bytes / sizeof(uint64_t), 1);
 }
 
 /* A check starts as the locator, and takes in each hash in turn. */
@@ -51,12 +51,12 @@ static inline enum validity entry_validity(const struct store *store, uint64_t p
 {
     if (head_is_cleared(store, head))
         return VOID;
-    return head->attribute_bytes ? tags_judge(store, position, head) : VALID;
+    return head->tag_bytes ? tags_judge(store, position, head) : VALID;
 }
 
-/* Copies an entry's attributes. False if they are not whole. */
+/* Copies an entry's tags and their check. False if they are not whole. */
 bool tags_read(const struct store *store, uint64_t position, const struct head *head,
-               uint64_t *attributes);
+               uint64_t *words);
 
 /* Ends every entry and computation of the spaces from `first` up to `end`. */
 sekali_result cutoffs_clear(const struct store *store, unsigned first, unsigned end);

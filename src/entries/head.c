@@ -61,8 +61,8 @@ uint64_t version_next(const struct store *store)
 {
     _Atomic uint64_t *last = &store->control->last_version;
     for (uint64_t word = *last;;) {
-        uint64_t version = store_unseal(word) + 1;
-        if (atomic_compare_exchange_weak(last, &word, seal(version)))
+        uint64_t version = store_checked(word) + 1;
+        if (atomic_compare_exchange_weak(last, &word, with_check(version)))
             return version;
     }
 }

@@ -1,6 +1,6 @@
 /* How an entry lies in the log. This is the stored format.
  *
- * An entry is a head, its attributes and its value, padded to a multiple of eight bytes. A large
+ * An entry is a head, its tags and its value, padded to a multiple of eight bytes. A large
  * value is a file instead, named after the head. */
 #ifndef SEKALI_HEAD_H
 #define SEKALI_HEAD_H
@@ -17,7 +17,7 @@
 #define UPTIME_MASK ((UINT64_C(1) << 40) - 1)
 
 enum {
-    LARGEST_IN_LOG = 64 * 1024, /* of attributes and value together */
+    LARGEST_IN_LOG = 64 * 1024, /* of tags and value together */
     ONE_USE = 256,
 };
 
@@ -26,7 +26,7 @@ struct head {
     float compute_seconds;
     uint64_t value_sum;
     struct key_id id;
-    uint64_t created_ms : 48, space : 8, tag : 8;
+    uint64_t created_ms : 48, space : 8, encoding : 8;
     /* `stale_seconds` is the writer's: how long to keep it past its TTL. */
     uint64_t uptime_ms : 40, stale_seconds : 24;
     /* `uses` counts hits in ONE_USE, and fades. */
@@ -35,8 +35,7 @@ struct head {
      * taken before the value is computed, unless the entry was fetched from the upstream. */
     uint64_t version : 48, idle_laps : 6, was_spared : 1, is_pinned : 1, was_fetched : 1,
         is_in_manifest : 1, unused_flags : 6;
-    /* The attributes are its tags. */
-    uint64_t size : 40, attribute_bytes : 24;
+    uint64_t size : 40, tag_bytes : 24;
 };
 _Static_assert(sizeof(struct head) == 96, "the head has no padding");
 
@@ -54,12 +53,12 @@ static inline uint32_t head_check(const struct store *store, const struct head *
 
 static inline bool head_has_file(const struct head *head)
 {
-    return (uint64_t)head->attribute_bytes + head->size > LARGEST_IN_LOG;
+    return (uint64_t)head->tag_bytes + head->size > LARGEST_IN_LOG;
 }
 
 static inline uint64_t head_log_bytes(const struct head *head)
 {
-    return round_up(sizeof *head + head->attribute_bytes + (head_has_file(head) ? 0 : head->size),
+    return round_up(sizeof *head + head->tag_bytes + (head_has_file(head) ? 0 : head->size),
                     POSITION_ALIGNMENT);
 }
 
@@ -78,7 +77,7 @@ static inline uint64_t head_saved_microseconds(const struct head *head)
 
 static inline bool head_is_cleared(const struct store *store, const struct head *head)
 {
-    return head->version < store_unseal(store->control->cutoffs[head->space]);
+    return head->version < store_checked(store->control->cutoffs[head->space]);
 }
 
 void head_set_created(struct head *head);

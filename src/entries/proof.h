@@ -8,7 +8,7 @@
 struct proof {
     uint64_t origin;
     /* Under another shape, a delete may take down a copy of the slot and leave this one. */
-    uint64_t sealed_shape;
+    uint64_t shape_word;
     uint64_t slot_offset; /* in the control file, which each attachment maps anew */
     uint64_t word;
     uint64_t position; /* a slot has only the low bits */
@@ -24,7 +24,7 @@ static inline uint64_t proof_origin(const struct store *store)
 static inline struct proof proof_of(const struct store *store, const struct query *query)
 {
     const struct entry *entry = &query->entry;
-    return (struct proof){proof_origin(store), query->sealed_shape,
+    return (struct proof){proof_origin(store), query->shape_word,
                           (uint64_t)((char *)entry->slot.place - (char *)store->control),
                           entry->slot.word, entry->position};
 }
@@ -34,7 +34,7 @@ static inline bool proof_holds(const struct store *store, const struct proof *pr
                                const struct head *head, struct tags tags)
 {
     if (proof->origin != proof_origin(store) ||
-        proof->sealed_shape != store->control->identity.index_shape)
+        proof->shape_word != store->control->identity.index_shape)
         return false;
     struct slot slot = {(_Atomic uint64_t *)((char *)store->control + proof->slot_offset), 0};
     slot.word = *slot.place;

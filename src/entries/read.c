@@ -29,7 +29,7 @@ static inline bool copy_head(const struct store *store, uint64_t position, size_
 
 bool head_read(const struct store *store, uint64_t position, struct head *head)
 {
-    return copy_head(store, position, 0, head) && head->attribute_bytes <= LARGEST_IN_LOG;
+    return copy_head(store, position, 0, head) && head->tag_bytes <= LARGEST_IN_LOG;
 }
 
 static enum load load_again(const struct store *store, struct entry *entry)
@@ -72,7 +72,7 @@ static bool copy_value(const struct store *store, uint64_t position, const struc
 static enum value_state read_value(const struct store *store, const struct query *query)
 {
     const struct head *head = &query->entry.head;
-    uint64_t position = query->entry.position + sizeof *head + head->attribute_bytes;
+    uint64_t position = query->entry.position + sizeof *head + head->tag_bytes;
     if (head_has_file(head))
         return value_file_read(store, head, query->maps, query->out);
     if (!value_reserve(query->out, head->size))
@@ -103,7 +103,7 @@ static sekali_result judge_and_read_value(const struct store *store, struct quer
     enum value_state state = read_value(store, query);
     if (state == VALUE_WHOLE) {
         query->out->size = head->size;
-        query->out->tag = (sekali_tag)head->tag;
+        query->out->tag = (sekali_tag)head->encoding;
         slot_note_hit(query->entry.slot);
         return SEKALI_OK;
     }
@@ -146,7 +146,7 @@ sekali_result entry_read(const struct store *store, struct query *query)
 {
     for (;;) {
         struct index_shape shape = index_shape(store);
-        query->sealed_shape = shape.sealed;
+        query->shape_word = shape.word;
         sekali_result result = read_once(store, query, shape.count);
         if (result != SEKALI_OK || query->found <= FOUND_EXPIRED)
             return result;

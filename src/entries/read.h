@@ -26,9 +26,9 @@ struct query {
     bool maps;         /* a value that is a file is mapped, not copied */
 
     enum found found;
-    struct entry entry;    /* unless nothing was found */
-    bool has_head;         /* of a corrupt entry */
-    uint64_t sealed_shape; /* of the index that gave the slot */
+    struct entry entry;  /* unless nothing was found */
+    bool has_head;       /* of a corrupt entry */
+    uint64_t shape_word; /* of the index that gave the slot */
 };
 
 /* By its own TTL and the caller's. */

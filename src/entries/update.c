@@ -41,7 +41,7 @@ static sekali_result rewrite(struct writer *writer, const struct entry *old, str
                              const char *value)
 {
     const struct store *store = writer->store;
-    uint64_t kept = value ? head->attribute_bytes : head_log_bytes(head) - sizeof *head;
+    uint64_t kept = value ? head->tag_bytes : head_log_bytes(head) - sizeof *head;
     struct append append;
     head->uses = entry_uses(old);
     head->was_hit = entry_was_hit(old);
@@ -87,23 +87,29 @@ sekali_result entry_touch(struct store *store, struct update *update)
     return leave(&writer, update, result);
 }
 
-/* Only the usual spelling counts, so that no other text is changed by mistake. */
-static bool parse_counter(const struct store *store, const struct entry *entry, int64_t *number)
+bool counter_parse(sekali_buffer text, int64_t *number)
+{
+    char given[COUNTER_TEXT_SIZE] = "";
+    char *end;
+    if (text.size == 0 || text.size >= sizeof given)
+        return false;
+    memcpy(given, text.data, text.size);
+    const char *digits = given + (given[0] == '-');
+    errno = 0;
+    *number = strtoll(given, &end, 10);
+    return errno == 0 && end == given + text.size &&
+           ((*digits >= '1' && *digits <= '9') || !strcmp(given, "0"));
+}
+
+static bool read_counter(const struct store *store, const struct entry *entry, int64_t *number)
 {
     const struct head *head = &entry->head;
-    char text[COUNTER_TEXT_SIZE] = "";
-    char *end;
-    if ((head->tag != SEKALI_TAG_INTEGER && head->tag != SEKALI_TAG_RAW) ||
-        head->size >= sizeof text ||
-        !log_read(store, entry->position + sizeof *head + head->attribute_bytes, text,
-                  head->size) ||
-        checksum_extend(0, text, head->size) != head->value_sum)
-        return false;
-    const char *digits = text + (text[0] == '-');
-    errno = 0;
-    *number = strtoll(text, &end, 10);
-    return errno == 0 && end == text + head->size &&
-           ((*digits >= '1' && *digits <= '9') || !strcmp(text, "0"));
+    char text[COUNTER_TEXT_SIZE];
+    return (head->encoding == SEKALI_TAG_INTEGER || head->encoding == SEKALI_TAG_RAW) &&
+           head->size < sizeof text &&
+           log_read(store, entry->position + sizeof *head + head->tag_bytes, text, head->size) &&
+           checksum_extend(0, text, head->size) == head->value_sum &&
+           counter_parse((sekali_buffer){text, head->size}, number);
 }
 
 static sekali_result add_to(struct writer *writer, const struct entry *old, struct update *update)
@@ -111,12 +117,12 @@ static sekali_result add_to(struct writer *writer, const struct entry *old, stru
     char text[COUNTER_TEXT_SIZE];
     struct head head = old->head;
     int64_t number;
-    if (!parse_counter(writer->store, old, &number) ||
+    if (!read_counter(writer->store, old, &number) ||
         __builtin_add_overflow(number, update->by, &update->sum))
         return SEKALI_NOT_A_COUNTER;
     head.size = (uint64_t)snprintf(text, sizeof text, "%" PRId64, update->sum);
     head.value_sum = checksum_extend(0, text, head.size);
-    head.tag = SEKALI_TAG_INTEGER;
+    head.encoding = SEKALI_TAG_INTEGER;
     head.is_computed = false;
     head.is_pinned |= update->pins && room_has_pinned_share(writer->store, &head);
     return rewrite(writer, old, &head, text);

@@ -7,6 +7,10 @@
 
 enum { COUNTER_TEXT_SIZE = sizeof "-9223372036854775808" };
 
+/* Whether the bytes are a 64-bit integer in its usual spelling. No other text is a counter, so that
+ * none is changed by mistake. */
+bool counter_parse(sekali_buffer text, int64_t *number);
+
 struct update {
     const struct key_id *id;
     int64_t patience_ns;

@@ -43,7 +43,7 @@ void new_entry_set_tags(struct new_entry *new_entry, struct tags tags)
 void new_entry_set_namespace_tag(struct new_entry *new_entry, uint64_t tag)
 {
     new_entry->namespace_tag = tag;
-    new_entry->head.attribute_bytes = tags_bytes(new_entry->tags.count + (tag != 0));
+    new_entry->head.tag_bytes = tags_bytes(new_entry->tags.count + (tag != 0));
 }
 
 static uint64_t tag_at(const struct new_entry *new_entry, size_t index)
@@ -280,7 +280,7 @@ static sekali_result try_to_write(struct writer *writer, struct new_entry *new_e
     if (new_entry->only_if_absent && has_fresh_value(store, &head->id))
         return SEKALI_HIT;
     sekali_result result = ++new_entry->tries > MOST_TRIES ? SEKALI_BUSY : room_lock(writer);
-    if (result == SEKALI_OK && head->attribute_bytes > 0)
+    if (result == SEKALI_OK && head->tag_bytes > 0)
         result = make_tag_table(writer);
     if (result == SEKALI_OK && head->is_pinned)
         result = make_pinned_room(writer, head);

@@ -39,7 +39,7 @@ static bool identify(int base, const char *path, struct file_id *id)
     struct stat status;
     if (fstatat(base, path, &status, 0) != 0)
         return false;
-    *id = (struct file_id){status.st_dev, status.st_ino};
+    *id = file_id_of(&status);
     return true;
 }
 

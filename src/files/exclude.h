@@ -3,10 +3,7 @@
 #define SEKALI_KEY_EXCLUDE_H
 
 #include "system/buffer.h"
-
-struct file_id {
-    uint64_t device, inode;
-};
+#include "system/file_id.h"
 
 /* Start with the first three members set and the rest zero. */
 struct exclusions {

@@ -28,7 +28,7 @@ static bool digest_listing(const struct scan *scan, unsigned char digest[SEKALI_
     bool has_any = false;
     key_sha256_start(&hash);
     for (size_t at = 0; at < entry_count(scan); at++) {
-        const struct entry *entry = &entries_of(scan)[at];
+        const struct scan_entry *entry = &entries_of(scan)[at];
         if (!entry->listed)
             continue;
         has_any = true;

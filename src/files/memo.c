@@ -36,7 +36,7 @@ struct known_file {
     unsigned char digest[SEKALI_DIGEST_SIZE];
 };
 
-struct record {
+struct known_files {
     int64_t boot_ns;
     struct known_file files[];
 };
@@ -62,7 +62,7 @@ void memo_start(struct memo *memo, const struct key_services *services, const ch
     key_sha256_finish(&hash, memo->id);
 }
 
-static bool is_still(const struct memo *memo, const struct entry *entry)
+static bool is_still(const struct memo *memo, const struct scan_entry *entry)
 {
     return memo->services && is_regular(entry) && entry->changed_ns <= memo->started_ns - STILL_NS;
 }
@@ -79,9 +79,9 @@ static int compare_stamps(const void *left, const void *right)
 static size_t read_record(const struct memo *memo, sekali_value *value)
 {
     if (!memo->services->recall(memo->services->cache, memo->id, value) ||
-        value->size < sizeof(struct record))
+        value->size < sizeof(struct known_files))
         return 0;
-    const struct record *record = value->data;
+    const struct known_files *record = value->data;
     if (record->boot_ns < memo->boot_ns - BOOT_TOLERANCE_NS ||
         record->boot_ns > memo->boot_ns + BOOT_TOLERANCE_NS)
         return 0;
@@ -93,12 +93,12 @@ void memo_recall(struct memo *memo, struct scan *scan)
     sekali_value value = SEKALI_VALUE_INIT;
     size_t count = SIZE_MAX;
     for (size_t at = 0; at < entry_count(scan) && count > 0; at++) {
-        struct entry *entry = &entries_of(scan)[at];
+        struct scan_entry *entry = &entries_of(scan)[at];
         if (!is_still(memo, entry))
             continue;
         if (count == SIZE_MAX && (count = read_record(memo, &value)) == 0)
             break;
-        const struct record *record = value.data;
+        const struct known_files *record = value.data;
         const struct known_file *known =
             bsearch(&entry->stamp, record->files, count, sizeof *known, compare_stamps);
         if (known) {
@@ -112,7 +112,7 @@ void memo_recall(struct memo *memo, struct scan *scan)
 
 /* Tools that build filesystem images give files a fixed time in whole seconds, so two images that
  * are mounted in turn can have the same stamps on different content. */
-static bool may_be_in_image(const struct entry *entry, const struct statfs *filesystem)
+static bool may_be_in_image(const struct scan_entry *entry, const struct statfs *filesystem)
 {
     return entry->changed_ns % NS_PER_SECOND == 0 &&
            (filesystem->f_type == OVERLAYFS_SUPER_MAGIC || filesystem->f_flags & ST_RDONLY);
@@ -153,7 +153,7 @@ static bool write_back(int descriptor)
 void memo_start_write_back(const struct memo *memo, const struct scan *scan)
 {
     for (size_t at = 0; at < entry_count(scan); at++) {
-        const struct entry *entry = &entries_of(scan)[at];
+        const struct scan_entry *entry = &entries_of(scan)[at];
         if (!is_unread(entry) || !is_still(memo, entry) ||
             entry->changed_ns < memo->started_ns - DIRTY_NS)
             continue;
@@ -178,7 +178,7 @@ static bool wait_for_writers(int descriptor)
            pread(descriptor, &byte, 1, 0) >= 0;
 }
 
-bool memo_settle(struct memo *memo, const struct entry *entry, int descriptor)
+bool memo_settle(struct memo *memo, const struct scan_entry *entry, int descriptor)
 {
     struct statfs filesystem;
     if (!is_still(memo, entry) || entry->id.device == atomic_load(&memo->untrusted_device) ||
@@ -194,12 +194,12 @@ bool memo_settle(struct memo *memo, const struct entry *entry, int descriptor)
 
 void memo_remember(const struct memo *memo, const struct scan *scan)
 {
-    const struct entry *entries = entries_of(scan);
+    const struct scan_entry *entries = entries_of(scan);
     size_t count = 0;
     for (size_t at = 0; at < entry_count(scan); at++)
         count += entries[at].settled;
-    size_t size = sizeof(struct record) + count * sizeof(struct known_file);
-    struct record *record = count > memo->recalled ? malloc(size) : NULL;
+    size_t size = sizeof(struct known_files) + count * sizeof(struct known_file);
+    struct known_files *record = count > memo->recalled ? malloc(size) : NULL;
     if (!record)
         return;
     record->boot_ns = memo->boot_ns;

@@ -26,7 +26,7 @@ void memo_start_write_back(const struct memo *memo, const struct scan *scan);
 
 /* Call it just before reading a file, from any thread. True if the digest may be remembered,
  * provided that the stamp is the same after reading. */
-bool memo_settle(struct memo *memo, const struct entry *entry, int descriptor);
+bool memo_settle(struct memo *memo, const struct scan_entry *entry, int descriptor);
 
 /* Whether a write from now on would move the file's stamp, without memo_settle(). The last device
  * that was found to be trustworthy is kept in `trusted_device`. */

@@ -131,7 +131,7 @@ static void hash_to_end(struct open_file *file, unsigned worker,
 }
 
 /* Returns 0, an errno value or FILE_CHANGED. */
-static int hash_file(struct reading *reading, struct entry *entry, unsigned worker)
+static int hash_file(struct reading *reading, struct scan_entry *entry, unsigned worker)
 {
     int descriptor = scan_open(reading->scan, entry);
     if (descriptor < 0)
@@ -154,7 +154,7 @@ static int hash_file(struct reading *reading, struct entry *entry, unsigned work
 static bool hash_if_small(void *context, size_t index, unsigned worker)
 {
     struct reading *reading = context;
-    struct entry *entry = &entries_of(reading->scan)[index];
+    struct scan_entry *entry = &entries_of(reading->scan)[index];
     return !is_unread(entry) || entry->size >= LARGE_FILE_BYTES ||
            hash_file(reading, entry, worker) == 0;
 }
@@ -165,7 +165,7 @@ static bool hash_the_rest(struct reading *reading)
 {
     struct scan *scan = reading->scan;
     for (size_t at = 0; at < entry_count(scan); at++) {
-        struct entry *entry = &entries_of(scan)[at];
+        struct scan_entry *entry = &entries_of(scan)[at];
         int trouble = is_unread(entry) ? hash_file(reading, entry, 0) : 0;
         if (trouble == FILE_CHANGED)
             return key_fail(scan->error, SEKALI_INPUT_CHANGED, "%s changed while it was read",
@@ -195,7 +195,7 @@ bool read_files(struct scan *scan, struct memo *memo, const struct key_services 
                               .services = services && services->hashing ? services : NULL,
                               .path = path};
     for (size_t at = 0; at < entry_count(scan); at++) {
-        const struct entry *entry = &entries_of(scan)[at];
+        const struct scan_entry *entry = &entries_of(scan)[at];
         if (!is_unread(entry))
             continue;
         reading.unread++;

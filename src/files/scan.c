@@ -50,7 +50,7 @@ bool scan_fail(const struct scan *scan, const char *path, int number)
     return fail_because(scan, path, strerror_r(number, text, sizeof text));
 }
 
-static const char *directory_path(const struct scan *scan, const struct entry *entry)
+static const char *directory_path(const struct scan *scan, const struct scan_entry *entry)
 {
     const char *path = scan_text(scan, entry->path);
     return *path ? path : ".";
@@ -82,7 +82,7 @@ static bool reserve_text(struct scan *scan, size_t size)
     return buffer_reserve(&scan->text, size) || key_fail_memory(scan->error);
 }
 
-static bool note_link(struct scan *scan, struct entry *entry, int directory, const char *name)
+static bool note_link(struct scan *scan, struct scan_entry *entry, int directory, const char *name)
 {
     if (!reserve_text(scan, PATH_MAX + 1))
         return false;
@@ -96,7 +96,7 @@ static bool note_link(struct scan *scan, struct entry *entry, int directory, con
     return true;
 }
 
-static bool classify(const struct scan *scan, struct entry *entry, const struct stat *status)
+static bool classify(const struct scan *scan, struct scan_entry *entry, const struct stat *status)
 {
     mode_t mode = status->st_mode;
     if (S_ISCHR(mode) && status->st_rdev == NULL_DEVICE) {
@@ -105,7 +105,7 @@ static bool classify(const struct scan *scan, struct entry *entry, const struct 
         entry->kind = S_ISDIR(mode)    ? ENTRY_DIRECTORY
                       : mode & S_IXUSR ? ENTRY_EXECUTABLE
                                        : ENTRY_FILE;
-        entry->id = (struct file_id){status->st_dev, status->st_ino};
+        entry->id = file_id_of(status);
         entry->size = S_ISDIR(mode) ? 0 : (uint64_t)status->st_size;
         entry->changed_ns = nanoseconds(status->st_ctim);
         entry->stamp = stamp_of(status);
@@ -120,7 +120,7 @@ static bool classify(const struct scan *scan, struct entry *entry, const struct 
 
 /* Fills in an entry that has its path and state. Only a root's `name` may lie in the scan's text,
  * which a link can move. */
-static bool inspect(struct scan *scan, struct entry *entry, int directory, const char *name)
+static bool inspect(struct scan *scan, struct scan_entry *entry, int directory, const char *name)
 {
     entry->kind = ENTRY_MISSING;
     entry->listed = entry->state == PATTERN_MATCHED;
@@ -139,7 +139,7 @@ static bool inspect(struct scan *scan, struct entry *entry, int directory, const
            scan_fail(scan, scan_text(scan, entry->path), errno);
 }
 
-static bool count_against_bounds(struct scan *scan, const struct entry *entry)
+static bool count_against_bounds(struct scan *scan, const struct scan_entry *entry)
 {
     const struct input *input = scan->input;
     if (entry->kind == ENTRY_DIRECTORY && ++scan->directories > input->max_files)
@@ -152,7 +152,7 @@ static bool count_against_bounds(struct scan *scan, const struct entry *entry)
     return entry_count(scan) <= MAX_ENTRIES || fail_too_large(scan, MAX_ENTRIES, "entries");
 }
 
-static bool add_entry(struct scan *scan, struct entry entry, int directory, const char *name)
+static bool add_entry(struct scan *scan, struct scan_entry entry, int directory, const char *name)
 {
     if (!inspect(scan, &entry, directory, name))
         return false;
@@ -169,7 +169,7 @@ static bool add_entry(struct scan *scan, struct entry entry, int directory, cons
 static bool add_child(struct scan *scan, const struct pattern *pattern, uint32_t parent,
                       int directory, const struct dirent *child)
 {
-    struct entry *above = &entries_of(scan)[parent];
+    struct scan_entry *above = &entries_of(scan)[parent];
     const char *name = child->d_name;
     /* Importing it makes Python write bytecode beside it, which is no change of the input. */
     above->holds_excluded |= has_suffix(name, ".py");
@@ -184,21 +184,21 @@ static bool add_child(struct scan *scan, const struct pattern *pattern, uint32_t
     if (!reserve_text(scan, strlen(scan_text(scan, above->path)) + strlen(name) + 2))
         return false;
     uint32_t path = add_text(scan, scan_text(scan, above->path), name);
-    return add_entry(scan, (struct entry){.path = path, .parent = parent, .state = state},
+    return add_entry(scan, (struct scan_entry){.path = path, .parent = parent, .state = state},
                      directory, name);
 }
 
 static int compare_paths(const void *left, const void *right, void *text)
 {
-    const struct entry *a = left, *b = right;
+    const struct scan_entry *a = left, *b = right;
     return strcmp((const char *)text + a->path, (const char *)text + b->path);
 }
 
 /* A directory inside itself is endless only if the pattern has come no further meanwhile. */
-static bool is_loop(const struct scan *scan, const struct entry *entry)
+static bool is_loop(const struct scan *scan, const struct scan_entry *entry)
 {
     for (uint32_t at = entry->parent; at != NO_PARENT; at = entries_of(scan)[at].parent) {
-        const struct entry *above = &entries_of(scan)[at];
+        const struct scan_entry *above = &entries_of(scan)[at];
         if (memcmp(&above->id, &entry->id, sizeof entry->id) == 0 && above->state == entry->state)
             return true;
     }
@@ -218,7 +218,7 @@ static DIR *open_directory(int base, const char *path)
 
 static bool add_children(struct scan *scan, const struct pattern *pattern, uint32_t parent)
 {
-    struct entry *entry = &entries_of(scan)[parent];
+    struct scan_entry *entry = &entries_of(scan)[parent];
     if (is_loop(scan, entry))
         return fail_because(scan, directory_path(scan, entry), "it is a symlink loop");
     if (!exclusions_locate(scan->exclusions))
@@ -241,7 +241,7 @@ static bool add_children(struct scan *scan, const struct pattern *pattern, uint3
         added = scan_fail(scan, directory_path(scan, &entries_of(scan)[parent]), errno);
     closedir(directory);
     if (added)
-        qsort_r(entries_of(scan) + first, entry_count(scan) - first, sizeof(struct entry),
+        qsort_r(entries_of(scan) + first, entry_count(scan) - first, sizeof(struct scan_entry),
                 compare_paths, scan->text.data);
     return added;
 }
@@ -250,12 +250,12 @@ static bool add_children(struct scan *scan, const struct pattern *pattern, uint3
  * it is listed only for what else is in it. */
 static void unlist_output_directories(struct scan *scan, size_t root)
 {
-    struct entry *entries = entries_of(scan);
+    struct scan_entry *entries = entries_of(scan);
     for (size_t at = root; at < entry_count(scan); at++)
         if (entries[at].holds_excluded && !entries[at].link)
             entries[at].listed = false;
     for (size_t at = entry_count(scan); at-- > root + 1;) {
-        struct entry *parent = &entries[entries[at].parent];
+        struct scan_entry *parent = &entries[entries[at].parent];
         if (entries[at].listed && parent->state == PATTERN_MATCHED)
             parent->listed = true;
     }
@@ -272,7 +272,7 @@ static bool add_root(struct scan *scan, const struct pattern *pattern)
     }
     if (!reserve_text(scan, strlen(start) + strlen(rest) + 2))
         return false;
-    struct entry root = {
+    struct scan_entry root = {
         .path = add_text(scan, start, rest), .parent = NO_PARENT, .state = pattern_start(pattern)};
     return add_entry(scan, root, scan->base,
                      pattern->part_count ? directory_path(scan, &root)
@@ -307,7 +307,8 @@ bool scan_add_file(struct scan *scan, const char *path, const struct stat *statu
 {
     if (!reserve_text(scan, strlen(path) + 1))
         return false;
-    struct entry entry = {.path = add_text(scan, path, ""), .parent = NO_PARENT, .listed = true};
+    struct scan_entry entry = {
+        .path = add_text(scan, path, ""), .parent = NO_PARENT, .listed = true};
     return classify(scan, &entry, status) &&
            (buffer_append(&scan->entries, &entry, sizeof entry) || key_fail_memory(scan->error));
 }
@@ -330,7 +331,7 @@ struct stat_hash scan_stat_hash(const struct scan *scan)
 {
     struct stat_hash sum = {1, 0};
     for (size_t at = 0; at < entry_count(scan); at++) {
-        const struct entry *entry = &entries_of(scan)[at];
+        const struct scan_entry *entry = &entries_of(scan)[at];
         sum.low += entry->link_stamp;
         if (entry->listed && !entry->holds_excluded) {
             sum.low += entry->stamp.low;
@@ -340,7 +341,7 @@ struct stat_hash scan_stat_hash(const struct scan *scan)
     return sum;
 }
 
-int scan_open(const struct scan *scan, const struct entry *entry)
+int scan_open(const struct scan *scan, const struct scan_entry *entry)
 {
     /* It may have become a FIFO or a terminal since the scan. */
     return openat(scan->base, scan_text(scan, entry->path),

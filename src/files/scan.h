@@ -20,7 +20,7 @@ enum entry_kind {
     ENTRY_LINK = 'l' /* only in the encoding, where it comes before what the link leads to */
 };
 
-struct entry {
+struct scan_entry {
     struct file_id id;
     uint64_t size;
     int64_t changed_ns;
@@ -66,19 +66,19 @@ struct stat_hash stamp_of(const struct stat *status);
 struct stat_hash scan_stat_hash(const struct scan *scan);
 
 /* Opens a regular file for reading; as open(). */
-int scan_open(const struct scan *scan, const struct entry *entry);
+int scan_open(const struct scan *scan, const struct scan_entry *entry);
 
 /* Fails the scan with the text of an errno. */
 bool scan_fail(const struct scan *scan, const char *path, int number);
 
-static inline struct entry *entries_of(const struct scan *scan)
+static inline struct scan_entry *entries_of(const struct scan *scan)
 {
-    return (struct entry *)scan->entries.data;
+    return (struct scan_entry *)scan->entries.data;
 }
 
 static inline size_t entry_count(const struct scan *scan)
 {
-    return scan->entries.size / sizeof(struct entry);
+    return scan->entries.size / sizeof(struct scan_entry);
 }
 
 static inline const char *scan_text(const struct scan *scan, uint32_t offset)
@@ -86,12 +86,12 @@ static inline const char *scan_text(const struct scan *scan, uint32_t offset)
     return (const char *)scan->text.data + offset;
 }
 
-static inline bool is_regular(const struct entry *entry)
+static inline bool is_regular(const struct scan_entry *entry)
 {
     return entry->kind == ENTRY_FILE || entry->kind == ENTRY_EXECUTABLE;
 }
 
-static inline bool is_unread(const struct entry *entry)
+static inline bool is_unread(const struct scan_entry *entry)
 {
     return is_regular(entry) && !entry->hashed;
 }

@@ -180,12 +180,12 @@ static bool has_digest(const struct item *item, const unsigned char *digest)
            memcmp(item->data + item->size - SEKALI_DIGEST_SIZE, digest, SEKALI_DIGEST_SIZE) == 0;
 }
 
-/* Whether the file is another version's product, and the computation is known to replace those. */
+/* Whether the file is another variant's product, and the computation is known to replace those. */
 static bool is_replaceable(const struct check *check, const struct item *item,
                            const unsigned char *digest)
 {
-    for (size_t at = 0; item->flags & ITEM_RESTORED && at < check->version_count; at++) {
-        struct items items = check->versions[at];
+    for (size_t at = 0; item->flags & ITEM_RESTORED && at < check->variant_count; at++) {
+        struct items items = check->variants[at];
         for (struct item other; items_next(&items, &other);)
             if (other.flags & ITEM_RESTORED && (other.flags | item->flags) & ITEM_OVERWROTE &&
                 has_digest(&other, digest) && strcmp(other.name, item->name) == 0)

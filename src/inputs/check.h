@@ -6,8 +6,8 @@
 
 struct check {
     const struct input_services *services;
-    const struct items *versions; /* all the lists of the key */
-    size_t version_count;
+    const struct items *variants; /* all the lists of the key */
+    size_t variant_count;
     bool covers_outside; /* the caller has a TTL */
     bool waited;         /* for the very computation that made the list */
 

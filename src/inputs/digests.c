@@ -16,7 +16,7 @@ static bool read_remembering(struct scan *files, struct memo *memo,
     return complete;
 }
 
-static bool read_large(const struct scan *files, struct entry *entry,
+static bool read_large(const struct scan *files, struct scan_entry *entry,
                        const struct key_services *services)
 {
     const char *path = scan_text(files, entry->path);
@@ -38,7 +38,7 @@ bool digests_read(struct scan *files, const struct input_services *services)
     memo_start(&memo, keys, "found inputs", name);
     memo_recall(&memo, files);
     for (size_t at = 0; keys && at < entry_count(files); at++) {
-        struct entry *entry = &entries_of(files)[at];
+        struct scan_entry *entry = &entries_of(files)[at];
         if (is_unread(entry) && entry->size >= OWN_RECORD_BYTES && !read_large(files, entry, keys))
             return false;
     }

@@ -45,7 +45,7 @@ static void inherit_field(sekali_inputs *inputs, const sekali_key *key, const st
     snprintf(root, sizeof root, "%.*s", (int)literal, path);
     sekali_inputs_path(inputs, SEKALI_PATH_PROBE, NULL, root);
     for (size_t at = 0; at < entry_count(&scan); at++) {
-        const struct entry *entry = &entries_of(&scan)[at];
+        const struct scan_entry *entry = &entries_of(&scan)[at];
         const char *name = scan_text(&scan, entry->path);
         sekali_inputs_path(inputs,
                            entry->kind == ENTRY_DIRECTORY ? SEKALI_PATH_LIST | SEKALI_PATH_BY_PYTHON

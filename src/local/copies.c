@@ -57,7 +57,7 @@ void copies_offer(sekali_keeper *keeper, void *context, uint64_t hash, const str
     struct copy *copy = table_find(keeper->table, hash);
     if (!copy || copy->was_offered || copy->head.check != head->check ||
         copy->head.version != head->version || copy->head.value_sum != head->value_sum ||
-        copy->head.tag != head->tag)
+        copy->head.encoding != head->encoding)
         return;
     copy->was_offered = true;
     size_t bytes = 0;

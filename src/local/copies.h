@@ -69,7 +69,7 @@ __attribute__((always_inline)) static inline bool copy_read(const struct store *
     if (size > 0)
         memcpy(out->data, copy_name_bytes(copy) + copy->name_size, size);
     out->size = size;
-    out->tag = (sekali_tag)head->tag;
+    out->tag = (sekali_tag)head->encoding;
     query->found = FOUND_FRESH;
     query->entry.head = *head;
     return true;

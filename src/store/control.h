@@ -1,8 +1,8 @@
 /* The layout of the control file, which every process maps. It is part of the stored format.
  *
  * Any of it may hold garbage, so no index or length from here is used unchecked. Numbers that
- * decide what is served are sealed with check bits. Fields that are not atomic belong to whoever
- * holds the write gate. */
+ * decide what is served carry check bits, and are marked "checked". Fields that are not atomic
+ * belong to whoever holds the write gate. */
 #ifndef SEKALI_CONTROL_H
 #define SEKALI_CONTROL_H
 
@@ -54,14 +54,14 @@ enum import_state { IMPORT_OVER = 1, IMPORT_PENDING, IMPORT_NO_ROOM, IMPORT_UNRE
 struct identity {
     _Atomic uint64_t magic;
     _Atomic uint64_t generation;    /* random; GENERATION_RETIRED once replaced */
-    _Atomic uint64_t limit;         /* sealed; twice the size, plus one if a resize set it */
-    _Atomic uint64_t chain;         /* sealed; which files the log has */
-    _Atomic uint64_t index_shape;   /* sealed */
-    _Atomic uint64_t position_base; /* sealed; slots hold only the low bits of a position */
+    _Atomic uint64_t limit;         /* checked; twice the size, plus one if a resize set it */
+    _Atomic uint64_t chain;         /* checked; which files the log has */
+    _Atomic uint64_t index_shape;   /* checked */
+    _Atomic uint64_t position_base; /* checked; slots hold only the low bits of a position */
     _Atomic uint64_t import;        /* an import_state */
     _Atomic uint64_t has_extra_markers;
-    _Atomic uint64_t tag_cells;       /* sealed; a power of two, or 0 until the table is needed */
-    _Atomic uint64_t all_tags_cutoff; /* sealed */
+    _Atomic uint64_t tag_cells;       /* checked; a power of two, or 0 until the table is needed */
+    _Atomic uint64_t all_tags_cutoff; /* checked */
 };
 #define GENERATION_RETIRED UINT64_MAX
 
@@ -162,12 +162,12 @@ struct marker {
 
 struct marker_group {
     alignas(CACHE_LINE) _Atomic uint32_t claims;
-    _Atomic uint16_t tags[GROUP_MARKERS];
+    _Atomic uint16_t fingerprints[GROUP_MARKERS];
     struct marker markers[GROUP_MARKERS];
 };
 
 struct extra_marker_group {
-    _Atomic uint16_t tags[GROUP_EXTRA_MARKERS];
+    _Atomic uint16_t fingerprints[GROUP_EXTRA_MARKERS];
     struct marker markers[GROUP_EXTRA_MARKERS];
 };
 
@@ -197,9 +197,9 @@ struct bucket {
 struct control {
     struct identity identity;
     alignas(2 * CACHE_LINE) struct gate gate;
-    alignas(2 * CACHE_LINE) _Atomic uint64_t last_version; /* sealed */
+    alignas(2 * CACHE_LINE) _Atomic uint64_t last_version; /* checked */
     alignas(2 * CACHE_LINE) struct ledger ledger;
-    alignas(CACHE_LINE) _Atomic uint64_t cutoffs[SPACES]; /* sealed; lower versions are cleared */
+    alignas(CACHE_LINE) _Atomic uint64_t cutoffs[SPACES]; /* checked; lower versions are cleared */
     struct worth_histogram worth;
     struct draft drafts[DRAFTS];
     alignas(CACHE_LINE) _Atomic uint64_t space_hashes[SPACES];
@@ -213,7 +213,7 @@ struct control {
 
     /* These three are holes until the identity says otherwise. */
     alignas(4096) struct extra_marker_group extra_marker_groups[MARKER_GROUPS];
-    alignas(4096) _Atomic uint64_t tag_cutoffs[MOST_TAG_CELLS];          /* sealed */
+    alignas(4096) _Atomic uint64_t tag_cutoffs[MOST_TAG_CELLS];          /* checked */
     alignas(4096) _Atomic uint64_t written_filter[WRITTEN_FILTER_WORDS]; /* during an import */
 
     struct bucket buckets[]; /* the index grows at the end of the file */
@@ -228,22 +228,23 @@ struct control {
 /* The index takes at most this share of the limit. */
 enum { INDEX_SHARE_DIVISOR = 3 };
 
-enum { SEAL_BITS = 16 };
+enum { CHECK_BITS = 16 };
 
-/* For a number of 48 bits. No sealed number is zero. */
-static inline uint64_t seal(uint64_t number)
+/* For a number of 48 bits. The word is never zero. */
+static inline uint64_t with_check(uint64_t number)
 {
-    return number << SEAL_BITS | ((number + 1) * UINT64_C(0x9E3779B97F4A7C15)) >> (64 - SEAL_BITS);
+    return number << CHECK_BITS |
+           ((number + 1) * UINT64_C(0x9E3779B97F4A7C15)) >> (64 - CHECK_BITS);
 }
 
-static inline uint64_t unseal(uint64_t sealed)
+static inline uint64_t without_check(uint64_t word)
 {
-    return sealed >> SEAL_BITS;
+    return word >> CHECK_BITS;
 }
 
-static inline bool is_sealed(uint64_t word)
+static inline bool check_holds(uint64_t word)
 {
-    return seal(unseal(word)) == word;
+    return with_check(without_check(word)) == word;
 }
 
 #define load_relaxed(object) atomic_load_explicit(object, memory_order_relaxed)

@@ -232,7 +232,7 @@ static bool shut_out_writers(const struct store *store)
     if (sigsetjmp(guard.recovery, 0) == 0) {
         struct identity *identity = &store->control->identity;
         uint64_t generation = store->generation;
-        bool is_current = identity->chain == store->sealed_chain;
+        bool is_current = identity->chain == store->chain_word;
         if (is_current)
             atomic_compare_exchange_strong(&identity->generation, &generation, GENERATION_RETIRED);
         is_idle = is_current && store->control->gate.word == 0;

@@ -4,6 +4,7 @@
 #define SEKALI_FILES_H
 
 #include "store/location.h"
+#include "system/file_id.h"
 
 #include <sys/stat.h>
 
@@ -15,11 +16,6 @@ struct file_name {
     uint64_t number;  /* a log file's serial, or a value's version */
     uint64_t locator; /* these two only for a value */
     uint64_t size;
-};
-
-struct file_id {
-    dev_t device;
-    ino_t inode;
 };
 
 char *files_control_path(const struct location *location, char path[PATH_MAX]);
@@ -34,16 +30,6 @@ bool files_have_logs(const struct location *location);
 
 /* Whether a store of this format has held anything here. */
 bool files_have_history(const struct location *location);
-
-static inline struct file_id file_id_of(const struct stat *status)
-{
-    return (struct file_id){status->st_dev, status->st_ino};
-}
-
-static inline bool file_is(const struct stat *status, struct file_id id)
-{
-    return status->st_dev == id.device && status->st_ino == id.inode;
-}
 
 bool file_is_private(const struct stat *status);
 

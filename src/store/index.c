@@ -10,7 +10,7 @@ enum {
     SHAPE_SERIAL_STEP = 1 << 26,
 };
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
-#define SHAPE_MASK ((UINT64_C(1) << (64 - SEAL_BITS)) - 1)
+#define SHAPE_MASK ((UINT64_C(1) << (64 - CHECK_BITS)) - 1)
 
 static uint64_t fingerprint_in(uint64_t word)
 {
@@ -219,8 +219,8 @@ static uint64_t parent_of(uint64_t bucket)
 static void set_shape(const struct store *store, uint64_t count, uint64_t change)
 {
     _Atomic uint64_t *shape = &store->control->identity.index_shape;
-    uint64_t serial = (unseal(*shape) | (SHAPE_SERIAL_STEP - 1)) + 1;
-    *shape = seal((serial | change | count / STEP_BUCKETS) & SHAPE_MASK);
+    uint64_t serial = (without_check(*shape) | (SHAPE_SERIAL_STEP - 1)) + 1;
+    *shape = with_check((serial | change | count / STEP_BUCKETS) & SHAPE_MASK);
 }
 
 /* A writer that is killed here leaves only strays, which the next change drops first. On a disk,

@@ -55,7 +55,7 @@ struct slot {
  * their next buckets. Readers use `count` alone. Whoever takes a slot down must do it under both,
  * until the shape is the same before and after. */
 struct index_shape {
-    uint64_t sealed;
+    uint64_t word;
     uint64_t count;
     uint64_t next_count;
 };
@@ -64,19 +64,19 @@ enum { SHAPE_STEPS_BITS = 24, SHAPE_GROWS = 1 << 24, SHAPE_SHRINKS = 1 << 25 };
 
 static inline struct index_shape index_shape(const struct store *store)
 {
-    uint64_t sealed = store->control->identity.index_shape;
-    uint64_t number = store_unseal(sealed);
+    uint64_t word = store->control->identity.index_shape;
+    uint64_t number = store_checked(word);
     uint64_t count = (number & ((1 << SHAPE_STEPS_BITS) - 1)) * STEP_BUCKETS;
     uint64_t next_count = count + (number & SHAPE_GROWS ? STEP_BUCKETS : 0) -
                           (number & SHAPE_SHRINKS ? STEP_BUCKETS : 0);
     if (count - 1 >= store->most_buckets || next_count - 1 >= store->most_buckets)
         guard_escape();
-    return (struct index_shape){sealed, count, next_count};
+    return (struct index_shape){word, count, next_count};
 }
 
 static inline bool index_has_changed(const struct store *store, const struct index_shape *shape)
 {
-    return store->control->identity.index_shape != shape->sealed;
+    return store->control->identity.index_shape != shape->word;
 }
 
 /* Linear hashing: the table grows and shrinks at its end. */
@@ -171,7 +171,7 @@ static inline unsigned slot_hits(uint64_t word)
 
 static inline uint64_t slot_position(const struct store *store, uint64_t word)
 {
-    uint64_t base = store_unseal(store->control->identity.position_base) * POSITION_BASE_STEP;
+    uint64_t base = store_checked(store->control->identity.position_base) * POSITION_BASE_STEP;
     uint64_t low = (word >> POSITION_SHIFT) * POSITION_UNSCRAMBLER;
     return base + ((low - base / POSITION_ALIGNMENT) & POSITION_MASK) * POSITION_ALIGNMENT;
 }

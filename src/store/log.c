@@ -363,8 +363,8 @@ sekali_result log_trim(struct writer *writer, uint64_t start)
     const struct store *store = writer->store;
     _Atomic uint64_t *base = &store->control->identity.position_base;
     store->control->ledger.start = start;
-    if (*base != seal(start / POSITION_BASE_STEP))
-        *base = seal(start / POSITION_BASE_STEP);
+    if (*base != with_check(start / POSITION_BASE_STEP))
+        *base = with_check(start / POSITION_BASE_STEP);
     if (!log_has_open_file(store) || store->file_count > 1) {
         sekali_result result = log_drain_closed_file(writer);
         if (result != SEKALI_OK || !log_has_open_file(store))

@@ -27,7 +27,7 @@ static uint32_t group_of(const unsigned char *digest)
     return (uint32_t)(read_u64(digest + 8) % MARKER_GROUPS);
 }
 
-static uint16_t tag_of(const unsigned char *digest)
+static uint16_t fingerprint_of(const unsigned char *digest)
 {
     return (uint16_t)read_u64(digest) | 1;
 }
@@ -41,13 +41,13 @@ static struct marker *marker_at(const struct store *store, uint32_t position)
                : &store->control->extra_marker_groups[group].markers[number - GROUP_MARKERS];
 }
 
-static _Atomic uint16_t *tag_at(const struct store *store, uint32_t position)
+static _Atomic uint16_t *fingerprint_at(const struct store *store, uint32_t position)
 {
     uint32_t group = position % MARKER_GROUPS;
     uint32_t number = position / MARKER_GROUPS;
     return number < GROUP_MARKERS
-               ? &store->control->marker_groups[group].tags[number]
-               : &store->control->extra_marker_groups[group].tags[number - GROUP_MARKERS];
+               ? &store->control->marker_groups[group].fingerprints[number]
+               : &store->control->extra_marker_groups[group].fingerprints[number - GROUP_MARKERS];
 }
 
 uint32_t markers_count(const struct store *store)
@@ -111,9 +111,9 @@ void marker_end(const struct store *store, const struct ticket *ticket, enum end
 static bool next_of_key(const struct store *store, const unsigned char *digest, uint32_t *position,
                         struct ticket *ticket)
 {
-    uint16_t tag = tag_of(digest);
+    uint16_t fingerprint = fingerprint_of(digest);
     for (uint32_t at = *position, end = markers_count(store); at < end; at += MARKER_GROUPS) {
-        if (*tag_at(store, at) != tag)
+        if (*fingerprint_at(store, at) != fingerprint)
             continue;
         const struct marker *marker = marker_at(store, at);
         *ticket = ticket_at(store, at);
@@ -190,7 +190,7 @@ static void fill(const struct store *store, const struct claimant *claimant, str
     store_relaxed(&marker->waiters, 0);
     store_relaxed(&marker->space, (uint8_t)claimant->space);
     store_relaxed(&marker->spawns, claimant->spawns);
-    store_relaxed(tag_at(store, ticket->position), tag_of(claimant->digest));
+    store_relaxed(fingerprint_at(store, ticket->position), fingerprint_of(claimant->digest));
     ticket->state |= STATE_PENDING;
     store_release(&marker->state, ticket->state);
 }

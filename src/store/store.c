@@ -42,14 +42,14 @@ static void set_identity(struct control *control, uint64_t max_size, bool import
 {
     struct identity *identity = &control->identity;
     for (unsigned space = 0; space < SPACES; space++)
-        set_if_zero(&control->cutoffs[space], seal(0));
-    set_if_zero(&control->last_version, seal(FIRST_VERSION));
-    set_if_zero(&identity->limit, seal(2 * max_size));
+        set_if_zero(&control->cutoffs[space], with_check(0));
+    set_if_zero(&control->last_version, with_check(FIRST_VERSION));
+    set_if_zero(&identity->limit, with_check(2 * max_size));
     set_if_zero(&identity->chain, chain_of(0, 0));
-    set_if_zero(&identity->index_shape, seal(1));
-    set_if_zero(&identity->position_base, seal(0));
-    set_if_zero(&identity->tag_cells, seal(0));
-    set_if_zero(&identity->all_tags_cutoff, seal(0));
+    set_if_zero(&identity->index_shape, with_check(1));
+    set_if_zero(&identity->position_base, with_check(0));
+    set_if_zero(&identity->tag_cells, with_check(0));
+    set_if_zero(&identity->all_tags_cutoff, with_check(0));
     set_if_zero(&identity->import, imports ? IMPORT_PENDING : IMPORT_OVER);
     set_if_zero(&identity->generation, host_random());
     set_if_zero(&identity->magic, CONTROL_MAGIC);
@@ -62,9 +62,9 @@ static sekali_result apply_size(struct store *store, uint64_t max_size, bool imp
     volatile sekali_result result = SEKALI_DAMAGED;
     guard_enter(&guard, store->maps);
     if (sigsetjmp(guard.recovery, 0) == 0) {
-        if (store->sealed_limit)
-            atomic_compare_exchange_strong(&store->control->identity.limit, &store->sealed_limit,
-                                           seal(2 * max_size));
+        if (store->limit_word)
+            atomic_compare_exchange_strong(&store->control->identity.limit, &store->limit_word,
+                                           with_check(2 * max_size));
         else
             set_identity(store->control, max_size, imports);
         result = STORE_MOVED;
@@ -212,18 +212,18 @@ static bool read_identity(int fd, struct identity *identity)
 static bool adopt_identity(struct store *store, const struct identity *identity, uint64_t file_size)
 {
     store->generation = identity->generation;
-    store->sealed_limit = identity->limit;
-    store->sealed_chain = identity->chain;
-    store->max_size = unseal(identity->limit) / 2;
-    store->end_serial = unseal(identity->chain) >> 8;
-    store->file_count = unseal(identity->chain) & UINT8_MAX;
+    store->limit_word = identity->limit;
+    store->chain_word = identity->chain;
+    store->max_size = without_check(identity->limit) / 2;
+    store->end_serial = without_check(identity->chain) >> 8;
+    store->file_count = without_check(identity->chain) & UINT8_MAX;
     /* After the limit was lowered, the index is larger than its share for a while. */
     store->most_buckets = max_u64(store->max_size / INDEX_SHARE_DIVISOR,
                                   minus_or_zero(file_size, sizeof(struct control))) /
                           sizeof(struct bucket);
     return identity->magic == CONTROL_MAGIC && identity->generation != GENERATION_RETIRED &&
-           is_sealed(identity->limit) && store->max_size >= SEKALI_SMALLEST_STORE &&
-           store->max_size <= SEKALI_LARGEST_STORE && is_sealed(identity->chain) &&
+           check_holds(identity->limit) && store->max_size >= SEKALI_SMALLEST_STORE &&
+           store->max_size <= SEKALI_LARGEST_STORE && check_holds(identity->chain) &&
            store->file_count <= LOG_FILES && file_size >= CONTROL_FIRST_SIZE;
 }
 
@@ -253,7 +253,8 @@ static bool grows(const struct store *store)
 {
     const struct location *location = store->location;
     return location->may_create && location->max_size > store->max_size &&
-           unseal(store->sealed_limit) % 2 == 0 && fits_address_space(store, location->max_size);
+           without_check(store->limit_word) % 2 == 0 &&
+           fits_address_space(store, location->max_size);
 }
 
 static sekali_result map_files(struct store *store, int fd, char *why)

@@ -36,7 +36,7 @@ struct log_file {
 /* The log's files have consecutive serial numbers. */
 static inline uint64_t chain_of(uint64_t end_serial, unsigned count)
 {
-    return seal(end_serial << 8 | count);
+    return with_check(end_serial << 8 | count);
 }
 
 struct session {
@@ -48,8 +48,8 @@ struct session {
 struct store {
     struct control *control;
     uint64_t generation;
-    uint64_t sealed_limit;
-    uint64_t sealed_chain;
+    uint64_t limit_word;
+    uint64_t chain_word;
     uint64_t max_size;
     uint64_t most_buckets;
     uint32_t page_size;   /* LMDB's */
@@ -78,16 +78,16 @@ void store_free(struct store *store);
 static inline bool store_has_moved(const struct store *store)
 {
     const struct identity *identity = &store->control->identity;
-    return identity->generation != store->generation || identity->chain != store->sealed_chain ||
-           identity->limit != store->sealed_limit;
+    return identity->generation != store->generation || identity->chain != store->chain_word ||
+           identity->limit != store->limit_word;
 }
 
-/* The number in a sealed word. Leaves the guarded code if the word is damaged. */
-static inline uint64_t store_unseal(uint64_t word)
+/* The number in a word with check bits. Leaves the guarded code if the word is damaged. */
+static inline uint64_t store_checked(uint64_t word)
 {
-    if (!is_sealed(word))
+    if (!check_holds(word))
         guard_escape();
-    return unseal(word);
+    return without_check(word);
 }
 
 /* Whether the files at its path are still these, and whole. Reads no mapping. */

@@ -25,7 +25,7 @@
 #define OLD_MAGIC UINT64_C(0x0131696c616b6573)
 #define OLD_COMMITTING (UINT64_C(1) << 63)
 #define OLD_LOG_REGION (UINT64_C(6) << 61)
-enum { OLD_SEAL_BITS = 24, OLD_NAME_SIZE = 92 };
+enum { OLD_CHECK_BITS = 24, OLD_NAME_SIZE = 92 };
 
 /* The start of its control file. */
 struct old_control {
@@ -104,7 +104,7 @@ uint64_t format1_size(const struct location *location)
         return 0;
     (void)!pread(fd, identity, sizeof identity, 0);
     close(fd);
-    uint64_t size = identity[offsetof(struct old_control, max_size) / 8] >> OLD_SEAL_BITS;
+    uint64_t size = identity[offsetof(struct old_control, max_size) / 8] >> OLD_CHECK_BITS;
     bool is_sound = identity[0] == OLD_MAGIC && identity[1] != GENERATION_RETIRED &&
                     size >= SEKALI_SMALLEST_STORE && size <= SEKALI_LARGEST_STORE;
     return is_sound ? size : 0;
@@ -345,7 +345,7 @@ static sekali_result store_entry(struct store *store, struct import *import,
     head->compute_seconds = old->compute_seconds;
     head->created_ms = old->created_ms;
     head->space = space_for(store, import, old->space);
-    head->tag = old->tag;
+    head->encoding = old->tag;
     head->uptime_ms = old->uptime_ms;
     head->stale_seconds = old->stale_seconds;
     head->ttl_ms = old->ttl_ms;

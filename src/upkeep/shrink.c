@@ -18,7 +18,7 @@ sekali_result upkeep_set_limit(struct writer *writer, struct upkeep *upkeep)
     const struct store *store = writer->store;
     struct control *control = store->control;
     control->ledger.old_limit = max_u64(control->ledger.old_limit, store->max_size);
-    control->identity.limit = seal(2 * upkeep->new_limit + 1);
+    control->identity.limit = with_check(2 * upkeep->new_limit + 1);
     upkeep->phase.is_over = true;
     return store_sync(store);
 }

@@ -38,13 +38,14 @@ static struct request change_of(sekali *cache, const sekali_key *key, const char
 static sekali_buffer count_of(const struct new_entry *new_entry, char text[COUNTER_TEXT_SIZE])
 {
     sekali_buffer count = {text, 0};
-    if ((new_entry->head.tag != SEKALI_TAG_INTEGER && new_entry->head.tag != SEKALI_TAG_RAW) ||
+    if ((new_entry->head.encoding != SEKALI_TAG_INTEGER &&
+         new_entry->head.encoding != SEKALI_TAG_RAW) ||
         new_entry->head.size >= COUNTER_TEXT_SIZE)
         return count;
     for (size_t i = 0; i < new_entry->buffer_count; count.size += new_entry->buffers[i++].size)
         copy_short((unsigned char *)text + count.size, new_entry->buffers[i].data,
                    new_entry->buffers[i].size);
-    return count_parse(count, &(int64_t){0}) ? count : (sekali_buffer){text, 0};
+    return counter_parse(count, &(int64_t){0}) ? count : (sekali_buffer){text, 0};
 }
 
 /* An integer goes as a plain count. Raw digits go as a count and a record, so that they can be
@@ -56,7 +57,7 @@ static bool upload_start(struct upload *upload, sekali *cache, const sekali_key 
     const struct head *head = &new_entry->head;
     char digits[COUNTER_TEXT_SIZE];
     sekali_buffer count = list.size ? (sekali_buffer){"", 0} : count_of(new_entry, digits);
-    bool is_plain = count.size && head->tag == SEKALI_TAG_INTEGER && !head->is_computed;
+    bool is_plain = count.size && head->encoding == SEKALI_TAG_INTEGER && !head->is_computed;
     uint64_t own_tag = key_namespace_tag(key);
     size_t given_bytes = new_entry->tags.count * sizeof own_tag;
     struct body_head start = {(int64_t)head->ttl_ms, (int64_t)head->stale_seconds * 1000,
@@ -71,7 +72,7 @@ static bool upload_start(struct upload *upload, sekali *cache, const sekali_key 
         buffer_append(body, &own_tag, sizeof own_tag) &&
         buffer_append(body, new_entry->tags.hashes, given_bytes) &&
         buffer_append(body, count.data, count.size) &&
-        (is_plain || record_seal(&handle_upstream(cache)->secret, new_entry, list, body));
+        (is_plain || record_sign(&handle_upstream(cache)->secret, new_entry, list, body));
     upload->request.body = (sekali_buffer){body->data, body->size};
     return is_built;
 }
@@ -264,7 +265,7 @@ sekali_result upstream_increment(sekali *cache, const sekali_key *key, const sek
     struct new_entry new_entry = new_entry_of(update->id, &by, 1);
     struct upload upload;
     enum answer answer = ANSWER_NONE;
-    new_entry.head.tag = SEKALI_TAG_INTEGER;
+    new_entry.head.encoding = SEKALI_TAG_INTEGER;
     head_set_lifetime(&new_entry.head, policy->ttl_ms, 0);
     new_entry.head.is_pinned = update->pins;
     new_entry_set_tags(&new_entry, key_tags(key));
@@ -273,7 +274,7 @@ sekali_result upstream_increment(sekali *cache, const sekali_key *key, const sek
         upload.request.arguments.must_exist = policy->flags & SEKALI_EXISTING;
         answer = request_send(&upload.request);
     }
-    if (answer == ANSWER_DONE && !count_parse(upload.request.result, &update->sum))
+    if (answer == ANSWER_DONE && !counter_parse(upload.request.result, &update->sum))
         answer = ANSWER_NOT_A_COUNTER;
     upload_end(&upload);
     switch (answer) {

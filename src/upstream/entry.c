@@ -1,7 +1,8 @@
 #include "upstream/entry.h"
 
 #include "cache/put.h"
-#include "cache/versions.h"
+#include "cache/variants.h"
+#include "entries/update.h"
 #include "store/session.h"
 #include "upstream/events.h"
 #include "upstream/settings.h"
@@ -38,15 +39,15 @@ static bool open_entry(const struct request *request, struct shared_entry *entry
         head.made < 0)
         return false;
     const char *tags = (const char *)request->result.data + sizeof head, *count = tags + tag_bytes;
-    sekali_buffer sealed = {count + count_bytes, rest - tag_bytes - count_bytes};
-    entry->record = (struct record){.tag = SEKALI_TAG_INTEGER, .value = {count, count_bytes}};
+    sekali_buffer bytes = {count + count_bytes, rest - tag_bytes - count_bytes};
+    entry->record = (struct record){.encoding = SEKALI_TAG_INTEGER, .value = {count, count_bytes}};
     entry->age_ms = shared_bounded_ms(llabs(request->now - head.made) / 1000);
     entry->ttl_ms = shared_bounded_ms(head.body.ttl_ms);
     entry->stale_ms = shared_bounded_ms(head.body.stale_ms);
     entry->tags = (sekali_buffer){tags, tag_bytes};
-    return sealed.size ? record_open(&handle_upstream(request->cache)->secret, request->id, sealed,
-                                     &entry->record)
-                       : count_parse(entry->record.value, &(int64_t){0});
+    return bytes.size ? record_verify(&handle_upstream(request->cache)->secret, request->id, bytes,
+                                      &entry->record)
+                      : counter_parse(entry->record.value, &(int64_t){0});
 }
 
 bool shared_parse(const struct request *request, struct shared_entry *entry)
@@ -99,7 +100,7 @@ sekali_result hold_store(sekali *cache, struct hold *hold, struct new_entry *new
     new_entry->ticket = &hold->ticket;
     new_entry->head.version = hold->version;
     result = list.size
-                 ? versions_add(&(struct new_version){
+                 ? variants_add(&(struct new_variant){
                        .cache = cache, .key = hold->key, .new_entry = new_entry, .list = &items})
                  : put_entry(cache, hold->key, new_entry, SEKALI_CAUSE_NONE);
     new_entry->ticket = NULL;

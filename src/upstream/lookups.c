@@ -1,5 +1,5 @@
 /* Asking the server after a local miss, and single flight across hosts. */
-#include "cache/versions.h"
+#include "cache/variants.h"
 #include "entries/proof.h"
 #include "system/clock.h"
 #include "system/host.h"
@@ -39,7 +39,7 @@ static sekali_result copy_entry(struct lookup *lookup, struct hold *hold,
     uint64_t *tags = malloc(entry->tags.size + given.count * sizeof *tags);
     size_t count = tags ? gather_tags(entry, given, tags) : 0;
     head_set_lifetime(&new_entry->head, entry->ttl_ms, entry->stale_ms);
-    new_entry->head.tag = record->tag;
+    new_entry->head.encoding = record->encoding;
     new_entry->head.is_computed = record->is_computed;
     new_entry->head.compute_seconds = record->compute_seconds;
     new_entry->head.was_fetched = true;
@@ -75,7 +75,7 @@ static void serve_directly(struct lookup *lookup, const struct shared_entry *ent
         if (!value_reserve(query->out, value->size))
             return;
         sekali_value_append(query->out, value->data, value->size);
-        query->out->tag = entry->record.tag;
+        query->out->tag = entry->record.encoding;
     }
     if (handle_run(lookup->cache, find_space, lookup) == SEKALI_OK)
         query->found = head_judge(&query->entry.head, query->ttl_ms, query->stale_ms);
@@ -96,7 +96,7 @@ static enum upstream_outcome take_entry(struct lookup *lookup, struct hold *hold
     bool is_authentic = shared_parse(request, &entry);
     const struct record *record = &entry.record;
     claim->refused = entry.revision;
-    if (!is_authentic || (record->list.size && !versions_list_holds(lookup, record->list)))
+    if (!is_authentic || (record->list.size && !variants_list_holds(lookup, record->list)))
         return UPSTREAM_COMPUTE;
     struct new_entry new_entry = new_entry_of(&lookup->id, &record->value, 1);
     hold->last = request->last;
@@ -151,7 +151,7 @@ bool upstream_get(struct lookup *lookup)
     if (outcome != UPSTREAM_FOUND && answer != ANSWER_NONE)
         count_lookup(lookup, SEKALI_UPSTREAM_MISSES);
     if (query_has_manifest(&lookup->query))
-        versions_choose(lookup);
+        variants_choose(lookup);
     return lookup_has_value(lookup);
 }
 

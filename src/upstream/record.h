@@ -15,7 +15,7 @@ struct secret {
 };
 
 struct record {
-    sekali_tag tag;
+    sekali_tag encoding;
     bool is_computed;
     float compute_seconds;
     sekali_buffer list, value;
@@ -24,14 +24,11 @@ struct record {
 void secret_set(struct secret *secret, const char *text, size_t size);
 
 /* Appends the new entry's record to a buffer. False if memory runs out. */
-bool record_seal(const struct secret *secret, const struct new_entry *new_entry, sekali_buffer list,
-                 struct buffer *sealed);
+bool record_sign(const struct secret *secret, const struct new_entry *new_entry, sekali_buffer list,
+                 struct buffer *bytes);
 
-/* Safe on any bytes, into which it points. False unless they were sealed for this key. */
-bool record_open(const struct secret *secret, const struct key_id *id, sekali_buffer sealed,
-                 struct record *record);
-
-/* Whether the bytes are a 64-bit integer in its usual spelling. */
-bool count_parse(sekali_buffer text, int64_t *number);
+/* Safe on any bytes, into which it points. False unless they were signed for this key. */
+bool record_verify(const struct secret *secret, const struct key_id *id, sekali_buffer bytes,
+                   struct record *record);
 
 #endif

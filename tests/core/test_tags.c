@@ -115,17 +115,22 @@ Test(tags, an_invalidation_stops_the_computations_of_its_tag_alone)
 }
 
 /* Key 3 is computed from 2, which is computed from 1. */
-static void compute_from(int64_t id, sekali_inputs *enclosing)
+static void compute_chain(sekali_key *(*key_of)(int64_t), int64_t id, sekali_inputs *enclosing)
 {
     sekali_policy policy = SEKALI_POLICY_INIT;
     sekali_flight *flight;
     policy.used_by = enclosing;
-    if (sekali_begin(cache, tagged(key_for(id), id), &policy, &value, &flight) == SEKALI_HIT)
+    if (sekali_begin(cache, key_of(id), &policy, &value, &flight) == SEKALI_HIT)
         return;
     sekali_inputs *inputs = sekali_inputs_new(enclosing);
-    if (id > 1)
-        compute_from(id - 1, inputs);
+    if (id > 0)
+        compute_chain(key_of, id - 1, inputs);
     cr_assert_eq(commit(flight, inputs, id), SEKALI_OK);
+}
+
+static sekali_key *own_tag_key(int64_t id)
+{
+    return tagged(key_for(id), id);
 }
 
 Test(tags, a_result_inherits_them_from_hits_and_from_misses)
@@ -133,9 +138,8 @@ Test(tags, a_result_inherits_them_from_hits_and_from_misses)
     for (int64_t warm = 0; warm <= 2; warm++) {
         for (int64_t tag = 1; tag <= 3; tag++) {
             sekali_clear(cache, NULL);
-            if (warm)
-                compute_from(warm, NULL);
-            compute_from(3, NULL);
+            compute_chain(own_tag_key, warm, NULL);
+            compute_chain(own_tag_key, 3, NULL);
             invalidate(tag);
             for (int64_t id = 1; id <= 3; id++)
                 cr_assert_eq(hits(id), id < tag);
@@ -145,22 +149,14 @@ Test(tags, a_result_inherits_them_from_hits_and_from_misses)
 
 static const char *const chain[] = {"rate", "price", "price", "report"};
 
-static bool chain_hits(int64_t id)
+static sekali_key *chain_key(int64_t id)
 {
-    return sekali_get(cache, key_in(chain[id], id), &value) == SEKALI_HIT;
+    return key_in(chain[id], id);
 }
 
-static void compute_chain(int64_t id, sekali_inputs *enclosing)
+static bool chain_hits(int64_t id)
 {
-    sekali_policy policy = SEKALI_POLICY_INIT;
-    sekali_flight *flight;
-    policy.used_by = enclosing;
-    if (sekali_begin(cache, key_in(chain[id], id), &policy, &value, &flight) == SEKALI_HIT)
-        return;
-    sekali_inputs *inputs = sekali_inputs_new(enclosing);
-    if (id > 0)
-        compute_chain(id - 1, inputs);
-    cr_assert_eq(commit(flight, inputs, id), SEKALI_OK);
+    return sekali_get(cache, chain_key(id), &value) == SEKALI_HIT;
 }
 
 Test(tags, a_clear_reaches_the_results_that_were_computed_from_the_namespace)
@@ -169,8 +165,8 @@ Test(tags, a_clear_reaches_the_results_that_were_computed_from_the_namespace)
     for (int64_t warm = 0; warm <= 3; warm++) {
         for (size_t i = 0; i < sizeof firsts / sizeof *firsts; i++) {
             sekali_clear(cache, NULL);
-            compute_chain(warm, NULL);
-            compute_chain(3, NULL);
+            compute_chain(chain_key, warm, NULL);
+            compute_chain(chain_key, 3, NULL);
             cr_assert_eq(sekali_clear(cache, "unrelated"), SEKALI_OK);
             cr_assert_eq(sekali_clear(cache, chain[firsts[i]]), SEKALI_OK);
             for (int64_t id = 0; id <= 3; id++)
@@ -181,7 +177,7 @@ Test(tags, a_clear_reaches_the_results_that_were_computed_from_the_namespace)
 
 Test(tags, forgetting_a_key_spares_its_neighbours_and_ends_what_was_computed_from_it)
 {
-    compute_chain(3, NULL);
+    compute_chain(chain_key, 3, NULL);
     cr_assert_eq(sekali_forget(cache, key_in("price", 2)), SEKALI_OK);
     for (int64_t id = 0; id <= 3; id++)
         cr_assert_eq(chain_hits(id), id < 2);
@@ -191,7 +187,7 @@ Test(tags, a_clear_stops_a_computation_that_has_used_the_namespace)
 {
     sekali_flight *flight = begin(key_in("report", 9), NULL);
     sekali_inputs *inputs = sekali_inputs_new(NULL);
-    compute_chain(0, inputs);
+    compute_chain(chain_key, 0, inputs);
     sekali_clear(cache, "rate");
     cr_assert_eq(commit(flight, inputs, 9), SEKALI_SUPERSEDED);
 }

@@ -91,7 +91,7 @@ static void read_file_and_variable(sekali_inputs *inputs)
     sekali_inputs_variable(inputs, "STAGE", getenv("STAGE"));
 }
 
-Test(inputs, a_miss_names_what_changed_and_earlier_versions_stay)
+Test(inputs, a_miss_names_what_changed_and_earlier_variants_stay)
 {
     unsetenv("STAGE");
     expect_miss_then_hit(read_file_and_variable, "not seen before");
@@ -314,7 +314,7 @@ static struct buffer sample_manifest(void)
     sekali_inputs_path(inputs, SEKALI_PATH_STAT, NULL, "absent");
     cr_assert_eq(list_seal(inputs, &services, false, &list), SEKALI_OK);
     for (int i = 0; i < 2; i++)
-        manifest_append(&encoded, (struct version){0},
+        manifest_append(&encoded, (struct variant){0},
                         (struct items){list.data, list.data + list.size});
     sekali_inputs_free(inputs);
     free(list.data);

@@ -1,4 +1,5 @@
 /* Addresses, records and counts, with no server. */
+#include "entries/update.h"
 #include "upstream/address.h"
 #include "upstream/record.h"
 
@@ -80,28 +81,28 @@ Test(record, the_code_is_openssls_hmac_and_covers_every_byte)
         unsigned char noise[140], message[512], code[SEKALI_DIGEST_SIZE];
         struct key_id id = {0};
         struct secret secret;
-        struct buffer sealed = {0};
+        struct buffer bytes = {0};
         struct record record;
         for (size_t i = 0; i < sizeof noise; i++)
             noise[i] = id.digest[i % sizeof id.digest] = (unsigned char)rand_r(&seed);
         secret_set(&secret, (const char *)noise, size);
         sekali_buffer value = {noise, size - 16};
         struct new_entry new_entry = new_entry_of(&id, &value, 1);
-        cr_assert(record_seal(&secret, &new_entry, (sekali_buffer){noise + 1, size % 7}, &sealed));
+        cr_assert(record_sign(&secret, &new_entry, (sekali_buffer){noise + 1, size % 7}, &bytes));
 
-        memcpy(message, sealed.data, sealed.size);
+        memcpy(message, bytes.data, bytes.size);
         memcpy(message, id.digest, sizeof id.digest);
-        HMAC(EVP_sha256(), noise, (int)size, message, sealed.size, code, NULL);
-        cr_assert_arr_eq(sealed.data, code, sizeof code);
-        cr_assert(record_open(&secret, &id, (sekali_buffer){sealed.data, sealed.size}, &record));
+        HMAC(EVP_sha256(), noise, (int)size, message, bytes.size, code, NULL);
+        cr_assert_arr_eq(bytes.data, code, sizeof code);
+        cr_assert(record_verify(&secret, &id, (sekali_buffer){bytes.data, bytes.size}, &record));
         cr_assert(record.list.size == size % 7 && record.value.size == value.size);
         cr_assert(!memcmp(record.value.data, noise, value.size));
 
-        size_t at = (size_t)rand_r(&seed) % sealed.size;
-        cr_assert(!record_open(&secret, &id, (sekali_buffer){sealed.data, at}, &record));
-        sealed.data[at] ^= 1;
-        cr_assert(!record_open(&secret, &id, (sekali_buffer){sealed.data, sealed.size}, &record));
-        free(sealed.data);
+        size_t at = (size_t)rand_r(&seed) % bytes.size;
+        cr_assert(!record_verify(&secret, &id, (sekali_buffer){bytes.data, at}, &record));
+        bytes.data[at] ^= 1;
+        cr_assert(!record_verify(&secret, &id, (sekali_buffer){bytes.data, bytes.size}, &record));
+        free(bytes.data);
     }
 }
 
@@ -111,7 +112,7 @@ Test(count, only_the_usual_spelling)
                                         "01", " 1", "1 ", "9223372036854775808"};
     int64_t number;
     for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
-        cr_assert(!count_parse((sekali_buffer){wrong[i], strlen(wrong[i])}, &number));
-    cr_assert(count_parse((sekali_buffer){"-9223372036854775808", 20}, &number));
+        cr_assert(!counter_parse((sekali_buffer){wrong[i], strlen(wrong[i])}, &number));
+    cr_assert(counter_parse((sekali_buffer){"-9223372036854775808", 20}, &number));
     cr_assert_eq(number, INT64_MIN);
 }

@@ -145,8 +145,8 @@ bool site_path(const struct site *site, enum store_file file, char path[PATH_MAX
     }
     site_peek(site, 0, &identity, sizeof identity);
     snprintf(path, PATH_MAX, "%s/sekali-%d.%016" PRIx64 ".%" PRIx64 ".%s", site->store,
-             FORMAT_VERSION, (uint64_t)identity.generation, (unseal(identity.chain) >> 8) - 1,
-             file == LOG_FILE ? "mdb" : "table");
+             FORMAT_VERSION, (uint64_t)identity.generation,
+             (without_check(identity.chain) >> 8) - 1, file == LOG_FILE ? "mdb" : "table");
     return access(path, F_OK) == 0;
 }
 

@@ -112,11 +112,12 @@ static void note_coverage(struct crew *crew)
     struct model *model = crew->model;
     struct identity identity;
     site_peek(&model->site, 0, &identity, sizeof identity);
-    uint64_t steps = unseal(identity.index_shape) % (1 << SHAPE_STEPS_BITS);
+    uint64_t steps = without_check(identity.index_shape) % (1 << SHAPE_STEPS_BITS);
     if (identity.generation == crew->generation) {
         model->tallies[INDEX_GROWTHS] += steps > crew->index_steps;
         model->tallies[INDEX_SHRINKS] += steps < crew->index_steps;
-        model->tallies[NEW_LOG_FILES] += unseal(identity.chain) >> 8 > unseal(crew->chain) >> 8;
+        model->tallies[NEW_LOG_FILES] +=
+            without_check(identity.chain) >> 8 > without_check(crew->chain) >> 8;
     }
     crew->generation = identity.generation;
     crew->index_steps = steps;

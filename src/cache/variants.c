@@ -1,4 +1,4 @@
-#include "cache/versions.h"
+#include "cache/variants.h"
 
 #include "cache/digest_memory.h"
 #include "cache/put.h"
@@ -16,8 +16,8 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-/* Every lookup copies the manifest, so older versions are kept only within this size. */
-enum { OLDER_VERSIONS_BYTES = 4 << 20 };
+/* Every lookup copies the manifest, so older variants are kept only within this size. */
+enum { OLDER_VARIANTS_BYTES = 4 << 20 };
 
 enum { SEARCH_BATCH = 256 };
 
@@ -34,10 +34,10 @@ static sekali_result delete_entry(struct store *store, void *argument, unsigned 
                         &deletion->id, &deletion->was_there);
 }
 
-static void delete_result(sekali *cache, const struct key_id *key, struct version version)
+static void delete_result(sekali *cache, const struct key_id *key, struct variant variant)
 {
     handle_run_writer(cache, delete_entry,
-                      &(struct deletion){.id = manifest_result_id(key, version)});
+                      &(struct deletion){.id = manifest_result_id(key, variant)});
 }
 
 /* The caller frees `bytes`. The head is read first, since a plain value may be large. */
@@ -60,12 +60,12 @@ static struct input_services services_for(sekali *cache, const struct key_id *id
 
 /* ---- Looking up ---- */
 
-/* The position of the first version that holds, or `count`. `why` is about the newest. */
-static size_t find_version(const struct manifest *manifest, struct check *check,
+/* The position of the first variant that holds, or `count`. `why` is about the newest. */
+static size_t find_variant(const struct manifest *manifest, struct check *check,
                            struct diagnosis_reason *why)
 {
-    check->versions = manifest->lists;
-    check->version_count = manifest->count;
+    check->variants = manifest->lists;
+    check->variant_count = manifest->count;
     for (size_t at = 0; at < manifest->count; at++, check->waited = false) {
         if (check_items(check, manifest->lists[at]))
             return at;
@@ -75,10 +75,10 @@ static size_t find_version(const struct manifest *manifest, struct check *check,
     return manifest->count;
 }
 
-static void read_result(struct lookup *lookup, struct version version, bool is_awaited)
+static void read_result(struct lookup *lookup, struct variant variant, bool is_awaited)
 {
     struct query *query = &lookup->query;
-    struct key_id id = manifest_result_id(&lookup->id, version);
+    struct key_id id = manifest_result_id(&lookup->id, variant);
     query->id = &id;
     /* A result that was computed during the call will do, however short its TTL. */
     query->stale_ms = is_awaited ? SEKALI_FOREVER : lookup->policy->stale_ms;
@@ -126,7 +126,7 @@ static void take_manifest(struct lookup *lookup, sekali_value *bytes, struct man
     manifest_parse(manifest, bytes->data, bytes->size);
 }
 
-void versions_choose(struct lookup *lookup)
+void variants_choose(struct lookup *lookup)
 {
     const sekali_policy *policy = lookup->policy;
     struct input_services services = services_for(lookup->cache, &lookup->id);
@@ -138,18 +138,18 @@ void versions_choose(struct lookup *lookup)
         .services = &services, .covers_outside = policy_covers_outside(policy), .waited = is_new};
     take_manifest(lookup, &bytes, &manifest);
 
-    size_t at = find_version(&manifest, &check, &lookup->reason);
+    size_t at = find_variant(&manifest, &check, &lookup->reason);
     lookup->query.found = FOUND_NOTHING;
     lookup->has_other_inputs = manifest.count > 0 && at == manifest.count;
     lookup->cause = lookup->has_other_inputs ? SEKALI_CAUSE_UNIQUE : SEKALI_CAUSE_OTHER;
     if (at < manifest.count)
-        read_result(lookup, manifest.versions[at], is_new && at == 0);
+        read_result(lookup, manifest.variants[at], is_new && at == 0);
     if (lookup_has_value(lookup))
         use_list(lookup, &check, manifest.lists[at]);
     sekali_value_free(&bytes);
 }
 
-bool versions_list_holds(const struct lookup *lookup, sekali_buffer list)
+bool variants_list_holds(const struct lookup *lookup, sekali_buffer list)
 {
     struct input_services services = services_for(lookup->cache, &lookup->id);
     struct items items = items_in(list.data, list.size);
@@ -171,7 +171,7 @@ sekali_result sekali_list_inputs(sekali *cache, sekali_key *key, const sekali_po
     sekali_value bytes = SEKALI_VALUE_INIT;
     struct manifest manifest;
     read_manifest(cache, &id, &bytes, &manifest);
-    size_t at = find_version(&manifest, &check, NULL);
+    size_t at = find_variant(&manifest, &check, NULL);
     struct items list = manifest.count ? manifest.lists[at % manifest.count] : (struct items){0};
     for (struct item item; result == SEKALI_OK && items_next(&list, &item);) {
         sekali_input_info info = item_describe(&item);
@@ -184,25 +184,25 @@ sekali_result sekali_list_inputs(sekali *cache, sekali_key *key, const sekali_po
 
 /* ---- Storing and deleting ---- */
 
-sekali_result versions_seal(sekali *cache, const struct key_id *id, sekali_inputs *inputs,
+sekali_result variants_seal(sekali *cache, const struct key_id *id, sekali_inputs *inputs,
                             bool covers_outside, struct buffer *list)
 {
     struct input_services services = services_for(cache, id);
     return list_seal(inputs, &services, covers_outside, list);
 }
 
-static bool is_kept(const struct new_version *added, const struct manifest *older, size_t at,
+static bool is_kept(const struct new_variant *added, const struct manifest *older, size_t at,
                     const struct buffer *encoded, int64_t now_ms)
 {
     const struct items *list = &older->lists[at];
     size_t size = (size_t)(list->end - list->next);
-    uint64_t room = min_u64(OLDER_VERSIONS_BYTES, sekali_max_value_size(added->cache) / 4);
-    return !added->drops_others && older->versions[at].ends_ms > now_ms &&
+    uint64_t room = min_u64(OLDER_VARIANTS_BYTES, sekali_max_value_size(added->cache) / 4);
+    return !added->drops_others && older->variants[at].ends_ms > now_ms &&
            encoded->size + size <= room &&
            (size != added->list->size || memcmp(list->next, added->list->data, size) != 0);
 }
 
-static sekali_result write_manifest(const struct new_version *added, const struct buffer *encoded,
+static sekali_result write_manifest(const struct new_variant *added, const struct buffer *encoded,
                                     int64_t lifetime_ms)
 {
     sekali_buffer bytes = {encoded->data, encoded->size};
@@ -218,8 +218,8 @@ static sekali_result write_manifest(const struct new_version *added, const struc
 }
 
 /* A put or delete that comes after the old manifest is read also ends our computation, so the
- * versions that it dropped are never written back. */
-static sekali_result renew_manifest(const struct new_version *added, struct version newest,
+ * variants that it dropped are never written back. */
+static sekali_result renew_manifest(const struct new_variant *added, struct variant newest,
                                     int64_t now_ms)
 {
     const struct key_id *id = &added->new_entry->head.id;
@@ -227,35 +227,35 @@ static sekali_result renew_manifest(const struct new_version *added, struct vers
     sekali_value bytes = SEKALI_VALUE_INIT;
     struct buffer encoded = {0};
     struct manifest older;
-    bool kept[SEKALI_MAX_VERSIONS] = {false};
+    bool kept[SEKALI_MAX_VARIANTS] = {false};
     int64_t ends_ms = newest.ends_ms;
     read_manifest(added->cache, id, &bytes, &older);
     bool is_whole = manifest_append(&encoded, newest, list);
-    for (size_t at = 0, count = 1; is_whole && at < older.count && count < SEKALI_MAX_VERSIONS;
+    for (size_t at = 0, count = 1; is_whole && at < older.count && count < SEKALI_MAX_VARIANTS;
          at++) {
         if (!(kept[at] = is_kept(added, &older, at, &encoded, now_ms)))
             continue;
         count++;
-        is_whole = manifest_append(&encoded, older.versions[at], older.lists[at]);
-        ends_ms = older.versions[at].ends_ms > ends_ms ? older.versions[at].ends_ms : ends_ms;
+        is_whole = manifest_append(&encoded, older.variants[at], older.lists[at]);
+        ends_ms = older.variants[at].ends_ms > ends_ms ? older.variants[at].ends_ms : ends_ms;
     }
     int64_t lifetime_ms = ends_ms == SEKALI_FOREVER ? SEKALI_FOREVER : ends_ms - now_ms;
     sekali_result result =
         is_whole ? write_manifest(added, &encoded, lifetime_ms) : SEKALI_NO_MEMORY;
     for (size_t at = 0; result == SEKALI_OK && at < older.count; at++)
         if (!kept[at])
-            delete_result(added->cache, id, older.versions[at]);
+            delete_result(added->cache, id, older.variants[at]);
     sekali_value_free(&bytes);
     free(encoded.data);
     return result;
 }
 
-sekali_result versions_add(const struct new_version *added)
+sekali_result variants_add(const struct new_variant *added)
 {
     const struct key_id *id = &added->new_entry->head.id;
     int64_t now_ms = clock_ms(CLOCK_REALTIME),
             lifetime_ms = head_lifetime_ms(&added->new_entry->head);
-    struct version newest = {.ends_ms = lifetime_ms == SEKALI_FOREVER ? SEKALI_FOREVER
+    struct variant newest = {.ends_ms = lifetime_ms == SEKALI_FOREVER ? SEKALI_FOREVER
                                                                       : now_ms + lifetime_ms};
     if (getentropy(&newest.number, sizeof newest.number) != 0)
         return SEKALI_UNUSABLE;
@@ -270,7 +270,7 @@ sekali_result versions_add(const struct new_version *added)
         delete_result(added->cache, id, newest);
     /* As for a plain entry, a forced result that is not stored takes the older ones with it. */
     if (result != SEKALI_OK && result != SEKALI_SUPERSEDED && added->drops_others)
-        versions_delete(added->cache, id, &(bool){false});
+        variants_delete(added->cache, id, &(bool){false});
     return result;
 }
 
@@ -298,13 +298,13 @@ static bool leads_to(sekali *cache, const struct key_id *key, const struct key_i
     bool leads = false;
     read_manifest(cache, key, &bytes, &manifest);
     for (size_t at = 0; at < manifest.count; at++)
-        leads |= memcmp(manifest_result_id(key, manifest.versions[at]).digest, result->digest,
+        leads |= memcmp(manifest_result_id(key, manifest.variants[at]).digest, result->digest,
                         sizeof result->digest) == 0;
     sekali_value_free(&bytes);
     return leads;
 }
 
-sekali_result versions_find_key(sekali *cache, struct key_id *id)
+sekali_result variants_find_key(sekali *cache, struct key_id *id)
 {
     struct query query = {.id = id, .ttl_ms = SEKALI_FOREVER, .stale_ms = SEKALI_FOREVER};
     sekali_result result = handle_run(cache, step_read, &query);
@@ -328,7 +328,7 @@ sekali_result versions_find_key(sekali *cache, struct key_id *id)
     return result == SEKALI_OK ? SEKALI_MISS : result;
 }
 
-sekali_result versions_delete(sekali *cache, const struct key_id *id, bool *was_there)
+sekali_result variants_delete(sekali *cache, const struct key_id *id, bool *was_there)
 {
     sekali_value bytes = SEKALI_VALUE_INIT;
     struct manifest manifest;
@@ -337,7 +337,7 @@ sekali_result versions_delete(sekali *cache, const struct key_id *id, bool *was_
     sekali_result result = handle_run_writer(cache, delete_entry, &deletion);
     *was_there = deletion.was_there;
     for (size_t at = 0; at < manifest.count; at++)
-        delete_result(cache, id, manifest.versions[at]);
+        delete_result(cache, id, manifest.variants[at]);
     sekali_value_free(&bytes);
     return result;
 }
