@@ -70,7 +70,7 @@ typedef enum sekali_result {
 /* A static phrase for a result. */
 const char *sekali_describe(sekali_result result);
 
-/* The library's release, such as "0.1.0". */
+/* The library's release, such as "0.2.0". */
 const char *sekali_version(void);
 
 /* ---- Sizes and durations ---- */
