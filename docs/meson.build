@@ -5,6 +5,8 @@ man_pages = {
   'sekali.3': ['the C library of the sekali cache', 'c.md'],
 }
 
+manual_folder = get_option('prefix') / get_option('datadir') / 'doc/sekali'
+
 man_page_targets = []
 if find_program('lowdown', required: get_option('man')).found()
   foreach name, contents : man_pages
@@ -16,7 +18,14 @@ if find_program('lowdown', required: get_option('man')).found()
       name,
       input: sources,
       output: name,
-      command: [find_program('man-page'), name, meson.project_version(), contents[0], '@INPUT@'],
+      command: [
+        find_program('man-page'),
+        name,
+        meson.project_version(),
+        contents[0],
+        manual_folder,
+        '@INPUT@',
+      ],
       capture: true,
       install: true,
       install_dir: get_option('mandir') / 'man' + name.split('.')[1],
@@ -28,5 +37,5 @@ endif
 install_subdir(
   '.',
   exclude_files: ['meson.build', 'man-page'],
-  install_dir: get_option('datadir') / 'doc/sekali',
+  install_dir: manual_folder,
 )
