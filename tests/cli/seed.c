@@ -2,7 +2,8 @@
  *
  *   seed entries COUNT           small raw values, in the namespace "bulk"
  *   seed tagged TAG              one value with that tag, under k=v
- *   seed visits NAMESPACE FIELD  lookups whose FIELD never repeats and changes nothing
+ *   seed found FILE              a value with that found input; exits 0 only if it was there
+ * already seed visits NAMESPACE FIELD  lookups whose FIELD never repeats and changes nothing
  */
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +29,22 @@ static int put_tagged(sekali *cache, sekali_key *key, long tag)
     policy.tag = (sekali_tag)tag;
     sekali_key_str(key, "k", "v");
     return sekali_put(cache, key, "encoded", strlen("encoded"), &policy) != SEKALI_OK;
+}
+
+static int compute_from_file(sekali *cache, sekali_key *key, const char *path)
+{
+    sekali_value value = SEKALI_VALUE_INIT;
+    sekali_flight *flight;
+    sekali_key_reset(key, "found");
+    sekali_result result = sekali_begin(cache, key, NULL, &value, &flight);
+    sekali_value_free(&value);
+    if (result == SEKALI_HIT)
+        return EXIT_SUCCESS;
+    sekali_inputs *inputs = sekali_inputs_new(NULL);
+    sekali_inputs_path(inputs, SEKALI_PATH_READ, NULL, path);
+    sekali_commit_with(flight, inputs, &(sekali_buffer){path, strlen(path)}, 1, SEKALI_TAG_RAW);
+    sekali_inputs_free(inputs);
+    return EXIT_FAILURE;
 }
 
 static int draw(void *total, sekali_value *out)
@@ -57,6 +74,8 @@ int main(int argc, char **argv)
     int status = EXIT_FAILURE;
     if (argc == 3 && !strcmp(argv[1], "entries"))
         status = put_entries(cache, key, strtol(argv[2], NULL, 10));
+    else if (argc == 3 && !strcmp(argv[1], "found"))
+        status = compute_from_file(cache, key, argv[2]);
     else if (argc == 3 && !strcmp(argv[1], "tagged"))
         status = put_tagged(cache, key, strtol(argv[2], NULL, 10));
     else if (argc == 4 && !strcmp(argv[1], "visits"))
