@@ -6,7 +6,13 @@ link_statically = get_option('static_command') and get_option('b_sanitize') == '
 
 shared_deps = [sekali_static_dep, dependency('jansson'), dependency('libseccomp')]
 if link_statically
-  hand_over = static_library('hand-over', 'hand_over.c', include_directories: library_include)
+  hand_over = static_library(
+    'hand-over',
+    'hand_over.c',
+    upstream_static_stubs,
+    c_args: '-DDYNAMIC_COMMAND="sekali-dynamic"',
+    include_directories: library_include,
+  )
   command_objects = hand_over.extract_all_objects(recursive: false)
   # The archive goes by its path, because as a target it would bring its shared dependencies along.
   command_deps = [

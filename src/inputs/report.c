@@ -3,8 +3,8 @@
 #include "facts.h"
 #include "files/memo.h"
 #include "list.h"
+#include "system/timestamps.h"
 #include "system_paths.h"
-#include "timestamps.h"
 
 #include <stdlib.h>
 #include <unistd.h>

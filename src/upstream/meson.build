@@ -24,3 +24,5 @@ library_sources += files(
   'socket.c',
   'tls.c',
 )
+
+upstream_static_stubs = files('static_stubs.c')

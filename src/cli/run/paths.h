@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
-#include "inputs/timestamps.h"
+#include "system/timestamps.h"
 
 /* Appends "/name". False, with errno set, if it does not fit. */
 bool path_append(char path[PATH_MAX], const char *name);

@@ -1,6 +1,6 @@
 /* Files are stamped from the coarse clock, so two writes in one tick can leave one timestamp. */
-#ifndef SEKALI_INPUTS_TIMESTAMPS_H
-#define SEKALI_INPUTS_TIMESTAMPS_H
+#ifndef SEKALI_TIMESTAMPS_H
+#define SEKALI_TIMESTAMPS_H
 
 #include <stdbool.h>
 #include <time.h>
