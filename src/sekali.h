@@ -89,6 +89,11 @@ sekali_result sekali_parse_duration(const char *text, int64_t *milliseconds);
 char *sekali_format_size(uint64_t bytes, char text[SEKALI_UNIT_TEXT_SIZE]);
 char *sekali_format_duration(double seconds, char text[SEKALI_UNIT_TEXT_SIZE]);
 
+/* A path or name as one word for a shell, or "(PATH)" if that needs over `size` bytes. Returns
+ * `text`. */
+#define SEKALI_WORD_SIZE(length) (7 * (length) + 3) /* always enough */
+char *sekali_format_word(const char *word, char *text, size_t size);
+
 /* ---- Stores ---- */
 
 #define SEKALI_SMALLEST_STORE (UINT64_C(4) << 20)
@@ -748,6 +753,7 @@ typedef struct sekali_finding {
     const char *const *fields;
     double hit_ratio;         /* 0 to 1, or negative where it does not apply */
     double hit_ratio_without; /* the same */
+    const char *command; /* a line for a shell that follows the advice in this store; or NULL */
 } sekali_finding;
 
 sekali_result sekali_list_findings(sekali *cache, const char *name_space,

@@ -5,6 +5,7 @@
 #include "wide.h"
 
 #include <stdarg.h>
+#include <string.h>
 #include <sys/param.h>
 
 static const struct cell blank = {L" ", ROLE_PLAIN};
@@ -221,6 +222,28 @@ void pen_paragraph(struct pen *pen, enum role role, const char *text, int indent
     }
     pen_newline(pen);
     free(wide);
+}
+
+/* The length of the character or escape that `command` starts with. */
+static int escape_length(const char *command)
+{
+    const size_t length = command[0] == '$' ? strlen("$'\\000'") : command[0] == '\\' ? 2 : 1;
+    return (int)strnlen(command, length);
+}
+
+void pen_command(struct pen *pen, enum role role, const char *command)
+{
+    while (*command) {
+        const int length = escape_length(command);
+        const int needed = length + (command[length] != '\0');
+        if (pen->x > 0 && needed > pen_columns_left(pen)) {
+            pen_text(pen, role, "\\");
+            pen_newline(pen);
+        }
+        pen_format(pen, role, "%.*s", length, command);
+        command += length;
+    }
+    pen_newline(pen);
 }
 
 void pen_figure(struct pen *pen, const char *label, enum role role, const char *value)

@@ -79,6 +79,10 @@ void pen_line(struct pen *pen, enum role role, const char *text);
 /* Broken between words, with further lines from column `indent`; then a new line. */
 void pen_paragraph(struct pen *pen, enum role role, const char *text, int indent);
 
+/* A command whose words come from sekali_format_word(); then a new line. Lines are continued with
+ * a backslash, so that they can be pasted together. */
+void pen_command(struct pen *pen, enum role role, const char *command);
+
 /* A labelled value, or nothing if it does not fit: half a number would be read as another. */
 void pen_figure(struct pen *pen, const char *label, enum role role, const char *value);
 

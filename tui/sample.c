@@ -33,9 +33,9 @@ int sample_add_finding(void *sample, const sekali_finding *finding)
 {
     struct sample *into = sample;
     into->findings = grown(into->findings, into->finding_count, sizeof *into->findings);
-    into->findings[into->finding_count++] =
-        (struct finding){copy_of(finding->name_space), copy_of(finding->kind),
-                         copy_of(finding->message), copy_of(finding->advice)};
+    into->findings[into->finding_count++] = (struct finding){
+        copy_of(finding->name_space), copy_of(finding->kind), copy_of(finding->message),
+        copy_of(finding->advice), copy_of(finding->command ? finding->command : "")};
     return 0;
 }
 
@@ -110,6 +110,7 @@ void sample_free(struct sample *sample)
         free(sample->findings[i].kind);
         free(sample->findings[i].message);
         free(sample->findings[i].advice);
+        free(sample->findings[i].command);
     }
     for (size_t i = 0; i < sample->flight_count; i++)
         free(sample->flights[i].name_space);

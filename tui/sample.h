@@ -17,6 +17,7 @@ struct finding {
     char *kind;
     char *message;
     char *advice;
+    char *command; /* empty if there is none */
 };
 
 struct flight {

@@ -35,6 +35,10 @@ static void draw_finding(struct pen *pen, const struct finding *finding, enum le
     }
     pen->x = MAX(pen->x, INDENT);
     pen_paragraph(pen, ROLE_STRONG, finding->advice, INDENT);
+    if (finding->command[0]) {
+        pen->x = INDENT;
+        pen_command(pen, ROLE_STRONG, finding->command);
+    }
     pen->y += length == LENGTH_FULL;
 }
 

@@ -54,17 +54,16 @@ char *ext_describe_too_large(const struct ext_store *store, size_t size,
 {
     char given[SEKALI_UNIT_TEXT_SIZE];
     char largest[SEKALI_UNIT_TEXT_SIZE];
-    char needed[SEKALI_UNIT_TEXT_SIZE];
+    char path[SEKALI_TEXT_SIZE / 2];
     uint64_t limit = SEKALI_SMALLEST_STORE;
     while (limit / 2 < size && limit < SEKALI_LARGEST_STORE)
         limit *= 2;
-    snprintf(needed, sizeof needed, "%" PRIu64 "M", limit >> 20);
     snprintf(text, SEKALI_TEXT_SIZE,
              "the value has %s, and the store takes up to %s, which is half its limit; "
-             "to store it, run: sekali resize -s '%.300s' %s",
+             "to store it, run: sekali resize -s %s %" PRIu64 "M",
              sekali_format_size(size, given),
              sekali_format_size(sekali_max_value_size(store->handle), largest),
-             sekali_path(store->handle), needed);
+             sekali_format_word(sekali_path(store->handle), path, sizeof path), limit >> 20);
     return text;
 }
 

@@ -98,8 +98,7 @@ static const char *describe_outcome(const struct store *store, sekali_flight *fl
     if (flight->is_submitted && flight->declined == SEKALI_OK)
         return NULL;
     if (flight->declined == SEKALI_TOO_LARGE)
-        snprintf(flight->outcome, sizeof flight->outcome,
-                 "%s is over the %s that a value may take; see 'sekali resize'",
+        snprintf(flight->outcome, sizeof flight->outcome, "%s is over the %s that a value may take",
                  flight->size ? sekali_format_size(flight->size, size) : "the result",
                  sekali_format_size(entry_largest_value(store), largest));
     if (flight->outcome[0])
@@ -121,7 +120,7 @@ static sekali_result record_ending(struct store *store, void *argument, unsigned
                               !(flight->flags & SEKALI_UNCOUNTED)))
         recent_add(&subject, flight->reason.text, describe_outcome(store, flight), seconds);
     if (flight->declined == SEKALI_TOO_LARGE)
-        diagnosis_note_too_large(&subject, flight->size, entry_largest_value(store));
+        diagnosis_note_too_large(&subject, flight->size);
     if (flight->ending == ENDING_FAILED) {
         count(store, space, SEKALI_COMPUTE_FAILURES);
         return SEKALI_OK;

@@ -7,6 +7,8 @@
 #include "store/markers.h"
 #include "system/clock.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* A namespace, or all of them. */
@@ -345,12 +347,29 @@ static sekali_result next_diagnosis(struct store *store, void *argument, unsigne
         if (!namespace_name(store, listing->next, listing->name))
             continue;
         struct diagnosis_subject subject = namespace_subject(store, listing->next++);
+        subject.highest_limit = location_largest_size(store->location, store_size(store));
         listing->count = listing->wants_fields ? diagnosis_fields(&subject, listing->fields)
                                                : diagnosis_findings(&subject, listing->findings);
         return SEKALI_OK;
     }
     listing->is_over = true;
     return SEKALI_OK;
+}
+
+/* The command names the store by its path, which means the same store to root and to its owner.
+ * The caller frees it. NULL if the finding has none, or memory has run out. */
+static char *make_command(const sekali *cache, const struct diagnosis_finding *finding)
+{
+    const size_t word_size = SEKALI_WORD_SIZE(strlen(sekali_path(cache)));
+    char *word = finding->subcommand ? malloc(word_size) : NULL;
+    char *command = NULL, operand[SEKALI_UNIT_TEXT_SIZE] = "";
+    if (finding->new_limit_mib)
+        snprintf(operand, sizeof operand, " %" PRIu64 "M", finding->new_limit_mib);
+    if (word && asprintf(&command, "sekali %s -s %s%s", finding->subcommand,
+                         sekali_format_word(sekali_path(cache), word, word_size), operand) < 0)
+        command = NULL;
+    free(word);
+    return command;
 }
 
 sekali_result sekali_list_findings(sekali *cache, const char *name_space,
@@ -366,10 +385,19 @@ sekali_result sekali_list_findings(sekali *cache, const char *name_space,
             const char *fields[DIAGNOSIS_FIELDS];
             for (size_t field = 0; field < found->field_count; field++)
                 fields[field] = found->fields[field];
-            sekali_finding finding = {
-                listing.name,       found->kind, found->message,   found->advice,
-                found->field_count, fields,      found->hit_ratio, found->hit_ratio_without};
-            if (visit(context, &finding) != 0)
+            char *command = make_command(cache, found);
+            sekali_finding finding = {listing.name,
+                                      found->kind,
+                                      found->message,
+                                      found->advice,
+                                      found->field_count,
+                                      fields,
+                                      found->hit_ratio,
+                                      found->hit_ratio_without,
+                                      command};
+            const int stops = visit(context, &finding);
+            free(command);
+            if (stops)
                 return SEKALI_INTERRUPTED;
         }
     }

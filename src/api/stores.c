@@ -31,10 +31,12 @@ static void name_user(uint32_t uid, char name[OWNER_SIZE])
     fclose(file);
 }
 
+/* One that root has taken is of no use to the user, which whoever opens it is told. */
 static bool is_directory_of(const char *path, uint32_t uid)
 {
     struct stat status;
-    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == uid;
+    return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+           (status.st_uid == uid || status.st_uid == 0);
 }
 
 static int is_store_name(const struct dirent *entry)
@@ -111,13 +113,13 @@ static bool is_namesake(const char *name, const sekali_store_info *store)
 
 static int refuse_if_namesake(void *cache, const sekali_store_info *store)
 {
-    char why[SEKALI_TEXT_SIZE];
+    char why[SEKALI_TEXT_SIZE], word[LOCATION_WORD_SIZE];
     if (!is_namesake(strrchr(sekali_path(cache), '/') + 1, store))
         return 0;
     snprintf(why, sizeof why,
              "it has never held a value, but %s has a store of that name; run as that user, or "
              "give the command -s %s:%s",
-             store->owner, store->owner, store->name);
+             store->owner, store->owner, sekali_format_word(store->name, word, sizeof word));
     handle_set_status(cache, SEKALI_OTHER_OWNER, why);
     return 1;
 }

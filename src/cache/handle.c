@@ -14,6 +14,7 @@
 #include "upgrade/format1.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -195,7 +196,7 @@ static sekali_result read_notices(struct store *store, void *argument, unsigned 
 /* What the caller would not expect of a store is logged once. */
 static void log_notices(sekali *cache)
 {
-    char sizes[2][SEKALI_UNIT_TEXT_SIZE];
+    char sizes[2][SEKALI_UNIT_TEXT_SIZE], word[LOCATION_WORD_SIZE];
     struct notices notices = {0};
     uint64_t asked = cache->location.may_create ? cache->location.max_size : 0;
     if (handle_run(cache, read_notices, &notices) != SEKALI_OK ||
@@ -206,8 +207,10 @@ static void log_notices(sekali *cache)
     if (!asked || asked == notices.max_size || (notices.was_resized && asked < notices.max_size))
         return;
     snprintf(notices.why, sizeof notices.why,
-             "it keeps its limit of %s, not the %s asked for; 'sekali resize' changes it",
-             sekali_format_size(notices.max_size, sizes[0]), sekali_format_size(asked, sizes[1]));
+             "it keeps its limit of %s, not the %s asked for; to change it, run: "
+             "sekali resize -s %s %" PRIu64,
+             sekali_format_size(notices.max_size, sizes[0]), sekali_format_size(asked, sizes[1]),
+             sekali_format_word(cache->location.path, word, sizeof word), asked);
     log_message(cache, SEKALI_INVALID, notices.why);
 }
 
@@ -294,11 +297,12 @@ sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument
     bool is_trouble = result == SEKALI_NO_MEMORY || result == SEKALI_UNUSABLE ||
                       result == SEKALI_NO_ROOM || result == SEKALI_BUSY;
     if (is_trouble && cache && cache->current && cache->status != result) {
-        char why[SEKALI_TEXT_SIZE];
+        char why[SEKALI_TEXT_SIZE], word[LOCATION_WORD_SIZE];
         if (result == SEKALI_UNUSABLE && errno == FOREIGN_LMDB_ERRNO)
             snprintf(why, sizeof why,
                      "cannot write: it was made with another major version of LMDB; once all its "
-                     "programs use the same one, empty it with sekali prune --all");
+                     "programs use the same one, empty it with sekali prune --all -s %s",
+                     sekali_format_word(cache->location.path, word, sizeof word));
         else if (result == SEKALI_UNUSABLE)
             location_failure("write", why);
         else

@@ -48,7 +48,7 @@ static sekali_result write_entry(struct store *store, void *argument, unsigned s
         return SEKALI_BUSY;
     }
     if (result == SEKALI_TOO_LARGE)
-        diagnosis_note_too_large(&subject, head->size, entry_largest_value(store));
+        diagnosis_note_too_large(&subject, head->size);
     if (result == SEKALI_OK) {
         struct diagnosis_result stored = {head->value_sum, head->size, put->cause,
                                           put->new_entry->origin};

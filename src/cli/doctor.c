@@ -30,6 +30,8 @@ static json_t *finding_to_json(const sekali_finding *finding)
     put_member(object, "kind", text_to_json(finding->kind));
     put_member(object, "message", text_to_json(finding->message));
     put_member(object, "advice", text_to_json(finding->advice));
+    if (finding->command)
+        put_member(object, "command", text_to_json(finding->command));
     if (finding->field_count) {
         json_t *fields = json_array();
         for (size_t i = 0; i < finding->field_count; i++)
@@ -61,6 +63,9 @@ static int take_finding(void *context, const sekali_finding *finding)
     free(name);
     print_paragraph("Found:", finding->message);
     print_paragraph("To do:", finding->advice);
+    /* On one line however long, so that it can be pasted. */
+    if (finding->command)
+        printf("  %-9s%s\n", "Run:", finding->command);
     return 0;
 }
 

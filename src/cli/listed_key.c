@@ -39,7 +39,7 @@ static int consider(void *context, const sekali_entry_info *entry)
     if (strncasecmp(format_digest(entry->digest, text), state->hex, strlen(state->hex)) != 0)
         return 0;
     if (state->is_found && memcmp(entry->digest, state->entry.digest, SEKALI_DIGEST_SIZE) != 0) {
-        say("several keys start with %s; 'sekali ls --json' shows them whole", state->hex);
+        say("several keys start with %s; ls shows them whole with --json", state->hex);
         return 1;
     }
     state->is_found = true;

@@ -1,6 +1,7 @@
 /* Reports how a subcommand ended. Trouble is never silent, and never exits 0. */
 #include "outcome.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,13 +11,19 @@
 #include "spelling.h"
 #include "survey.h"
 
+const char *store_word(const sekali *cache)
+{
+    static char word[SEKALI_WORD_SIZE(PATH_MAX)];
+    return sekali_format_word(sekali_path(cache), word, sizeof word);
+}
+
 void warn_if_other_size(sekali *cache, uint64_t max_size)
 {
     char size[SEKALI_UNIT_TEXT_SIZE];
     uint64_t largest = max_size ? sekali_max_value_size(cache) : 0;
     if (largest && largest != max_size / 2)
-        say("the store keeps its limit of %s; 'sekali resize' changes it",
-            sekali_format_size(2 * largest, size));
+        say("the store keeps its limit of %s; to change it, run: sekali resize -s %s %" PRIu64,
+            sekali_format_size(2 * largest, size), store_word(cache), max_size);
 }
 
 void warn_of_trouble(sekali *cache)

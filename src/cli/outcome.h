@@ -7,6 +7,9 @@
 #include "allocate.h"
 #include "sekali.h"
 
+/* The store's path, to follow -s in a command that is printed. The buffer is static. */
+const char *store_word(const sekali *cache);
+
 /* Says "cannot ACTION: CAUSE". Returns the exit status. */
 int report_trouble(sekali *cache, const char *action, sekali_result result);
 

@@ -7,7 +7,7 @@ static int resize_main(int argc, char **argv)
 {
     arguments given = parse_arguments(&resize_subcommand, argc, argv, NULL);
     if (given.operand_count != 1)
-        usage_error(&resize_subcommand, "resize needs one size, such as 'sekali resize 512M'");
+        usage_error(&resize_subcommand, "resize needs one size, such as 512M");
     if (given.name_space)
         usage_error(&resize_subcommand, "the limit is the whole store's; a namespace has none");
     uint64_t max_size = parse_store_size(&resize_subcommand, "resize", given.operands[0]);

@@ -5,6 +5,7 @@
 
 #include "allocate.h"
 #include "escape.h"
+#include "outcome.h"
 #include "stats_forms.h"
 
 #define NAMESPACE_ROW "%9s %10s %11s %9s %9s  %s\n"
@@ -81,5 +82,6 @@ void print_stats_text(sekali *cache, const sekali_stats *stats)
         findings += count_findings(cache, stats->namespaces[i].name);
     }
     if (findings)
-        printf("\n%u finding%s: see 'sekali doctor'.\n", findings, findings == 1 ? "" : "s");
+        printf("\n%u finding%s. Run: sekali doctor -s %s\n", findings, findings == 1 ? "" : "s",
+               store_word(cache));
 }

@@ -1,6 +1,7 @@
 /* sekali get, put, add and del: single values.
  * A put that fails never leaves the older value to be served. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -89,8 +90,9 @@ static int refuse_input(sekali *cache, sekali_key *key, int error, bool replaces
     char limit[SEKALI_UNIT_TEXT_SIZE];
     if (error == EFBIG)
         say("cannot store the value: it is too large, over %s, which is half the store's limit; "
-            "see 'sekali resize'",
-            sekali_format_size(sekali_max_value_size(cache), limit));
+            "to double that, run: sekali resize -s %s %" PRIu64 "M",
+            sekali_format_size(sekali_max_value_size(cache), limit), store_word(cache),
+            4 * sekali_max_value_size(cache) >> 20);
     else
         say("cannot read standard input: %s", strerror(error));
     if (!replaces)

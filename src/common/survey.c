@@ -61,10 +61,12 @@ void suggest_stores(const char *path)
     list_stores(&stores);
     for (size_t i = 0; i < stores.count; i++) {
         const named_store *store = &stores.items[i];
-        bool is_own = store->uid == geteuid();
+        char word[SEKALI_WORD_SIZE(SURVEY_NAME_SIZE)];
+        /* With a colon in it, a bare name would be taken for USER:NAME. */
+        bool is_bare = store->uid == geteuid() && !strchr(store->name, ':');
         if (strcmp(store->path, path) != 0 && (!only_namesakes || !strcmp(store->name, name)))
-            say("there is a store '%s%s%s'; choose it with --store", is_own ? "" : store->owner,
-                is_own ? "" : ":", store->name);
+            say("there is another store; choose it with -s %s%s%s", is_bare ? "" : store->owner,
+                is_bare ? "" : ":", sekali_format_word(store->name, word, sizeof word));
     }
     free(stores.items);
 }

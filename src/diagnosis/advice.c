@@ -11,6 +11,7 @@
 #define DIGITS "0123456789"
 #define SHELL_WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_./+:@" DIGITS "-"
 
+/* Unlike sekali_format_word(), it leaves UTF-8 as it is, since the name is part of a sentence. */
 static void append_shell_word(char advice[SEKALI_TEXT_SIZE], const char *word)
 {
     const char *quote = word[strspn(word, SHELL_WORD)] ? "'" : "";

@@ -128,7 +128,9 @@ struct space {
     struct traffic_state traffic;
     struct rerun_state reruns;
     _Atomic uint32_t this_second, misses_before_it;
-    _Atomic float refused_bytes, largest_bytes;
+    _Atomic float refused_bytes;
+    _Atomic uint32_t evictions_at_rise; /* when `limit` was last seen to rise */
+    _Atomic uint64_t limit;             /* of the store, at the last check; 0 before the first */
 };
 
 struct block {

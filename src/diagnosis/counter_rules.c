@@ -5,6 +5,7 @@
 #include "system/numbers.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -16,6 +17,9 @@ enum {
     LEAST_COSTLY_CALLS = 4,
     LEAST_WAIT_TIMEOUTS = 4,
 };
+
+/* A limit is not worth raising by a smaller factor. */
+#define LEAST_RISE 1.125
 
 bool find_impure(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
@@ -51,11 +55,32 @@ static bool find_cause(const struct evidence *evidence, sekali_counter cause, in
     return true;
 }
 
+/* Advises the least of 2, 4, 8... times the limit that is `needed`, as far as there is room. */
+static void advise_resize(const struct diagnosis_subject *subject, double needed,
+                          struct diagnosis_finding *finding)
+{
+    const uint64_t highest = min_u64(subject->highest_limit, SEKALI_LARGEST_STORE);
+    uint64_t limit = 2 * max_u64(subject->limit, SEKALI_SMALLEST_STORE);
+    while ((double)limit < needed && limit < highest)
+        limit *= 2;
+    limit = min_u64(limit, highest);
+    if (needed > SEKALI_LARGEST_STORE) {
+        wording_append(finding->advice, "No store can be large enough, so store less.");
+    } else if ((double)limit < needed) {
+        wording_append(finding->advice, "The store's filesystem has no room for more: enlarge "
+                                        "that, or store less.");
+    } else {
+        wording_append(finding->advice, "Give the store more room, or store less.");
+        finding->subcommand = "resize";
+        finding->new_limit_mib = limit >> 20;
+    }
+}
+
 bool find_too_small(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
-    wording_append(finding->advice, "Give the store more room with `sekali resize`, or store "
-                                    "smaller values, or move other namespaces to another store.");
-    return find_cause(evidence, SEKALI_MISSES_EVICTED, EVICTED_LEAST_PERCENT,
+    advise_resize(evidence->subject, (double)evidence->subject->limit * LEAST_RISE, finding);
+    return evidence->traffic.evicts &&
+           find_cause(evidence, SEKALI_MISSES_EVICTED, EVICTED_LEAST_PERCENT,
                       "been evicted to make room", finding);
 }
 
@@ -72,34 +97,39 @@ static const struct {
     sekali_counter counter;
     const char *cause;
     const char *advice;
+    const char *subcommand;
 } UNCACHED[] = {
     {SEKALI_BYPASSED, "bypassed the cache",
      "Look for a key that cannot be used: an unreadable input, a name used twice, or an argument "
-     "with no fingerprint. `sekali stats --misses` names it."},
+     "with no fingerprint. The recent misses name it.",
+     "stats --misses"},
     {SEKALI_BYPASSED_CROWDED, "found too many computations in flight",
      "A store follows about 13,000 computations at once. Start fewer at a time, see that each "
-     "flight is ended, or spread them over several stores."},
+     "flight is ended, or spread them over several stores.",
+     NULL},
     {SEKALI_UNSTORED_TOO_LARGE, "gave a result too large for the store",
-     "A value may take half the size limit: raise that with `sekali resize`, or store less."},
+     "A value may take half the size limit. ", NULL},
     {SEKALI_UNSTORED_INPUT_CHANGED, "had an input change while they computed",
      "Keep input files still during the computation. Declare a file that the computation writes "
-     "as an output."},
+     "as an output.",
+     NULL},
     {SEKALI_UNSTORED_DECLINED, "gave a result that the caller would not store",
      "Look for use of the network without a TTL, a command that reads standard input, or a result "
-     "that cannot be serialized. `sekali stats --misses` says which."},
+     "that cannot be serialized. The recent misses say which.",
+     "stats --misses"},
     {SEKALI_UNSTORED_TROUBLE, "could not write to the store",
      "Check that the store's filesystem has room, and that no stopped process holds its write "
-     "lock."},
+     "lock.",
+     NULL},
 };
 
 static void describe_refusals(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
-    struct space *space = space_of(evidence->subject);
     char size[SEKALI_UNIT_TEXT_SIZE];
-    const float largest = LOAD(space->largest_bytes), refused = LOAD(space->refused_bytes);
-    if (evidence->traffic.recent[SEKALI_UNSTORED_TOO_LARGE] && largest > 0 && largest < 0x1p63F) {
+    const float refused = LOAD(space_of(evidence->subject)->refused_bytes);
+    if (evidence->traffic.recent[SEKALI_UNSTORED_TOO_LARGE]) {
         wording_append(finding->message, " The store takes values of up to %s",
-                       sekali_format_size((uint64_t)largest, size));
+                       sekali_format_size(evidence->subject->limit / 2, size));
         if (refused > 0 && refused < 0x1p63F)
             wording_append(finding->message, ", and the last had %s",
                            sekali_format_size((uint64_t)refused, size));
@@ -143,6 +173,12 @@ bool find_bypassing(const struct evidence *evidence, struct diagnosis_finding *f
     wording_append(finding->message, ".");
     describe_refusals(evidence, finding);
     wording_append(finding->advice, "%s", UNCACHED[commonest].advice);
+    finding->subcommand = UNCACHED[commonest].subcommand;
+    if (UNCACHED[commonest].counter == SEKALI_UNSTORED_TOO_LARGE) {
+        const double refused = LOAD(space_of(evidence->subject)->refused_bytes);
+        advise_resize(evidence->subject,
+                      fmax(2 * refused, (double)evidence->subject->limit) * LEAST_RISE, finding);
+    }
     return true;
 }
 
@@ -161,8 +197,9 @@ bool find_waits(const struct evidence *evidence, struct diagnosis_finding *findi
     if (slowest_us)
         wording_append(finding->message, " The slowest computation took %s.",
                        sekali_format_duration((double)slowest_us / 1e6, slowest));
-    wording_append(finding->advice, "Set the wait above the time of a computation. If it is above "
-                                    "that already, look in `sekali "
-                                    "top` for a computation that hangs.");
+    wording_append(finding->advice,
+                   "Set the wait above the time of a computation. If it is above "
+                   "that already, look in the monitor for a computation that hangs.");
+    finding->subcommand = "top";
     return true;
 }

@@ -66,11 +66,10 @@ bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key
     return history_explain(subject, &slotted, reason);
 }
 
-void diagnosis_note_too_large(const struct diagnosis_subject *subject, uint64_t size,
-                              uint64_t largest)
+void diagnosis_note_too_large(const struct diagnosis_subject *subject, uint64_t size)
 {
     STORE(space_of(subject)->refused_bytes, (float)size);
-    STORE(space_of(subject)->largest_bytes, (float)largest);
+    traffic_follow_limit(subject);
 }
 
 void diagnosis_reset(const struct diagnosis_subject *subject)

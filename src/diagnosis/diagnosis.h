@@ -21,8 +21,7 @@ bool diagnosis_explain(const struct diagnosis_subject *subject, const sekali_key
                        struct diagnosis_reason *reason);
 
 /* After a value was refused for its size, which is 0 if it is not known. */
-void diagnosis_note_too_large(const struct diagnosis_subject *subject, uint64_t size,
-                              uint64_t largest);
+void diagnosis_note_too_large(const struct diagnosis_subject *subject, uint64_t size);
 
 /* After the namespace's counters were zeroed. */
 void diagnosis_reset(const struct diagnosis_subject *subject);

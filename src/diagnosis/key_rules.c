@@ -177,7 +177,8 @@ static void describe_streak(const struct evidence *evidence, struct diagnosis_fi
     } else {
         wording_append(finding->message, " %.0f%% of the misses were of keys not seen before.",
                        percent(recent[SEKALI_MISSES_UNIQUE], recent[SEKALI_MISSES]));
-        wording_append(finding->advice, "See why they miss with `sekali stats --misses`.");
+        wording_append(finding->advice, "See why they miss.");
+        finding->subcommand = "stats --misses";
     }
 }
 
@@ -197,7 +198,10 @@ static const struct {
 
 bool find_never_hits(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
-    if (evidence->traffic.streak_lookups) {
+    /* Evicted keys miss once more while a store that was given room fills again. */
+    const uint64_t *recent = evidence->traffic.recent;
+    if (evidence->traffic.streak_lookups &&
+        2 * recent[SEKALI_MISSES_EVICTED] <= recent[SEKALI_MISSES]) {
         describe_streak(evidence, finding);
         return true;
     }

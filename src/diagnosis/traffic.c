@@ -102,6 +102,14 @@ static bool almost_no_hits(uint64_t hits, uint64_t misses)
     return hits <= STREAK_SPARE_HITS + misses / STREAK_ONE_HIT_IN;
 }
 
+static void start_streak(struct traffic_state *state, const uint64_t total[SEKALI_COUNTER_COUNT])
+{
+    STORE(state->streak_is_steady, false);
+    STORE(state->streak_mark_misses, 0);
+    STORE(state->streak_start_misses, (uint32_t)total[SEKALI_MISSES]);
+    STORE(state->streak_start_hits, (uint32_t)total[SEKALI_HITS]);
+}
+
 /* A streak is a run of lookups with almost no hits. It is marked each time its length doubles. */
 static void follow_streak(struct traffic_state *state, const uint64_t total[SEKALI_COUNTER_COUNT])
 {
@@ -109,10 +117,7 @@ static void follow_streak(struct traffic_state *state, const uint64_t total[SEKA
     const uint64_t hits = since(total[SEKALI_HITS], LOAD(state->streak_start_hits));
     const uint64_t marked = LOAD(state->streak_mark_misses);
     if (!almost_no_hits(hits, misses) || !misses) {
-        STORE(state->streak_is_steady, false);
-        STORE(state->streak_mark_misses, 0);
-        STORE(state->streak_start_misses, (uint32_t)total[SEKALI_MISSES]);
-        STORE(state->streak_start_hits, (uint32_t)total[SEKALI_HITS]);
+        start_streak(state, total);
     } else if (misses >= (marked ? 2 * marked : STREAK_MISSES / 2)) {
         const double early_hits = LOAD(state->streak_mark_hits);
         STORE(state->streak_is_steady,
@@ -132,6 +137,30 @@ static void follow_mismatches(struct traffic_state *state,
     STORE(state->mismatches, (uint32_t)total[SEKALI_VERIFY_MISMATCHES]);
 }
 
+static bool limit_has_risen(const struct diagnosis_subject *subject)
+{
+    const uint64_t known = LOAD(space_of(subject)->limit);
+    return known && subject->limit > known;
+}
+
+void traffic_follow_limit(const struct diagnosis_subject *subject)
+{
+    struct space *space = space_of(subject);
+    if (limit_has_risen(subject)) {
+        uint64_t total[SEKALI_COUNTER_COUNT];
+        subject->read_counters(subject, total);
+        for (size_t i = 0; i < TRAFFIC_COUNTERS; i++) {
+            if (WATCHED[i] != SEKALI_MISSES_EVICTED && WATCHED[i] != SEKALI_UNSTORED_TOO_LARGE)
+                continue;
+            for (size_t snapshot = 0; snapshot < TRAFFIC_SNAPSHOTS; snapshot++)
+                STORE(space->traffic.snapshots[snapshot][i], (uint32_t)total[WATCHED[i]]);
+        }
+        start_streak(&space->traffic, total);
+        STORE(space->evictions_at_rise, (uint32_t)total[SEKALI_EVICTIONS]);
+    }
+    STORE(space->limit, subject->limit);
+}
+
 bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial)
 {
     struct traffic_state *state = &space_of(subject)->traffic;
@@ -142,6 +171,7 @@ bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial)
         return false;
     STORE(state->checked_at_seconds, (uint32_t)now.tv_sec);
 
+    traffic_follow_limit(subject);
     uint64_t total[SEKALI_COUNTER_COUNT];
     subject->read_counters(subject, total);
     take_snapshots(state, total);
@@ -187,6 +217,13 @@ void traffic_read(const struct diagnosis_subject *subject, struct traffic *traff
             break;
     }
     read_streak(state, traffic);
+    traffic->evicts =
+        (uint32_t)traffic->total[SEKALI_EVICTIONS] != LOAD(space_of(subject)->evictions_at_rise);
+    /* A reader writes nothing, so it forgets for itself what the next check will. */
+    if (limit_has_risen(subject)) {
+        traffic->recent[SEKALI_MISSES_EVICTED] = traffic->recent[SEKALI_UNSTORED_TOO_LARGE] = 0;
+        traffic->streak_lookups = 0;
+    }
     traffic->impure =
         traffic->total[SEKALI_VERIFY_MISMATCHES] && mismatch_is_recent(state, traffic->total);
 }

@@ -12,11 +12,15 @@ struct traffic {
     uint64_t streak_lookups; /* in the present run with almost no hits; 0 if it may be a warm-up */
     uint64_t streak_hits;
     bool impure; /* a verification failed, and not long ago */
+    bool evicts; /* entries were evicted since the store's limit last rose */
 };
 
 /* Takes a snapshot of the counters if one is due, and says so. `serial` counts the misses or the
  * results, whichever is being noted. */
 bool traffic_check(const struct diagnosis_subject *subject, uint32_t serial);
+
+/* If the store's limit has risen, forgets the calls that had lacked room. A check does this too. */
+void traffic_follow_limit(const struct diagnosis_subject *subject);
 
 /* Makes the next check due. */
 void traffic_make_check_due(const struct diagnosis_subject *subject);

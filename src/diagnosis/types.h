@@ -24,6 +24,8 @@ struct diagnosis_subject {
     void (*read_counters)(const struct diagnosis_subject *subject,
                           uint64_t counters[SEKALI_COUNTER_COUNT]);
     const void *store;
+    uint64_t limit;         /* the store's size limit; a value may take half of it */
+    uint64_t highest_limit; /* that its filesystem has room for; only findings need it */
 };
 
 /* Why one lookup missed. */
@@ -58,6 +60,8 @@ struct diagnosis_finding {
     char fields[DIAGNOSIS_FIELDS][DIAGNOSIS_NAME_SIZE];
     double hit_ratio;
     double hit_ratio_without;
+    const char *subcommand; /* of `sekali`, with its options, that follows the advice; or NULL */
+    uint64_t new_limit_mib; /* its operand, unless 0 */
 };
 
 struct diagnosis_field {

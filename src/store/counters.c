@@ -138,6 +138,10 @@ static void read_subjects_counters(const struct diagnosis_subject *subject,
 
 struct diagnosis_subject namespace_subject(const struct store *store, unsigned space)
 {
-    return (struct diagnosis_subject){store->control->diagnosis, space, space == SPACE_POOLED,
-                                      read_subjects_counters, store};
+    return (struct diagnosis_subject){.memory = store->control->diagnosis,
+                                      .space = space,
+                                      .pooled = space == SPACE_POOLED,
+                                      .read_counters = read_subjects_counters,
+                                      .store = store,
+                                      .limit = store->max_size};
 }

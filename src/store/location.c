@@ -89,8 +89,25 @@ sekali_result location_choose(struct location *location, const char *store,
     return SEKALI_OK;
 }
 
+/* Whether it is the directory of this user's named stores, or one of those. */
+static bool is_named_by_user(const char *path)
+{
+    char parent[PATH_MAX];
+    users_directory(parent);
+    size_t length = strlen(parent);
+    return !strncmp(path, parent, length) &&
+           (!path[length] || (path[length] == '/' && !strchr(path + length + 1, '/')));
+}
+
 static sekali_result refuse_owner(const char *path, const struct stat *status, char *why)
 {
+    char word[LOCATION_WORD_SIZE];
+    /* Handing it back would serve values whose removal has failed meanwhile. */
+    if (is_named_by_user(path))
+        return refuse(SEKALI_UNTRUSTED, why,
+                      "it belongs to another user (%u); to start an empty store, run as root: "
+                      "rm -r %s",
+                      status->st_uid, sekali_format_word(path, word, sizeof word));
     return refuse(SEKALI_UNTRUSTED, why,
                   "%s belongs to another user (%u); use it as that user, or remove it", path,
                   status->st_uid);
@@ -98,13 +115,15 @@ static sekali_result refuse_owner(const char *path, const struct stat *status, c
 
 static sekali_result check_private(const char *path, const struct stat *status, char *why)
 {
+    char word[LOCATION_WORD_SIZE];
     if (!S_ISDIR(status->st_mode))
         return refuse(SEKALI_UNUSABLE, why, "%s is not a directory", path);
     if (status->st_uid != geteuid())
         return refuse_owner(path, status, why);
     if (status->st_mode & WRITABLE_BY_OTHERS)
         return refuse(SEKALI_UNTRUSTED, why,
-                      "it is writable by others; if you trust them, run: chmod -R go-w %s", path);
+                      "it is writable by others; if you trust them, run: chmod -R go-w %s",
+                      sekali_format_word(path, word, sizeof word));
     return SEKALI_OK;
 }
 

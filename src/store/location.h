@@ -14,6 +14,9 @@
 /* Leaves room for the names of the store's files. */
 enum { LOCATION_PATH_SIZE = PATH_MAX - 96 };
 
+/* For a path in a command that a status gives, so that the status is never cut short. */
+enum { LOCATION_WORD_SIZE = 144 };
+
 struct location {
     char path[LOCATION_PATH_SIZE]; /* absolute */
     bool named;                    /* by a name, and not by a path */

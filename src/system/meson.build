@@ -7,6 +7,7 @@ library_sources += files(
   'host.c',
   'parallel.c',
   'huge_pages.c',
+  'shell_word.c',
   'units.c',
   'value.c',
 )

@@ -8,6 +8,7 @@ seed = executable('seed', 'seed.c', dependencies: sekali_dep)
 cli_env = test_env + {'SEKALI_SEED': seed.full_path(), 'SEKALI_BUILD': meson.project_build_root()}
 
 foreach name : [
+  'advice',
   'completions',
   'counters',
   'format',

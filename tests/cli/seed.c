@@ -1,16 +1,19 @@
 /* Fills $SEKALI_STORE in ways that the command cannot, or not quickly.
  *
  *   seed entries COUNT           small raw values, in the namespace "bulk"
+ *   seed laps COUNT              passes over 6 MB of values, storing those that miss
  *   seed tagged TAG              one value with that tag, under k=v
- *   seed found FILE              a value with that found input; exits 0 only if it was there
- * already seed visits NAMESPACE FIELD  lookups whose FIELD never repeats and changes nothing
+ *   seed found FILE              a value with that found input; exits 0 only on a hit
+ *   seed visits NAMESPACE FIELD  lookups whose FIELD never repeats and changes nothing
  */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "sekali.h"
 
 enum { VISITS = 2000, VISITS_PER_TOTAL = 2, COMPUTE_FAILED = 1 };
+enum { LAP_VALUES = 600, LAP_VALUE_BYTES = 10000 };
 
 static int put_entries(sekali *cache, sekali_key *key, long count)
 {
@@ -21,6 +24,22 @@ static int put_entries(sekali *cache, sekali_key *key, long count)
             return EXIT_FAILURE;
     }
     return EXIT_SUCCESS;
+}
+
+static int run_laps(sekali *cache, sekali_key *key, long count)
+{
+    static char bytes[LAP_VALUE_BYTES];
+    sekali_value value = SEKALI_VALUE_INIT;
+    int failures = 0;
+    for (long i = 0; i < count * LAP_VALUES; i++) {
+        sekali_key_reset(key, "laps");
+        sekali_key_int(key, "i", i % LAP_VALUES);
+        snprintf(bytes, sizeof bytes, "%ld", i % LAP_VALUES);
+        if (sekali_get(cache, key, &value) != SEKALI_HIT)
+            failures += sekali_put(cache, key, bytes, sizeof bytes, NULL) != SEKALI_OK;
+    }
+    sekali_value_free(&value);
+    return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int put_tagged(sekali *cache, sekali_key *key, long tag)
@@ -76,6 +95,8 @@ int main(int argc, char **argv)
         status = put_entries(cache, key, strtol(argv[2], NULL, 10));
     else if (argc == 3 && !strcmp(argv[1], "found"))
         status = compute_from_file(cache, key, argv[2]);
+    else if (argc == 3 && !strcmp(argv[1], "laps"))
+        status = run_laps(cache, key, strtol(argv[2], NULL, 10));
     else if (argc == 3 && !strcmp(argv[1], "tagged"))
         status = put_tagged(cache, key, strtol(argv[2], NULL, 10));
     else if (argc == 4 && !strcmp(argv[1], "visits"))

@@ -122,5 +122,5 @@ def test_doctor_names_the_field(used, seed):
     assert text.startswith("counter\\x1b: needless_field\n") and "mouse\\x1b" in text
     assert not ACTS_ON_A_TERMINAL.search(text)
     used("doctor", "-n", "a")
-    assert b"1 finding: see 'sekali doctor'" in used("stats").stdout
+    assert f"1 finding. Run: sekali doctor -s {used.store}\n".encode() in used("stats").stdout
     assert metrics(used)["findings", "counter\\x1b"] == 1

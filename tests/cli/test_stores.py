@@ -45,6 +45,7 @@ def test_root_sees_and_uses_everyones_stores(host):
     host("put", "-s", f"{STRANGER}:a b\x1b", "k", input=b"x")
     host("put", "k", input=b"x")
     os.makedirs(f"{host.shm}/sekali-777/planted")
+    os.chown(f"{host.shm}/sekali-777", STRANGER, STRANGER)
     assert host("get", "-s", "daemon:web", "-n", "pages", "home").stdout == b"hello"
     assert os.stat(f"{host.shm}/sekali-{WEB.pw_uid}/web").st_uid == WEB.pw_uid
     stores = host.json("stores")["stores"]
@@ -82,10 +83,22 @@ def test_roots_chmod_advice_covers_the_users_directory(host):
     host("doctor", "-s", "daemon:web")
 
 
+@pytest.mark.parametrize("taken", ["", "/web"])
+def test_a_store_that_root_has_taken_is_listed_with_advice_that_works(host, taken):
+    subprocess.run(["chown", "-R", "root", f"{host.shm}/sekali-{WEB.pw_uid}{taken}"], check=True)
+    done = host("stores")
+    assert b"  daemon:web\n" in done.stdout
+    advice = done.stderr.decode().partition("run as root: ")[2]
+    assert advice == f"rm -r /dev/shm/sekali-{WEB.pw_uid}{taken}\n"
+    subprocess.run(advice.replace("/dev/shm", host.shm), shell=True, check=True)
+    host("put", "-s", "daemon:web", "k", input=b"x")
+    host("doctor", "--all-stores")
+
+
 def test_a_report_with_no_store_names_all_of_them(host):
     host("put", "-s", f"{STRANGER}:default", "k", input=b"x")
     hints = host("doctor", status=1).stderr
-    assert b"'daemon:web'" in hints and b"'54321:default'" in hints
+    assert b"-s daemon:web\n" in hints and b"-s 54321:default\n" in hints
 
 
 @pytest.mark.parametrize("is_made", [False, True])
@@ -105,7 +118,7 @@ def test_a_report_of_an_unused_store_names_only_its_namesake(host, is_made):
     if is_made:
         make_unused_store(host)
     hints = host("doctor", "-s", "web", status=int(not is_made)).stderr
-    assert b"'daemon:web'" in hints and b"'other'" not in hints
+    assert b"-s daemon:web\n" in hints and b"-s other" not in hints
 
 
 @pytest.mark.parametrize("typed, cause", [

@@ -46,6 +46,8 @@ void rig_start(uint64_t seed)
     rig.random = scramble(seed);
     rig.space = seed % DIAGNOSIS_SPACES;
     rig.value_size = 20;
+    rig.limit = SEKALI_SMALLEST_STORE;
+    rig.highest_limit = SEKALI_LARGEST_STORE;
 }
 
 uint64_t rig_seeds(void)
@@ -63,7 +65,12 @@ static void read_counters(const struct diagnosis_subject *subject,
 
 struct diagnosis_subject rig_subject(void)
 {
-    return (struct diagnosis_subject){rig.memory, rig.space, rig.pooled, read_counters, NULL};
+    return (struct diagnosis_subject){.memory = rig.memory,
+                                      .space = rig.space,
+                                      .pooled = rig.pooled,
+                                      .read_counters = read_counters,
+                                      .limit = rig.limit,
+                                      .highest_limit = rig.highest_limit};
 }
 
 uint64_t *rig_counters(void)
@@ -105,6 +112,7 @@ void miss(sekali_cause cause, int64_t result_a, int64_t result_b)
     uint64_t *counters = rig_counters();
     counters[SEKALI_MISSES]++;
     counters[SEKALI_MISSES_UNIQUE + cause - SEKALI_CAUSE_UNIQUE]++;
+    counters[SEKALI_EVICTIONS] += cause == SEKALI_CAUSE_EVICTED && !rig.has_room;
     struct diagnosis_reason reason;
     if (cause != SEKALI_CAUSE_UNIQUE || !diagnosis_explain(&subject, rig.key, &reason))
         reason_set(&reason, "");

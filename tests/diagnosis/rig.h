@@ -19,6 +19,8 @@ struct rig {
     bool get_and_put;
     double seconds; /* that a computation takes */
     uint64_t value_size;
+    uint64_t limit, highest_limit;
+    bool has_room; /* so storing a result evicts nothing */
 
     struct diagnosis_finding findings[DIAGNOSIS_FINDINGS];
 };

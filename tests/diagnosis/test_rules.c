@@ -87,6 +87,29 @@ Test(rules, too_small_and_ttl_too_short_follow_the_recent_cause)
     }
 }
 
+Test(rules, too_small_ends_when_the_limit_rises_until_more_is_evicted)
+{
+    const uint64_t seed = 1;
+    rig_start(seed);
+    miss_often(SEKALI_CAUSE_EVICTED, 3000);
+    ASSERT_FINDINGS("too_small()");
+    rig.limit = rig.findings[0].new_limit_mib << 20;
+    ASSERT_FINDINGS("");
+    rig.has_room = true;
+    for (int i = 0; i < 30; i++) {
+        miss_often(SEKALI_CAUSE_EVICTED, 100);
+        ASSERT_FINDINGS("");
+    }
+    rig.has_room = false;
+    miss_often(SEKALI_CAUSE_EVICTED, 100);
+    ASSERT_FINDINGS("too_small()");
+    cr_assert_eq(rig.findings[0].new_limit_mib, 16);
+
+    rig.highest_limit = rig.limit;
+    ASSERT_FINDINGS("too_small()");
+    cr_assert(!rig.findings[0].subcommand && strstr(rig.findings[0].advice, "filesystem"));
+}
+
 Test(rules, bypassing_gives_the_reasons)
 {
     const uint64_t seed = 1;
@@ -97,8 +120,8 @@ Test(rules, bypassing_gives_the_reasons)
     ASSERT_FINDINGS("bypassing()");
     cr_assert_str_eq(rig.findings[0].message,
                      "39 of the last 39 calls stored nothing: 9 bypassed the cache; 30 gave a "
-                     "result too large for the store.");
-    cr_assert(strstr(rig.findings[0].advice, "resize"));
+                     "result too large for the store. The store takes values of up to 2 MiB.");
+    cr_assert_str_eq(rig.findings[0].subcommand, "resize");
     cr_assert_lt(rig.findings[0].hit_ratio, 0);
 
     rig_counters()[SEKALI_BYPASSED] += 10000000;

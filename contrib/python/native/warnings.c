@@ -123,7 +123,7 @@ int reject_field(Request *request, const char *field)
 /* A store takes values of up to half its limit. */
 static PyObject *describe_size(const Request *request)
 {
-    char size[SEKALI_UNIT_TEXT_SIZE], most[SEKALI_UNIT_TEXT_SIZE];
+    char size[SEKALI_UNIT_TEXT_SIZE], most[SEKALI_UNIT_TEXT_SIZE], path[SEKALI_TEXT_SIZE];
     PyThreadState *thread = enter_library();
     uint64_t most_bytes = sekali_max_value_size(request->store->handle);
     leave_library(thread);
@@ -143,7 +143,8 @@ static PyObject *describe_size(const Request *request)
     return PyUnicode_FromFormat(
         "the value has %s, and the store takes values of up to %s; raise its "
         "limit with: sekali resize -s %s %lluM",
-        size, most, sekali_path(request->store->handle), (unsigned long long)(needed >> 20));
+        size, most, sekali_format_word(sekali_path(request->store->handle), path, sizeof path),
+        (unsigned long long)(needed >> 20));
 }
 
 PyObject *describe_trouble(const Request *request, sekali_result trouble)
