@@ -83,21 +83,31 @@ def test_a_privileged_program(sekali, tmp_path):
     assert sekali("run", "--declared-only", "./raised").stderr == b""
 
 
-def test_where_watching_is_impossible(sekali):
-    """Another listener is there already, as under some container managers."""
-    wrapper = python(
-        "import ctypes, os, sys; library = ctypes.CDLL('libseccomp.so.2');"
-        "library.seccomp_init.restype = ctypes.c_void_p;"
-        "rules = ctypes.c_void_p(library.seccomp_init(0x7fff0000));"
-        "library.seccomp_rule_add(rules, 0x7fc00000, library.seccomp_syscall_resolve_name(b'acct'),"
-        " 0); assert library.seccomp_load(rules) == 0;"
-        "os.set_inheritable(library.seccomp_notify_fd(rules), True);"
-        "os.execv(sys.argv[1], sys.argv[1:])"
-    )
+NOTIFY, KILL = 0x7FC00000, 0x80000000
+
+
+@pytest.mark.parametrize("action, call, cause", [
+    (NOTIFY, "acct", b"busy"),  # another listener, as under some container managers
+    *[(KILL, call, b"not permitted")  # as in a hardened systemd unit
+      for call in ["seccomp", "ptrace", "process_vm_readv", "pidfd_open", "pidfd_getfd"]],
+])
+def test_where_watching_is_impossible(sekali, tmp_path, action, call, cause):
+    wrapper = python(f"""
+import ctypes, os, resource, sys
+library = ctypes.CDLL('libseccomp.so.2')
+library.seccomp_init.restype = ctypes.c_void_p
+rules = ctypes.c_void_p(library.seccomp_init(0x7fff0000))
+library.seccomp_rule_add(rules, {action}, library.seccomp_syscall_resolve_name(b'{call}'), 0)
+assert library.seccomp_load(rules) == 0
+if {action == NOTIFY}:
+    os.set_inheritable(library.seccomp_notify_fd(rules), True)
+resource.setrlimit(resource.RLIMIT_CORE, [resource.getrlimit(resource.RLIMIT_CORE)[1]] * 2)
+os.execv(sys.argv[1], sys.argv[1:])""")
     done = subprocess.run([*wrapper, sekali.path, "run", "cat"], env=sekali.env, input=b"a",
-                          capture_output=True)
-    assert done.stdout == b"a" and done.stderr.count(b"\n") == 1
-    assert b"--declared-only" in done.stderr and sekali.stats()["entries"] == 0
+                          cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"a") and done.stderr.count(b"\n") == 1
+    assert cause in done.stderr and b"--declared-only" in done.stderr
+    assert sekali.stats()["entries"] == 0 and not list(tmp_path.glob("core*"))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it makes a call of 32-bit x86")

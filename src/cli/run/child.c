@@ -48,9 +48,12 @@ static child_outcome start(child *command)
         close(pipes[i][1]);
     bool is_unwatchable = process > 0 && command->watch && !watcher_start(command->watch, process);
     if (is_unwatchable) {
+        int status = 0;
         error = errno;
         kill(process, SIGKILL);
-        waitpid(process, NULL, 0);
+        waitpid(process, &status, 0);
+        if (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
+            error = EPERM;
     }
     if (process < 0 || is_unwatchable) {
         for (int i = 0; i < made; i++)

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -130,6 +132,18 @@ int process_copy_descriptor(pid_t thread, int descriptor)
     int copy = (int)syscall(SYS_pidfd_getfd, process, descriptor, 0);
     close(process);
     return copy;
+}
+
+void process_try_inspection_calls(void)
+{
+    const int was_dumpable = prctl(PR_GET_DUMPABLE);
+    prctl(PR_SET_DUMPABLE, 0); /* so that being killed leaves no core file */
+    ptrace(PTRACE_CONT, 0, NULL, NULL);
+    process_vm_readv(0, NULL, 0, NULL, 0, 0);
+    syscall(SYS_pidfd_open, 0, 0);
+    syscall(SYS_pidfd_getfd, -1, -1, 0);
+    syscall(SYS_seccomp, -1, 0, NULL);
+    prctl(PR_SET_DUMPABLE, was_dumpable);
 }
 
 bool process_runs(pid_t thread, const char *prefix)

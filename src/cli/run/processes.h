@@ -44,6 +44,10 @@ bool process_stat_descriptor(pid_t thread, int descriptor, struct stat *file);
 /* As dup() of its descriptor. */
 int process_copy_descriptor(pid_t thread, int descriptor);
 
+/* Makes each system call that watching needs and a sandbox may forbid, to no effect. A sandbox that
+ * kills for one, as systemd's does, kills the caller with SIGSYS. */
+void process_try_inspection_calls(void);
+
 /* Whether the name of its executable begins so. */
 bool process_runs(pid_t thread, const char *prefix);
 

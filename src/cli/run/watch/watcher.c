@@ -188,6 +188,8 @@ bool watcher_enter(watcher *self)
     if (is_nested(self))
         return true;
     close(self->handover[0]);
+    /* If this child is killed, the command can still run unwatched. If we were, it could not. */
+    process_try_inspection_calls();
     return listener_send(self->handover[1], filter_install(&self->rules)) &&
            read_some(self->handover[1], &go, 1) == 1;
 }
