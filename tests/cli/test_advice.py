@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-NAMES = ["plain", "it's  a $(b) `c` *;!#~", b"\\x41\n\033\xff caf\xc3\xa9", "/".join(["d" * 200] * 4)]
+NAMES = ["plain", "it's  a $(b) `c` *;!#~", b"\\x41\n\033\xff caf\xc3\xa9",
+         "/".join(["d" * 200] * 4)]
 each_name = pytest.mark.parametrize("name", NAMES, ids=["plain", "shell", "bytes", "long"])
 
 
