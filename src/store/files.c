@@ -61,9 +61,12 @@ static bool parse(const char *text, struct file_name *name)
     if (strncmp(text, NAME_PREFIX, strlen(NAME_PREFIX)) != 0)
         return false;
     uint64_t *numbers[] = {&name->generation, &name->number, &name->locator, &name->size};
-    char *rest = strchr(text, '.');
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers && *rest == '.'; i++)
-        *numbers[i] = strtoull(rest + 1, &rest, 16);
+    const char *rest = strchr(text, '.');
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers && *rest == '.'; i++) {
+        char *end;
+        *numbers[i] = strtoull(rest + 1, &end, 16);
+        rest = end;
+    }
     for (name->kind = FILE_LOG; name->kind <= FILE_VALUE; name->kind++) {
         if (!strcmp(text, spell(name, spelled)))
             return true;
