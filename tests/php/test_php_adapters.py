@@ -37,8 +37,20 @@ def test_the_integration_tests_of_both_psrs_and_of_tags(php):
                    "--bootstrap", HERE / "adapters/autoload.php", suite]
         env = {**php.env, **php.sanitizer_env, "SEKALI_STORE": str(php.directory / suite.stem)}
         runs.append(Running(php.spawn(command, env)))
-    passed = [int(re.search(r"^OK \((\d+) tests", run.output(), re.M)[1]) for run in runs]
+    outputs = [run.output() for run in runs]
+    assert all(re.search(r"^OK \(", output, re.M) for output in outputs), "".join(outputs)
+    passed = [int(re.search(r"^OK \((\d+) tests", output, re.M)[1]) for output in outputs]
     assert len(passed) == 3 and sum(passed) > 300
+
+
+def test_a_key_of_digits_comes_back_as_text(php):
+    php(LOAD + """
+        $simple = new Sekali\\SimpleCache($cache);
+        $simple->set('7', 'seven');
+        foreach ($simple->getMultiple(['7', '8'], 'none') as $key => $value)
+            $seen[] = [$key, $value];
+        same([['7', 'seven'], ['8', 'none']], $seen);
+    """)
 
 
 def test_symfonys_callback_sets_tags_expiry_and_saving(php):

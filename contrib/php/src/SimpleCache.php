@@ -46,7 +46,7 @@ final class SimpleCache implements CacheInterface
     {
         $keys = Arguments::keys($keys);
         $hits = $this->cache->getMany($this->namespace, $keys);
-        return array_replace(array_fill_keys($keys, $default), $hits);
+        return self::byKey(array_replace(array_fill_keys($keys, $default), $hits));
     }
 
     public function setMultiple(mixed $values, mixed $ttl = null): bool
@@ -62,5 +62,13 @@ final class SimpleCache implements CacheInterface
     public function deleteMultiple(mixed $keys): bool
     {
         return !in_array(false, array_map($this->delete(...), Arguments::keys($keys)), true);
+    }
+
+    /** An array would give the key "7" back as a number. */
+    private static function byKey(array $values): \Generator
+    {
+        foreach ($values as $key => $value) {
+            yield (string) $key => $value;
+        }
     }
 }

@@ -4,7 +4,7 @@ require_once 'Cache/IntegrationTests/autoload.php';
 
 final class CachePoolTest extends Cache\IntegrationTests\CachePoolTest
 {
-    public function createCachePool()
+    public function createCachePool(): Sekali\Pool
     {
         return new Sekali\Pool(new Sekali\Cache(getenv('SEKALI_STORE')));
     }

@@ -4,7 +4,7 @@ require_once 'Cache/IntegrationTests/autoload.php';
 
 final class SimpleCacheTest extends Cache\IntegrationTests\SimpleCacheTest
 {
-    public function createSimpleCache()
+    public function createSimpleCache(): Sekali\SimpleCache
     {
         return new Sekali\SimpleCache(new Sekali\Cache(getenv('SEKALI_STORE')));
     }
