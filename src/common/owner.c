@@ -17,6 +17,8 @@
 
 enum { NO_GROUP = 65534 };
 
+static bool has_changed;
+
 /* The user that root must become for this store, or 0. */
 static uid_t other_owner(const char *store, struct stat *directory)
 {
@@ -50,6 +52,12 @@ void become_owner(const char *store)
         say("cannot become user %u, who owns the store: %s", user, strerror(errno));
         exit(EXIT_FAILURE);
     }
+    has_changed |= user != 0;
+}
+
+bool has_changed_user(void)
+{
+    return has_changed;
 }
 
 sekali *open_to_inspect(const char *store)

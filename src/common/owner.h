@@ -8,6 +8,7 @@
  * if it cannot. */
 void become_owner(const char *store);
 bool would_change_user(const char *store);
+bool has_changed_user(void);
 
 /* For reports and upkeep: these create no store and use no upstream. The second becomes the owner
  * first. */

@@ -62,8 +62,9 @@ void suggest_stores(const char *path)
     for (size_t i = 0; i < stores.count; i++) {
         const named_store *store = &stores.items[i];
         char word[SEKALI_WORD_SIZE(SURVEY_NAME_SIZE)];
-        /* With a colon in it, a bare name would be taken for USER:NAME. */
-        bool is_bare = store->uid == geteuid() && !strchr(store->name, ':');
+        /* A bare name means a store of the user who typed the command, and one with a colon in it
+         * would be taken for USER:NAME. */
+        bool is_bare = store->uid == geteuid() && !has_changed_user() && !strchr(store->name, ':');
         if (strcmp(store->path, path) != 0 && (!only_namesakes || !strcmp(store->name, name)))
             say("there is another store; choose it with -s %s%s%s", is_bare ? "" : store->owner,
                 is_bare ? "" : ":", sekali_format_word(store->name, word, sizeof word));

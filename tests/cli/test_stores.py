@@ -101,6 +101,10 @@ def test_a_report_with_no_store_names_all_of_them(host):
     assert b"-s daemon:web\n" in hints and b"-s 54321:default\n" in hints
 
 
+def test_a_hint_for_root_names_the_owner_that_it_became(host):
+    assert host("doctor", "-s", "daemon:wbe", status=1).stderr.endswith(b" -s daemon:web\n")
+
+
 @pytest.mark.parametrize("is_made", [False, True])
 @pytest.mark.parametrize("removal", [
     ["del", "home"], ["del", "--key", "0" * 12], ["prune", "--all"], ["clear"], ["invalidate", "t"]
