@@ -5,12 +5,15 @@
 #include "outcome.h"
 #include "owner.h"
 #include "subcommands.h"
+#include "survey.h"
 
 /* No failure, so that a deploy script works after a reboot. */
 static int conclude_removal(sekali *cache, const char *action, sekali_result result)
 {
-    if (result == SEKALI_NO_STORE)
+    if (result == SEKALI_NO_STORE) {
         say("nothing to %s: there is no store at %s", action, sekali_path(cache));
+        suggest_stores(sekali_path(cache));
+    }
     return conclude(cache, action, result == SEKALI_NO_STORE ? SEKALI_OK : result);
 }
 

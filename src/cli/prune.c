@@ -8,6 +8,7 @@
 #include "owner.h"
 #include "progress.h"
 #include "subcommands.h"
+#include "survey.h"
 
 typedef struct prune_settings {
     sekali_prune_options options;
@@ -68,6 +69,8 @@ static int prune_store(const char *store, void *context)
     bool is_missing = result == SEKALI_NO_STORE;
     if (is_missing) {
         say("nothing to prune: there is no store at %s", sekali_path(cache));
+        if (!settings->all_stores)
+            suggest_stores(sekali_path(cache));
         result = SEKALI_OK;
     }
     if (result == SEKALI_OK && settings->json)

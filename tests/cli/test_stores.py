@@ -116,6 +116,12 @@ def test_a_removal_names_the_other_users_store(host, removal, is_made):
     host(*removal, "-s", "nobodys")
 
 
+@pytest.mark.parametrize("store", [[], ["-s", "daemon:wbe"]])
+@pytest.mark.parametrize("removal", [["clear"], ["invalidate", "t"], ["prune", "--all"]])
+def test_a_removal_that_finds_no_store_names_those_there_are(host, removal, store):
+    assert host(*removal, *store).stderr.endswith(b" -s daemon:web\n")
+
+
 @pytest.mark.parametrize("is_made", [False, True])
 def test_a_report_of_an_unused_store_names_only_its_namesake(host, is_made):
     host("put", "-s", "other", "k", input=b"x")
