@@ -130,11 +130,19 @@ static void commit(struct ext_computation *computation, const zend_string *name_
                      ext_describe_too_large(computation->store, buffer.size, text));
 }
 
+/* `why` goes into the store's recent misses, so it holds no text of the script's. */
+static void decline(struct ext_computation *computation, const char *why)
+{
+    sekali_flight *flight = ext_take_flight(computation);
+    sekali_flight_note(flight, why);
+    sekali_decline(flight, SEKALI_OK);
+}
+
 static void store_result(struct ext_computation *computation, const zend_string *name_space,
                          zval *result)
 {
     if (computation->is_discarded) {
-        sekali_decline(ext_take_flight(computation), SEKALI_OK);
+        decline(computation, "the script discarded it");
         return;
     }
     char why[SEKALI_TEXT_SIZE];
@@ -144,7 +152,7 @@ static void store_result(struct ext_computation *computation, const zend_string 
         commit(computation, name_space, bytes, tag);
         zend_string_release(bytes);
     } else if (!EG(exception)) {
-        sekali_decline(ext_take_flight(computation), SEKALI_OK);
+        decline(computation, "it cannot be serialized; PHP's error log says why");
         ext_log_once(name_space, "cannot serialize a result", why);
     }
 }

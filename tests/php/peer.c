@@ -1,6 +1,7 @@
 /* A C program on the store that the PHP tests use.
  *
  *   waiters   prints how many callers wait for a computation
+ *   misses    prints the reason for each recent miss
  *   put TAG   stores stdin under a key that has every type of field
  */
 #include <sekali.h>
@@ -21,6 +22,12 @@ static sekali_result print_waiters(sekali *cache)
     sekali_result result = sekali_list_flights(cache, NULL, add_waiters, &total);
     printf("%u\n", total);
     return result;
+}
+
+static int print_miss(void *unused, const sekali_miss_info *miss)
+{
+    (void)unused;
+    return puts(miss->why) < 0;
 }
 
 static sekali_result put(sekali *cache, sekali_tag tag)
@@ -58,6 +65,8 @@ int main(int argc, char **argv)
     sekali_result result = SEKALI_INVALID;
     if (argc == 2 && !strcmp(argv[1], "waiters"))
         result = print_waiters(cache);
+    else if (argc == 2 && !strcmp(argv[1], "misses"))
+        result = sekali_list_misses(cache, NULL, print_miss, NULL);
     else if (argc == 3 && !strcmp(argv[1], "put"))
         result = put(cache, (sekali_tag)strtol(argv[2], NULL, 10));
     sekali_close(cache);

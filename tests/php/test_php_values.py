@@ -88,6 +88,15 @@ def test_what_cannot_be_serialized_is_returned_and_removes_the_older_value(php, 
     assert "cannot serialize a result" in php.log
 
 
+@pytest.mark.parametrize("result, reason", [
+    ("fn() => 1", b"not stored: it cannot be serialized"),
+    ("$cache->discard()", b"not stored: the script discarded it"),
+])
+def test_the_recent_misses_say_why_a_result_was_not_stored(php, result, reason):
+    php(f"$cache->fetch('n', KEY, fn() => {result});")
+    assert reason in php.peer("misses")
+
+
 def test_a_class_may_leave_its_resource_out(php):
     php("""
         class Log {
