@@ -11,6 +11,8 @@ MIB = 1 << 20
 USER, GROUP, STRANGER = 54321, 54322, 54323  # in no user database
 UNITS = Path(__file__).parents[2] / "contrib" / "systemd"
 
+PROTECTS_SYMLINKS = Path("/proc/sys/fs/protected_symlinks").read_text() == "1\n"
+
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to change user")
 
 
@@ -106,7 +108,9 @@ def test_root_follows_no_planted_symlink(filled, target, rest):
     shared.chmod(0o1777)
     (shared / "planted").symlink_to(filled.store.parent / target)
     os.lchown(shared / "planted", STRANGER, STRANGER)
-    assert b"symlink" in filled("prune", "--all", "-s", f"{shared}/planted{rest}", status=1).stderr
+    refusal = filled("prune", "--all", "-s", f"{shared}/planted{rest}", status=1).stderr
+    # Under fs.protected_symlinks root cannot see whose store it is, and is refused before the link.
+    assert b"symlink" in refusal or (PROTECTS_SYMLINKS and b"belongs to another user" in refusal)
     assert filled.stats()["entries"] == 3
 
 
