@@ -448,5 +448,40 @@ def test_files_is_advised_only_where_it_helps(cache):
         cache.memoize(lambda: datetime.datetime.now())()
     with pytest.warns(sekali.CacheWarning, match="give it a ttl=$"):
         cache.fetch("n", "k", lambda: cache.increment("n", "count"))
-    with pytest.warns(sekali.CacheWarning, match="in files=$"):
+    with pytest.warns(sekali.CacheWarning, match="in files="):
         cache.memoize(run)()
+
+
+def copy():
+    Path("copy").write_text(read())
+
+
+def copy_in_a_process():
+    worker = multiprocessing.get_context("fork").Process(target=copy)
+    worker.start()
+    worker.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+@pytest.mark.parametrize("export", [copy_in_a_process, lambda: os.system("cp data/a.csv copy")])
+def test_the_advice_for_another_process_keeps_what_it_writes(cache, data, export):
+    with pytest.warns(sekali.CacheWarning, match=r"files=.*os\.stat\(\) of each file that it wr"):
+        cache.memoize(export)()
+
+    @cache.memoize(files=data)
+    def advised():
+        export()
+        os.stat("copy")
+
+    for text in "1", "2", "1":
+        data.write_text(text)
+        advised()
+        assert Path("copy").read_text() == text and advised.explain()
+    Path("copy").unlink()
+    assert not advised.explain()
+
+
+def test_a_ttl_is_not_advised_for_standard_input(project):
+    project.script("cache.memoize(lambda: sys.stdin.read())()")
+    _, errors = project.start().communicate("rows")
+    assert "pass it as an argument" in errors and "ttl=" not in errors

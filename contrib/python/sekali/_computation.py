@@ -18,7 +18,10 @@ from ._notes import Notes
 
 _MOST_OUTPUT_ARGUMENTS = 1000
 _CLOCK_FUNCTIONS = {"now", "utcnow", "today"}
-_COVERED_BY_FILES = ("it ran ", "it used a pool ", "it searched for ", "it loaded ")
+_COVERED_BY_FILES = (
+    *("it ran ", "it started a process", "it used a pool ", "it used another process"),
+    *("it searched for ", "it loaded "),
+)
 
 
 def _paths_in(value: object, depth: int = 3) -> Iterator[bytes]:
@@ -61,6 +64,18 @@ def _unmatched(files: tuple[tuple[bytes, bytes], ...]) -> list[str]:
         for path in paths
         if not os.path.lexists(path) and not any(glob.iglob(path, recursive=True))
     ]
+
+
+def _outside_advice(cause: str, is_memoized: bool) -> str:
+    """A TTL alone would hide a changed file or input until it ends, so it is the last resort."""
+    if is_memoized and cause.startswith(_COVERED_BY_FILES):
+        return (
+            "name all that it reads in files= and env=, end the function with os.stat() of each "
+            "file that it writes, and give it a ttl= if it uses the network or the clock"
+        )
+    if is_memoized and cause == "it read standard input":
+        return "read that before the call, and pass it as an argument"
+    return "give it a ttl="
 
 
 @contextlib.contextmanager
@@ -228,9 +243,7 @@ class Computation:
             if remedy == "ignore_files" and request.plan:
                 request.warning += "; if that is only a log, name it in ignore_files="
             elif remedy == "ttl":
-                request.warning += "; give it a ttl="
-                if request.plan and request.warning.startswith(_COVERED_BY_FILES):
-                    request.warning += ", or name all that it reads in files="
+                request.warning += "; " + _outside_advice(request.warning, bool(request.plan))
 
     def finish(self, value: object) -> None:
         self.stop()
