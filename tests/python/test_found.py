@@ -1,5 +1,6 @@
 """What a memoized function finds itself reading, writing and asking."""
 
+import csv
 import datetime
 import functools
 import glob
@@ -485,3 +486,27 @@ def test_a_ttl_is_not_advised_for_standard_input(project):
     project.script("cache.memoize(lambda: sys.stdin.read())()")
     _, errors = project.start().communicate("rows")
     assert "pass it as an argument" in errors and "ttl=" not in errors
+
+
+@pytest.mark.parametrize("place", ["variable", "method", "attribute", "writer", "argument"])
+def test_an_output_file_that_was_opened_before(cache, place):
+    exporter = Exporter()
+    with open("out", "w") as out:
+        exporter.out, write, writer = out, out.write, csv.writer(out, lineterminator="")
+        function, *arguments = {
+            "variable": [lambda: out.write("x")],
+            "method": [lambda: write("x")],
+            "attribute": [lambda job: job.out.write("x"), exporter],
+            "writer": [lambda: writer.writerow("x")],
+            "argument": [lambda file: file.write("x"), out],
+        }[place]
+        export = cache.memoize(function)
+        with pytest.warns(sekali.CacheWarning, match="open it inside the function"):
+            export(*arguments), export(*arguments)
+    assert Path("out").read_text() == "xx"
+
+
+def test_streams_that_are_only_logs(cache):
+    with open("job.log", "a") as log, open(os.devnull, "w") as null:
+        logged = cache.memoize(ignore="log")(lambda: log.write("x") + null.write("x"))
+        assert logged() == 2 and logged.explain()

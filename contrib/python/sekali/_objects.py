@@ -12,6 +12,7 @@ import enum
 import functools
 import io
 import os
+import stat
 import sys
 import threading
 import types
@@ -29,6 +30,8 @@ Parts = tuple[object, object, tuple[bytes, ...]]
 Rule = Callable[["Reducer", Any], Parts]
 
 _POINTER_BYTES = tuple.__itemsize__
+_FIRST_OWN_DESCRIPTOR = 3
+_STREAMS = (io.TextIOWrapper, io.BufferedWriter, io.FileIO)
 _PICKLE_PROTOCOL = 4
 _REMEMBERED_CLASSES = 1024
 _TYPING_MODULES = ("typing", "typing_extensions", "annotationlib")
@@ -93,12 +96,21 @@ def _is_library_class(cls: type) -> bool:
     return _libraries.is_library(str(cls.__module__))
 
 
+def _is_output_file(stream: Any) -> bool:
+    try:
+        descriptor = stream.fileno()
+        is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+        return is_file and descriptor >= _FIRST_OWN_DESCRIPTOR and stream.writable()
+    except (OSError, ValueError):  # it has no descriptor, or is closed
+        return False
+
+
 def is_plumbing(value: object) -> bool:
-    """A lock, logger, pool or output stream."""
+    """A lock, logger, pool, or output stream that is not a file of the program's own."""
     if value is sys.stdout or value is sys.stderr:
         return value is not None
-    if isinstance(value, (io.TextIOWrapper, io.BufferedWriter, io.FileIO)):
-        return not value.closed and not value.readable()
+    if isinstance(value, _STREAMS):
+        return not value.closed and not value.readable() and not _is_output_file(value)
     return not _PLUMBING.isdisjoint(_ancestry(type(value)))
 
 
@@ -235,6 +247,16 @@ def _buffer(reducer: Reducer, value: bytearray | memoryview) -> Parts:
     return (type(value), view.format, view.shape, data), None, ()
 
 
+def _stream(reducer: Reducer, value: Any) -> Parts:
+    """A csv.writer does not show its file."""
+    if not isinstance(value, _STREAMS) or _is_output_file(value):
+        raise TypeError(
+            "a hit would write nothing to this open file, so open it inside the function unless "
+            "it is only a log"
+        )
+    return _pickled(reducer, value)
+
+
 # ---- Code and its trimmings ----
 
 
@@ -333,6 +355,8 @@ def _rule_for(cls: type) -> tuple[Rule, bool]:
         return lambda _, value: _scans.RULES[full_name(cls)](value), False
     if cls.__module__ in _TYPING_MODULES and not issubclass(cls, type):
         return _annotation, True
+    if issubclass(cls, _STREAMS) or full_name(cls) == "_csv.writer":
+        return _stream, False
     if full_name(cls) in _IMMUTABLE:
         return _pickled, True
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
