@@ -65,6 +65,12 @@ def test_an_inherited_descriptor_that_is_used(sekali, run, tmp_path, script):
         run.caches("bash", "-c", "cat <(echo a)", **options)
 
 
+def test_the_advice_not_to_watch_names_outputs(sekali, tmp_path):
+    with open(tmp_path / "log", "w") as log:
+        is_refused(sekali, "bash", "-c", f"echo >&{log.fileno()}", cause=b"descriptor",
+                   option=b"--output", pass_fds=[log.fileno()])
+
+
 def test_paths_through_its_own_proc(run, tmp_path):
     (tmp_path / "sub").mkdir()
     for text in "ab":

@@ -122,8 +122,9 @@ static storing store(job *self, child *command, const outputs_before *before, se
     /* This comes first, since it may be why the command failed. */
     bool is_suspect = ending->may_be_harmed && !signals_interrupted();
     if (is_suspect)
-        because(why, "watching may have let a signal disturb a call, so this result may be wrong; "
-                     "declare all its inputs and use --declared-only");
+        because(why,
+                "watching may have let a signal disturb a call, so this result may be wrong; %s",
+                USE_DECLARED_ONLY);
     if (!succeeded(self, command, why)) {
         sekali_abandon(take_flight(self));
         return is_suspect ? UNSTORED_NOTEWORTHY : UNSTORED;
@@ -174,9 +175,7 @@ static bool run_child(job *self, child *command, sekali_inputs *inputs, watch_en
         *ending = watcher_finish(command->watch);
     signals_release();
     if (outcome == CHILD_UNWATCHABLE)
-        return because(&self->trouble,
-                       "commands cannot be watched here (%s); declare the inputs and use "
-                       "--declared-only",
+        return because(&self->trouble, "commands cannot be watched here (%s); " USE_DECLARED_ONLY,
                        strerror(error));
     return outcome == CHILD_RAN ||
            because(&self->trouble, "cannot record the command: %s", strerror(error));

@@ -111,7 +111,7 @@ static const char *remedy(sekali_result status)
         return "; if that is only a log, which a hit may skip, name it with --ignore";
     case SEKALI_INPUTS_UNKNOWN:
     case SEKALI_INPUT_TOO_LARGE:
-        return "; to cache it, declare all its inputs and use --declared-only";
+        return "; to cache it, " USE_DECLARED_ONLY;
     default:
         return "";
     }
