@@ -510,3 +510,34 @@ def test_streams_that_are_only_logs(cache):
     with open("job.log", "a") as log, open(os.devnull, "w") as null:
         logged = cache.memoize(ignore="log")(lambda: log.write("x") + null.write("x"))
         assert logged() == 2 and logged.explain()
+
+
+def read_with_time():
+    return read(), os.path.getmtime("data/a.csv")
+
+
+@pytest.mark.parametrize("function", [
+    read_with_time,
+    lambda: (read(), (DATA / "a.csv").stat().st_mtime),
+    lambda reader=read_with_time: reader(),
+    functools.partial(lambda reader: reader(), read_with_time),
+])
+def test_the_time_of_a_file_that_is_also_read(cache, data, function):
+    assert_follows(cache.memoize(function), lambda: os.utime(data, (1, 1)))
+
+
+def test_a_touch_is_no_miss_for_code_that_names_no_time(cache, data):
+    memoized = cache.memoize(lambda: os.path.exists("data/a.csv") and read())
+    memoized()
+    os.utime(data, (1, 1))
+    assert memoized.explain()
+
+
+def test_fileinput_takes_its_files_from_the_command_line(project):
+    project.write("a", "1")
+    project.write("b", "2")
+    project.script("""
+        import fileinput
+        print(cache.memoize(lambda: "".join(fileinput.input()))())
+    """)
+    assert [project.run("main.py", name) for name in "ab"] == [["1"], ["2"]]

@@ -126,3 +126,22 @@ def test_a_query_for_the_time_needs_a_ttl(cache, query):
     with pytest.warns(sekali.CacheWarning, match="time of day in a query.*ttl="):
         ask(query)
     assert ask("select date('2020-01-01')") and ask.explain("select date('2020-01-01')")
+
+
+def test_a_reader_that_does_not_close_a_database_with_a_log(project):
+    project.script("""
+        import sqlite3
+
+        @cache.memoize
+        def count():
+            with sqlite3.connect("shop.db") as db:
+                return db.execute("select count(*) from t").fetchone()[0]
+
+        print(count.explain().hit, count())
+    """)
+    scripts = "pragma journal_mode=wal; create table t(x)", "insert into t values (1)"
+    for rows, script in enumerate(scripts):
+        writer = sqlite3.connect(project.root / "shop.db")
+        writer.executescript(script)
+        writer.close()
+        assert [project.run(), project.run()] == [["False", f"{rows}"], ["True", f"{rows}"]]

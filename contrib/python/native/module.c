@@ -71,6 +71,8 @@ static int fill_module(PyObject *module)
         PyModule_AddIntConstant(module, "PATH_LIST", SEKALI_PATH_LIST) < 0 ||
         PyModule_AddIntConstant(module, "PATH_NOFOLLOW", SEKALI_PATH_NOFOLLOW) < 0 ||
         PyModule_AddIntConstant(module, "PATH_READ", SEKALI_PATH_READ) < 0 ||
+        PyModule_AddIntConstant(module, "PATH_STAT", SEKALI_PATH_STAT) < 0 ||
+        PyModule_AddIntConstant(module, "PATH_TIMES", SEKALI_PATH_TIMES) < 0 ||
         PyModule_AddIntConstant(module, "SMALLEST_STORE", SEKALI_SMALLEST_STORE) < 0 ||
         PyModule_AddIntConstant(module, "LARGEST_STORE", SEKALI_LARGEST_STORE) < 0 ||
         PyModule_AddIntConstant(module, "FOREVER", SEKALI_FOREVER) < 0)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from . import _bytecode, _conditions, _libraries, _local_caches, _native, _taps, _values
+from . import _bytecode, _conditions, _libraries, _local_caches, _native, _sqlite, _taps, _values
 from ._notes import Notes
 
 _MOST_OUTPUT_ARGUMENTS = 1000
@@ -48,11 +48,24 @@ def _note_clock(watch: _native.Watch, code: CodeType, offset: int, began: float)
         watch.outside(f"read the time of day in {code.co_name}()", False)
 
 
+def _is_installed(path: bytes) -> bool:
+    return path.startswith((b"/usr/", b"/etc/")) or _libraries.is_library_file(os.fsdecode(path))
+
+
+def _note_file_times(watch: _native.Watch) -> None:
+    """Otherwise a file that is also read counts only by its content, and a directory by its kind.
+    A directory in which the function writes gets its time from the function."""
+    paths = watch.paths()
+    written_in = {os.path.dirname(path) for path, _, is_output in paths if is_output}
+    for path, access, _ in paths:
+        if access & _native.PATH_STAT and path not in written_in and not _is_installed(path):
+            watch.path(_native.PATH_TIMES | _native.PATH_NOFOLLOW, path)
+
+
 def _note_relative_names(watch: _native.Watch) -> None:
     """A library may have made "../shop.db" absolute. From elsewhere, that is another file."""
     for path, _, _ in watch.paths():
-        name = os.fsdecode(path)
-        if not name.startswith(("/usr/", "/etc/")) and not _libraries.is_library_file(name):
+        if not _is_installed(path):
             with contextlib.suppress(FileNotFoundError):  # the working directory is gone
                 watch.path(_native.PATH_NOFOLLOW, os.path.relpath(path))
 
@@ -147,6 +160,8 @@ class Computation:
         watch, token, self._token = self._watch, self._token, None
         if not watch or not token:
             return
+        with _rejecting(watch):
+            _sqlite.close_abandoned(watch)
         watch.close()
         _native.current_watch.reset(token)
         with _rejecting(watch):
@@ -156,6 +171,9 @@ class Computation:
         _taps.note_unhooked([watch])
         for code, offset in watch.clock_sites:
             _note_clock(watch, code, offset, self._began)
+        plan = self._request.plan
+        if plan and (plan.snapshot.uses_file_times or plan.reducer.uses_file_times):
+            _note_file_times(watch)
         if watch.asked_directory:
             _note_relative_names(watch)
         self._caches.end(watch)

@@ -24,6 +24,7 @@ _WORD = re.compile(r"(@?)([^\W\d]\w*)")
 # These lead to files beside the project's modules, which differ from checkout to checkout.
 _MODULE_FINDERS = {"__import__", "get_data", "import_module", "importlib", "inspect", "resources"}
 _DIRECTORY_FUNCTIONS = {"getcwd", "getcwdb", "cwd", "abspath", "realpath", "resolve", "absolute"}
+_FILE_TIMES = {"getmtime", "getctime", "st_mtime", "st_mtime_ns", "st_ctime", "ST_MTIME"}
 
 
 def _is_table(value: object) -> bool:
@@ -79,13 +80,17 @@ def table_extensions(code: CodeType) -> Iterator[tuple[type, str, Any]]:
                     yield cls, name, member
 
 
+def uses_file_times(code: CodeType) -> bool:
+    return not _FILE_TIMES.isdisjoint(_bytecode.names(code))
+
+
 def process_state(code: CodeType) -> Iterator[tuple[str, Callable[[], object]]]:
     names = _bytecode.names(code)
     if "today" in names:
         yield "(today)", lambda: datetime.date.today().toordinal()
     if names & _DIRECTORY_FUNCTIONS:
         yield "(working directory)", os.getcwd
-    if names & {"argv", "parse_args", "parse_known_args"}:
+    if names & {"argv", "fileinput", "parse_args", "parse_known_args"}:
         yield "sys.argv", lambda: tuple(sys.argv)
     chains = {(read.name, *read.attributes[:1]) for read in _bytecode.reads(code)}
     if ("sys", "path") in chains or names & _MODULE_FINDERS or ("files",) in chains:

@@ -24,6 +24,8 @@ LARGEST_STORE: int
 PATH_READ: int
 PATH_NOFOLLOW: int
 PATH_LIST: int
+PATH_STAT: int
+PATH_TIMES: int
 current_watch: ContextVar[Watch]
 
 

@@ -129,6 +129,7 @@ class Reducer:
         self.ignored = ignored
         self.guards = guards
         self.left_out = left_out
+        self.uses_file_times = False  # whether the code of any argument so far has done so
 
     def __call__(self, value: Any) -> Parts:
         rule, guards_itself = _rule_for(type(value))

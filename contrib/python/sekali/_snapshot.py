@@ -69,6 +69,7 @@ class Snapshot:
         self.ignored: dict[str, Callable[[], object]] = {}
         self.libraries: set[str] = set()
         self.uses_default_duckdb = False
+        self.uses_file_times = False
         self.problem: str | None = None
         self._package = package  # part of the project, even where it is installed
         # Tables by address hold their objects, so that no address is used twice.
@@ -315,6 +316,7 @@ class Snapshot:
 
     def _add_indirect(self, function: FunctionType) -> None:
         self.uses_default_duckdb |= _indirect.uses_default_duckdb(function)
+        self.uses_file_times |= _indirect.uses_file_times(function.__code__)
         queried = _indirect.queried_globals(function)
         if queried is not None:
             self.guards.watch(function.__globals__)
@@ -433,6 +435,8 @@ def argument_reducer(ignored: frozenset[str], package: str | None = None) -> Red
                 snapshots[id(definition)] = snapshot
         if snapshot.problem:
             raise TypeError(snapshot.problem)
+        reducer.uses_file_times |= snapshot.uses_file_times
         return snapshot.digest, None, snapshot.paths
 
-    return Reducer(define, ignored)
+    reducer = Reducer(define, ignored)
+    return reducer

@@ -6,6 +6,7 @@ if the lookup can see that it has no transaction open. Any other is the outside 
 
 import contextlib
 import functools
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -79,6 +80,21 @@ def note_use(watch: _native.Watch | None, connection: Any) -> None:
         each.notes.used_connections.add(id(connection))
         if each.covers_world:
             return
+
+
+def close_abandoned(watch: _native.Watch) -> None:
+    """`with sqlite3.connect(...)` does not close, and only the garbage collector frees a connection.
+    Until then a reader keeps the empty log that it made, which a later process would not find."""
+    paths = watch.paths() if watch.notes.uses_sqlite else ()
+    if any(path.endswith(b"-wal") and _native.Tap(_is_empty)(path) for path, _, _ in paths):
+        gc.collect()
+
+
+def _is_empty(path: bytes) -> bool:
+    try:
+        return os.path.getsize(path) == 0
+    except OSError:
+        return False
 
 
 def _on_connect(watches: list[_native.Watch], _: object, __: object, connection: object) -> None:
