@@ -541,3 +541,28 @@ def test_fileinput_takes_its_files_from_the_command_line(project):
         print(cache.memoize(lambda: "".join(fileinput.input()))())
     """)
     assert [project.run("main.py", name) for name in "ab"] == [["1"], ["2"]]
+
+
+def test_notebook_messages_and_loguru_do_not_count(project):
+    """Both libraries are stood in for by the parts that a computation meets."""
+    project.write("site-packages/jupyter_client/session.py", """
+        import datetime
+        def utcnow():
+            return datetime.datetime.now()
+    """)
+    project.write("site-packages/loguru/_logger.py", """
+        class Logger:
+            def __init__(self, name):
+                self.sink = open(name, "a")
+            def info(self, text):
+                self.sink.write(text)
+    """)
+    project.script("""
+        sys.path.append(os.path.abspath("site-packages"))
+        from jupyter_client.session import utcnow
+        from loguru._logger import Logger
+        logger = Logger("job.log")
+        report = cache.memoize(lambda: logger.info(str(utcnow())))
+        print(report(), report.explain().hit)
+    """)
+    assert project.run() == ["None", "True"]

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
+import sekali
 
 SALES = Path(__file__).parents[2] / "contrib/examples/sales.py"
 
@@ -108,3 +110,16 @@ def test_the_sales_job(project, cache):
     assert project.run(SALES, "orders.csv") == ["city,amount", "Solo,4.50", "Medan,4.00"]
     counters = cache.stats("sales.sales_by_city")
     assert (counters["misses"], counters["hits"]) == (2, 1)
+
+
+@pytest.mark.parametrize("dates", [
+    lambda day: pd.to_datetime(day),
+    lambda day: pd.date_range(end=day, periods=7),
+    lambda day: pd.to_datetime(["2020-01-01"]) < day,
+])
+def test_the_text_today_is_the_clock(cache, dates):
+    memoized = cache.memoize(dates)
+    memoized("3 Jan 2020")
+    with pytest.warns(sekali.CacheWarning, match="time of day"):
+        memoized("today")
+    assert memoized.explain("3 Jan 2020") and not memoized.explain("today")

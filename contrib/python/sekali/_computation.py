@@ -38,9 +38,16 @@ def _milliseconds_to_midnight(now: datetime.datetime) -> int:
     return int((midnight.timestamp() - datetime.datetime.now().timestamp()) * 1000)
 
 
+def _is_asked_for_the_time(code: CodeType) -> bool:
+    """A library also makes dates for its own ends, such as a zip file's or a notebook message's.
+    pandas' arrays make one for the texts "today" and "now"."""
+    if "/jupyter_client/" in code.co_filename:
+        return False
+    return code.co_name in _CLOCK_FUNCTIONS or "/pandas/core/arrays/" in code.co_filename
+
+
 def _note_clock(watch: _native.Watch, code: CodeType, offset: int, began: float) -> None:
-    """A library makes dates for its own ends, such as a zip file's, unless it is asked for one."""
-    if _libraries.is_library_file(code.co_filename) and code.co_name not in _CLOCK_FUNCTIONS:
+    if _libraries.is_library_file(code.co_filename) and not _is_asked_for_the_time(code):
         return
     if _bytecode.callee(code, offset)[-2:] == ("date", "today"):
         watch.expire(_milliseconds_to_midnight(datetime.datetime.fromtimestamp(began)))

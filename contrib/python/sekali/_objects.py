@@ -45,6 +45,7 @@ _PLUMBING = {
     "concurrent.futures._base.Executor",
     "logging.Filterer",
     "logging.LoggerAdapter",
+    "loguru._logger.Logger",
     "multiprocessing.pool.Pool",
     "multiprocessing.synchronize.Condition",
     "multiprocessing.synchronize.Event",

@@ -83,8 +83,8 @@ def note_use(watch: _native.Watch | None, connection: Any) -> None:
 
 
 def close_abandoned(watch: _native.Watch) -> None:
-    """`with sqlite3.connect(...)` does not close, and only the garbage collector frees a connection.
-    Until then a reader keeps the empty log that it made, which a later process would not find."""
+    """`with sqlite3.connect(...)` leaves the connection for the garbage collector to close. Until
+    then a reader keeps the empty log that it made, which a later process would not find."""
     paths = watch.paths() if watch.notes.uses_sqlite else ()
     if any(path.endswith(b"-wal") and _native.Tap(_is_empty)(path) for path, _, _ in paths):
         gc.collect()
