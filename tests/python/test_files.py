@@ -99,6 +99,14 @@ def test_an_argument_that_names_an_output(cache, name, exists):
         assert write(name) == 1 and Path(name).read_text() == "b"
 
 
+def test_a_string_that_names_the_directory_to_write_in(cache):
+    """A declined flight would send all its waiters to compute."""
+    Path("out").mkdir()
+    write = cache.memoize()(lambda folder: Path(folder, "a").write_text("b"))
+    assert write("out") == 1 and write.explain("out")
+    assert cache.stats()["unstored_input_changed"] == 0
+
+
 @pytest.mark.parametrize("name", ["data", Path("data")])
 def test_an_input_edited_during_the_call_stores_nothing(cache, name):
     Path(name).write_text("a")

@@ -254,7 +254,7 @@ static void request_dealloc(PyObject *self)
 static PyMethodDef request_methods[] = {
     {"try_now", method_try, METH_NOARGS, "(value,) if that takes no waiting, or else None."},
     {"begin", method_begin, METH_VARARGS, "(value,), or None when the caller is to compute."},
-    {"commit", method_commit, METH_VARARGS, "None, or (whether a TTL would help, the trouble)."},
+    {"commit", method_commit, METH_VARARGS, "None, or (the option that would help, the trouble)."},
     {"decline", method_decline, METH_O, NULL},
     {"abandon", method_abandon, METH_NOARGS, NULL},
     {"fall_back", method_fall_back, METH_NOARGS, "Abandon; (value,) if there is a stale one."},

@@ -25,9 +25,11 @@ _COVERED_BY_FILES = (
 
 
 def _paths_in(value: object, depth: int = 3) -> Iterator[bytes]:
+    """Those whose content may be in the key. A str never stands for a directory."""
     if isinstance(value, (str, os.PathLike)):
         with contextlib.suppress(UnicodeError):
-            yield os.fsencode(value)
+            if not (isinstance(value, str) and os.path.isdir(value)):
+                yield os.fsencode(value)
     elif depth and isinstance(value, (list, tuple, dict)):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _paths_in(item, depth - 1)
