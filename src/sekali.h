@@ -410,12 +410,17 @@ void sekali_abandon(sekali_flight *flight);
 /* Shortens the TTL that the result will get, for a computation that learns it late. */
 void sekali_limit_ttl(sekali_flight *flight, int64_t ttl_ms);
 
+/* For a computation that has written a file of its own key: the result is to be stored under `key`,
+ * built again. The caller must know that no input has changed. On trouble, nothing is moved. */
+sekali_result sekali_flight_move(sekali_flight *flight, sekali_key *key);
+
 /* As sekali_abandon(). If the flight was refreshing a stale value that is still within its bound,
  * it then gives SEKALI_HIT with that in `out`; else SEKALI_FAILED. sekali_fetch() does this too. */
 sekali_result sekali_fall_back(sekali_flight *flight, sekali_value *out);
 
 /* The result is not to be stored: all waiters go ahead at once. `why` picks the counter:
- * SEKALI_TOO_LARGE, SEKALI_INPUT_CHANGED, or SEKALI_OK for a reason of the caller's. */
+ * SEKALI_TOO_LARGE, SEKALI_INPUT_CHANGED, or SEKALI_OK for a reason of the caller's. With
+ * SEKALI_SUPERSEDED, the caller has found the result elsewhere, and no computation is counted. */
 void sekali_decline(sekali_flight *flight, sekali_result why);
 
 /* Before a flight ends: says why its result is not stored, for sekali_list_misses(). The text is

@@ -29,6 +29,7 @@ struct sekali_flight {
     sekali_cause cause;
     bool covers_outside;
     bool is_forced;
+    bool has_moved; /* the ticket is that of its first key */
     int64_t began_ns;
     bool verifies;
     bool is_listed; /* among the recent misses, even if it is cheap */
@@ -115,6 +116,8 @@ static sekali_result record_ending(struct store *store, void *argument, unsigned
     unsigned space = key_space(store, flight->key);
     struct diagnosis_subject subject = namespace_subject(store, space);
     marker_end(store, &flight->ticket, flight->ending);
+    if (flight->ending == ENDING_DECLINED && flight->declined == SEKALI_SUPERSEDED)
+        return SEKALI_OK;
     double seconds = (double)flight->compute_ns / NS_PER_SECOND;
     if (flight->is_listed || (seconds >= RECENT_CHEAP_SECONDS && !flight->verifies &&
                               !(flight->flags & SEKALI_UNCOUNTED)))
@@ -222,11 +225,13 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
         new_entry.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
     flight->is_submitted = true;
     flight->is_impure = is_impure(flight, &new_entry);
+    /* Without the key's own marker, it could write back variants that a delete has just dropped. */
+    const bool drops_others = flight->is_forced || flight->has_moved;
     sekali_result result =
         list->size == 0
             ? put_entry(flight->cache, flight->key, &new_entry, flight->cause)
             : variants_add(&(struct new_variant){flight->cache, flight->key, &new_entry, list,
-                                                 flight->cause, flight->is_forced});
+                                                 flight->cause, drops_others});
     if (result != SEKALI_SUPERSEDED && handle_upstream(flight->cache))
         upstream_commit(flight->cache, flight->key, &flight->claim, &new_entry, list,
                         flight->is_forced || flight->is_impure);
@@ -292,6 +297,26 @@ void sekali_limit_ttl(sekali_flight *flight, int64_t ttl_ms)
 {
     if (flight && ttl_ms < flight->ttl_ms)
         flight->ttl_ms = ttl_ms;
+}
+
+sekali_result sekali_flight_move(sekali_flight *flight, sekali_key *key)
+{
+    struct key_id id;
+    if (!flight || is_inherited(flight))
+        return flight ? SEKALI_INVALID : SEKALI_BYPASS;
+    sekali_result result = digest_for_lookup(flight->cache, key, &id);
+    sekali_key *copy = result == SEKALI_OK ? key_clone(key) : NULL;
+    if (!copy)
+        return result == SEKALI_OK ? SEKALI_NO_MEMORY : result;
+    if (memcmp(&id, &flight->id, sizeof id) != 0) {
+        upstream_release(flight->cache, &flight->id, &flight->claim, true);
+        flight->has_moved = true;
+        flight->verifies = false;
+    }
+    sekali_key_free(flight->key);
+    flight->key = copy;
+    flight->id = id;
+    return SEKALI_OK;
 }
 
 sekali_result sekali_fall_back(sekali_flight *flight, sekali_value *out)

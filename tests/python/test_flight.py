@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import sekali
@@ -39,17 +40,17 @@ class Computation:
         return self.future.result(TIMEOUT_SECONDS)
 
 
-def while_waiting(action, wait):
+def while_waiting(action, wait, caller="fetch"):
     """Calls wait(), and action() from a signal handler once that is inside a wait of the cache.
 
     Python runs a handler between instructions or when asked. So when two ticks in a row find the
-    same fetch frame at the same instruction, the waiting call has asked.
+    caller at the same instruction, the waiting call has asked.
     """
     seen = []
 
     def tick(_, frame):
         seen.append((frame, frame.f_lasti))
-        if frame.f_code.co_name == "fetch" and seen[-2:] == [seen[-1]] * 2:
+        if frame.f_code.co_name == caller and seen[-2:] == [seen[-1]] * 2:
             signal.setitimer(signal.ITIMER_REAL, 0)
             action()
 
@@ -79,6 +80,43 @@ def test_32_processes_compute_once(project, cache):
     results = project.run()
     assert len(results) == 32 and len(set(results)) == 1
     assert cache.stats()["misses"] == 1
+
+
+def held_writer(cache):
+    """A function that writes the file that it is given, once it is released."""
+    started, released = threading.Semaphore(0), threading.Event()
+
+    @cache.memoize()
+    def write(path):
+        started.release()
+        released.wait(TIMEOUT_SECONDS)
+        Path(path).write_text("written")
+        return os.urandom(8)
+
+    return write, started, released
+
+
+@pytest.mark.parametrize("name, exists", [("out", False), ("out", True), (Path("out"), False)])
+def test_waiters_get_the_result_of_a_call_that_writes_its_argument(cache, name, exists):
+    if exists:
+        Path(name).write_text("older")
+    write, started, released = held_writer(cache)
+    owner = ThreadPoolExecutor(1).submit(write, name)
+    assert started.acquire(timeout=TIMEOUT_SECONDS)
+    result = while_waiting(released.set, lambda: write(name), caller="<lambda>")
+    assert result == owner.result(TIMEOUT_SECONDS) == write(name)
+    stats = cache.stats()
+    assert (stats["computed"], stats["unstored_input_changed"]) == (1, 0)
+
+
+@pytest.mark.parametrize("forgets", [True, False])
+def test_a_removal_ends_a_call_that_writes_its_argument(cache, forgets):
+    write, started, released = held_writer(cache)
+    owner = ThreadPoolExecutor(1).submit(write, "out")
+    assert started.acquire(timeout=TIMEOUT_SECONDS)
+    assert write.forget("out") if forgets else cache.clear()
+    released.set()
+    assert owner.result(TIMEOUT_SECONDS) != write("out")
 
 
 def test_different_keys_do_not_wait_for_each_other(cache):

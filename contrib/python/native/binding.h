@@ -127,7 +127,7 @@ typedef struct {
     uint64_t value_bytes; /* of the value that was offered, for warnings */
     int caller_level;     /* the stack level of the user's code, for warnings */
     bool rejected;        /* by reject_field(), which has given the warning */
-    bool has_files, is_verifying;
+    bool has_files, is_verifying, has_waited;
 
     /* Of a memoized function's call. */
     PyObject *memoized, *plan, *bound, *ignored_keywords;
@@ -291,6 +291,8 @@ int key_call(Request *call, const Arguments *arguments);
 /* Methods of a Request that a memoized function has made. */
 PyObject *request_arguments(PyObject *request, PyObject *unused);
 PyObject *request_changed_arguments(PyObject *request, PyObject *unused);
+/* The same call, with a key of the files as they are now. */
+Request *key_call_again(const Request *call);
 PyObject *request_renew_key(PyObject *request, PyObject *unused);
 
 #endif

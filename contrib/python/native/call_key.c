@@ -216,10 +216,34 @@ PyObject *request_changed_arguments(PyObject *request, PyObject *Py_UNUSED(unuse
     return names;
 }
 
+Request *key_call_again(const Request *call)
+{
+    Request *again = request_new(call->store, call->name, call->name_space, &call->policy);
+    if (!again)
+        return NULL;
+    again->memoized = Py_NewRef(call->memoized);
+    again->plan = Py_NewRef(call->plan);
+    again->bound = Py_NewRef(call->bound);
+    again->files = Py_NewRef(call->files);
+    again->ignored_keywords = Py_XNewRef(call->ignored_keywords);
+    again->parameters = call->parameters;
+    again->positional = call->positional;
+    again->encoder.reducer = call->encoder.reducer;
+    watch_muted++;
+    if (build_key(again) < 0)
+        Py_CLEAR(again);
+    watch_muted--;
+    return again;
+}
+
 PyObject *request_renew_key(PyObject *request, PyObject *Py_UNUSED(unused))
 {
-    Request *call = (Request *)request;
-    sekali_key_reset(call->key, call->name_space);
-    call->encoder.size = 0;
-    return build_key(call) < 0 ? NULL : Py_NewRef(Py_None);
+    Request *again = key_call_again((Request *)request);
+    if (!again)
+        return NULL;
+    PyThreadState *thread = enter_library();
+    sekali_flight_move(((Request *)request)->flight, again->key);
+    leave_library(thread);
+    Py_DECREF(again);
+    Py_RETURN_NONE;
 }

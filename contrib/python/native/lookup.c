@@ -21,6 +21,7 @@ static int check_signals(void *context, const sekali_flight_info *Py_UNUSED(flig
                          double Py_UNUSED(waited_seconds))
 {
     const Hit *hit = context;
+    hit->request->has_waited = true;
     PyEval_RestoreThread(hit->released);
     int raised = PyErr_CheckSignals();
     PyEval_SaveThread();
@@ -65,9 +66,29 @@ static sekali_result look_up(Request *request, Lookup how, PyObject **value)
     return request->outcome;
 }
 
+/* The call that this one waited for may have written a file that an argument names. Its result is
+ * then under the key that these arguments give now. */
+static sekali_result look_up_again(Request *request, PyObject **value)
+{
+    Request *again = key_call_again(request);
+    if (again)
+        again->policy.flags |= SEKALI_UNCOUNTED;
+    sekali_result result = again ? look_up(again, LOOKUP_GET, value) : SEKALI_INTERRUPTED;
+    Py_XDECREF(again);
+    if (result != SEKALI_HIT)
+        return result;
+    PyThreadState *thread = enter_library();
+    sekali_decline(request->flight, SEKALI_SUPERSEDED);
+    request->flight = NULL;
+    leave_library(thread);
+    return result;
+}
+
 bool request_is_served(Request *request, Lookup how, PyObject **value)
 {
     sekali_result result = look_up(request, how, value);
+    if (result == SEKALI_MISS && request->has_waited && request->plan)
+        result = look_up_again(request, value);
     if (*value && request->store->has_notice &&
         give_notice(request->store, request->caller_level) < 0)
         Py_CLEAR(*value);

@@ -153,8 +153,7 @@ static PyObject *method_begin(PyObject *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "|p", &forces))
         return NULL;
     if (forces)
-        ((Request *)self)->policy.flags |=
-            SEKALI_FORCE | (((Request *)self)->outcome ? SEKALI_UNCOUNTED : 0);
+        ((Request *)self)->policy.flags |= SEKALI_FORCE;
     return step(self, LOOKUP_BEGIN);
 }
 
@@ -264,7 +263,7 @@ static PyMethodDef request_methods[] = {
     {"warn", method_warn, METH_NOARGS, NULL},
     {"arguments", request_arguments, METH_NOARGS, "A dict of the call's arguments by name."},
     {"changed_arguments", request_changed_arguments, METH_NOARGS, "A list of their names."},
-    {"renew_key", request_renew_key, METH_NOARGS, "Build the key again."},
+    {"renew_key", request_renew_key, METH_NOARGS, "Move the flight to the key as it is now."},
     {NULL, NULL, 0, NULL},
 };
 

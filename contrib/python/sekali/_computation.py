@@ -250,9 +250,7 @@ class Computation:
         else:
             if self._renews_key:
                 # The found inputs still say what the function saw of that file.
-                request.decline(True)
                 request.renew_key()
-                request.begin(True)
             self._commit(self._packed, watch if request.plan else self._passive)
         self._packed = None
         self._free()
