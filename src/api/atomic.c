@@ -147,6 +147,7 @@ static sekali_result remove_if_equal(sekali *cache, sekali_key *key, const sekal
 static sekali_result remove_id(sekali *cache, sekali_key *key, const struct key_id *id)
 {
     bool was_there = false;
+    handle_follow_path(cache);
     sekali_result result = variants_delete(cache, id, &was_there);
     if (result == SEKALI_OK)
         result = was_there ? SEKALI_HIT : SEKALI_MISS;

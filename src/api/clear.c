@@ -27,6 +27,7 @@ static sekali_result invalidate(struct store *store, void *hash, unsigned stripe
 
 static sekali_result invalidate_everywhere(sekali *cache, uint64_t hash)
 {
+    handle_follow_path(cache);
     return spread_removal(cache, NULL, event_of_tag(hash),
                           handle_run_writer(cache, invalidate, &hash));
 }
@@ -59,6 +60,7 @@ sekali_result sekali_clear(sekali *cache, const char *name_space)
 {
     struct clearing clearing = {
         name_space, name_space ? namespace_hash(name_space, strlen(name_space)) : ALL_NAMESPACES};
+    handle_follow_path(cache);
     sekali_result result = handle_run_writer(cache, clear, &clearing);
     return spread_removal(cache, NULL, event_of_namespace(clearing.hash), result);
 }

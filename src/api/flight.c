@@ -228,10 +228,9 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
     /* Without the key's own marker, it could write back variants that a delete has just dropped. */
     const bool drops_others = flight->is_forced || flight->has_moved;
     sekali_result result =
-        list->size == 0
-            ? put_entry(flight->cache, flight->key, &new_entry, flight->cause)
-            : variants_add(&(struct new_variant){flight->cache, flight->key, &new_entry, list,
-                                                 flight->cause, drops_others});
+        list->size == 0 ? put_entry(flight->cache, flight->key, &new_entry, flight->cause)
+                        : variants_add(&(struct new_variant){flight->cache, flight->key, &new_entry,
+                                                             list, flight->cause, drops_others});
     if (result != SEKALI_SUPERSEDED && handle_upstream(flight->cache))
         upstream_commit(flight->cache, flight->key, &flight->claim, &new_entry, list,
                         flight->is_forced || flight->is_impure);

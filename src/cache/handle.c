@@ -291,6 +291,18 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument)
     return SEKALI_DAMAGED;
 }
 
+static sekali_result leave_if_removed(struct store *store, void *argument, unsigned stripe)
+{
+    (void)argument;
+    (void)stripe;
+    return store_control_is_in_place(store) ? SEKALI_OK : STORE_MOVED;
+}
+
+void handle_follow_path(sekali *cache)
+{
+    handle_run(cache, leave_if_removed, NULL);
+}
+
 sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument)
 {
     sekali_result result = handle_run(cache, step, argument);

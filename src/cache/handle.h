@@ -40,6 +40,10 @@ sekali_result handle_run(sekali *cache, handle_step *step, void *argument);
 /* For a step that writes: trouble becomes the handle's status. */
 sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument);
 
+/* Moves to the store that is at the path now, which takes a system call. A removal needs that:
+ * made in a store that has just been removed, it would miss a value in the next one. */
+void handle_follow_path(sekali *cache);
+
 /* A value was stored, so earlier trouble with writing is over. */
 void handle_note_health(sekali *cache);
 

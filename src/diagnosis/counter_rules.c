@@ -110,12 +110,11 @@ static const struct {
     {SEKALI_UNSTORED_TOO_LARGE, "gave a result too large for the store",
      "A value may take half the size limit. ", NULL},
     {SEKALI_UNSTORED_INPUT_CHANGED, "had an input change while they computed",
-     "Keep input files still during the computation. Declare a file that the computation writes "
-     "as an output.",
-     NULL},
+     "Keep inputs still during the computation, and declare no file that it writes as one. The "
+     "recent misses say more.",
+     "stats --misses"},
     {SEKALI_UNSTORED_DECLINED, "gave a result that the caller would not store",
-     "Look for use of the network without a TTL, a command that reads standard input, or a result "
-     "that cannot be serialized. The recent misses say which.",
+     "The recent misses say why, such as use of the network without a TTL, or appending to a file.",
      "stats --misses"},
     {SEKALI_UNSTORED_TROUBLE, "could not write to the store",
      "Check that the store's filesystem has room, and that no stopped process holds its write "

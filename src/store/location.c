@@ -99,31 +99,35 @@ static bool is_named_by_user(const char *path)
            (!path[length] || (path[length] == '/' && !strchr(path + length + 1, '/')));
 }
 
-static sekali_result refuse_owner(const char *path, const struct stat *status, char *why)
+/* Mending the permissions would bring back values whose removal has failed meanwhile. A directory
+ * that the user chose may hold other files, so no command is given for it. */
+sekali_result location_distrust(const char *directory, const char *cause, bool needs_root,
+                                char why[SEKALI_TEXT_SIZE])
 {
     char word[LOCATION_WORD_SIZE];
-    /* Handing it back would serve values whose removal has failed meanwhile. */
-    if (is_named_by_user(path))
-        return refuse(SEKALI_UNTRUSTED, why,
-                      "it belongs to another user (%u); to start an empty store, run as root: "
-                      "rm -r %s",
-                      status->st_uid, sekali_format_word(path, word, sizeof word));
-    return refuse(SEKALI_UNTRUSTED, why,
-                  "%s belongs to another user (%u); use it as that user, or remove it", path,
-                  status->st_uid);
+    if (!is_named_by_user(directory))
+        return refuse(SEKALI_UNTRUSTED, why, "%s; give the store a new directory of its own",
+                      cause);
+    return refuse(SEKALI_UNTRUSTED, why, "%s; to start an empty store, run%s: rm -r %s", cause,
+                  needs_root ? " as root" : "", sekali_format_word(directory, word, sizeof word));
+}
+
+static sekali_result refuse_owner(const char *path, const struct stat *status, char *why)
+{
+    char cause[SEKALI_TEXT_SIZE];
+    snprintf(cause, sizeof cause, "%.200s belongs to another user (%u)",
+             is_named_by_user(path) ? "it" : path, status->st_uid);
+    return location_distrust(path, cause, true, why);
 }
 
 static sekali_result check_private(const char *path, const struct stat *status, char *why)
 {
-    char word[LOCATION_WORD_SIZE];
     if (!S_ISDIR(status->st_mode))
         return refuse(SEKALI_UNUSABLE, why, "%s is not a directory", path);
     if (status->st_uid != geteuid())
         return refuse_owner(path, status, why);
     if (status->st_mode & WRITABLE_BY_OTHERS)
-        return refuse(SEKALI_UNTRUSTED, why,
-                      "it is writable by others; if you trust them, run: chmod -R go-w %s",
-                      sekali_format_word(path, word, sizeof word));
+        return location_distrust(path, "it is writable by others", false, why);
     return SEKALI_OK;
 }
 

@@ -35,6 +35,10 @@ sekali_result location_choose(struct location *location, const char *store,
 sekali_result location_prepare(const struct location *location, bool *on_disk,
                                char why[SEKALI_TEXT_SIZE]);
 
+/* SEKALI_UNTRUSTED, with the cause and the way to an empty store. */
+sekali_result location_distrust(const char *directory, const char *cause, bool needs_root,
+                                char why[SEKALI_TEXT_SIZE]);
+
 uint64_t location_size_limit(const struct location *location);
 
 /* How large a store of this size may become, leaving its filesystem some room for others. */

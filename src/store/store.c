@@ -131,16 +131,14 @@ static sekali_result create(struct store *store, int fd, char *why)
     return result;
 }
 
-static sekali_result examine(int fd, struct stat *status, char *why)
+static sekali_result examine(const struct store *store, int fd, struct stat *status, char *why)
 {
     if (fstat(fd, status) != 0)
         return location_failure("examine the store's files", why);
     if (file_is_private(status))
         return SEKALI_OK;
-    snprintf(why, SEKALI_TEXT_SIZE, "its files are not private to this user; %s",
-             status->st_uid == geteuid() ? "if nobody else wrote to them, chmod -R go-w it"
-                                         : "remove it, or use it as their owner");
-    return SEKALI_UNTRUSTED;
+    return location_distrust(store->location->path, "its files are not private to this user", false,
+                             why);
 }
 
 char *store_log_path(const struct store *store, uint64_t serial, enum file_kind kind,
@@ -174,7 +172,7 @@ static sekali_result map_log_part(struct store *store, unsigned index, enum file
                   O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return errno == ENOENT ? SEKALI_DAMAGED : location_failure("open a log file", why);
-    sekali_result result = examine(fd, &status, why);
+    sekali_result result = examine(store, fd, &status, why);
     if (result == SEKALI_OK && is_table && !read_header(store, fd, &file->header))
         result = SEKALI_DAMAGED;
     uint64_t size =
@@ -262,7 +260,7 @@ static sekali_result map_files(struct store *store, int fd, char *why)
     struct identity identity = {0};
     struct stat status;
     read_identity(fd, &identity);
-    sekali_result result = examine(fd, &status, why);
+    sekali_result result = examine(store, fd, &status, why);
     if (result != SEKALI_OK)
         return result;
     store->control_file = file_id_of(&status);
@@ -352,6 +350,13 @@ static bool is_in_place(const char *path, struct file_id id, uint64_t least_size
     return file_is(&status, id) && (uint64_t)status.st_size >= least_size;
 }
 
+bool store_control_is_in_place(const struct store *store)
+{
+    char path[PATH_MAX];
+    return is_in_place(files_control_path(store->location, path), store->control_file,
+                       CONTROL_FIRST_SIZE);
+}
+
 bool store_is_in_place(const struct store *store)
 {
     char path[PATH_MAX];
@@ -363,8 +368,7 @@ bool store_is_in_place(const struct store *store)
                          store->maps[2 + 2 * i].size))
             return false;
     }
-    return is_in_place(files_control_path(store->location, path), store->control_file,
-                       CONTROL_FIRST_SIZE);
+    return store_control_is_in_place(store);
 }
 
 uint64_t store_size(const struct store *store)

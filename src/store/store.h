@@ -92,6 +92,7 @@ static inline uint64_t store_checked(uint64_t word)
 
 /* Whether the files at its path are still these, and whole. Reads no mapping. */
 bool store_is_in_place(const struct store *store);
+bool store_control_is_in_place(const struct store *store);
 
 /* The least limit that works with this machine's pages. */
 uint64_t store_least_size(void);

@@ -63,6 +63,3 @@ def test_the_commands_in_messages(sekali, name):
     assert limits_mib(sekali, store) == [4, 8]
     follow(sekali("put", *store, "k", "--max-size", "16M"))
     assert limits_mib(sekali, store) == [4, 16]
-    paste(sekali, "chmod g+w /dev/shm/" + sekali.store.parent.name + "/*")
-    follow(sekali("get", *store, "k", status=1))
-    sekali("get", *store, "k")

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -151,11 +150,3 @@ def test_del_takes_the_key_that_ls_shows(sekali):
     sekali("get", "kept")
     for wrong in (key[:11], key + b" ", b"0x" + key, "é" * 12, "0" * 65):
         assert b"hexadecimal digits" in sekali("del", "--key", wrong, status=2).stderr
-
-
-def test_the_advice_for_a_group_writable_store_works(sekali):
-    sekali("put", "k", input=bytes(100000))
-    subprocess.run(["chmod", "-R", "g+rw", sekali.store], check=True)
-    advice = re.search(rb"run: (chmod .*)", sekali("get", "k", status=1).stderr)[1]
-    subprocess.run(advice, shell=True, check=True)
-    assert len(sekali("get", "k").stdout) == 100000

@@ -71,16 +71,24 @@ def test_an_unusable_store_fails_the_report_but_spares_the_others(host):
     os.chmod(f"{host.shm}/sekali-0/default", 0o777)
     done = host("doctor", "--all-stores", "--json", status=1)
     assert [report["name"] for report in json.loads(done.stdout)["stores"]] == ["web"]
-    assert "chmod" in host.json("stores")["stores"][0]["trouble"]
+    assert "writable by others" in host.json("stores")["stores"][0]["trouble"]
 
 
-def test_roots_chmod_advice_covers_the_users_directory(host):
+def test_roots_advice_covers_the_users_directory_and_brings_back_no_value(host):
     directory = f"/sekali-{WEB.pw_uid}"
     subprocess.run(["chmod", "-R", "g+w", host.shm + directory], check=True)
     advice = host("doctor", "-s", "daemon:web", status=1).stderr.decode()
-    assert advice.endswith(f"chmod -R go-w /dev/shm{directory}\n")
-    subprocess.run(["chmod", "-R", "go-w", host.shm + directory], check=True)
-    host("doctor", "-s", "daemon:web")
+    assert advice.endswith(f"run: rm -r /dev/shm{directory}\n")
+    subprocess.run(["rm", "-r", host.shm + directory], check=True)
+    host("put", "-s", "daemon:web", "other", input=b"x")
+    assert len(host.json("ls", "-s", "daemon:web")["entries"]) == 1
+
+
+def test_no_command_is_advised_for_a_directory_that_may_hold_other_files(sekali):
+    sekali.store.mkdir()
+    sekali.store.chmod(0o777)
+    advice = sekali("put", "k", status=1).stderr
+    assert b"writable by others; give the store a new directory of its own" in advice
 
 
 @pytest.mark.parametrize("taken", ["", "/web"])

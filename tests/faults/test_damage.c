@@ -149,6 +149,23 @@ Test(damage, a_removed_store_is_left_in_time_and_gives_back_its_ram)
     must_equal(status.st_blocks, 0);
 }
 
+Test(damage, a_removal_reaches_the_store_that_has_just_taken_the_path)
+{
+    sekali_key *key = sekali_key_new("sample");
+    sample_key(key, 1);
+    for (int clears = 0; clears < 2; clears++) {
+        sekali *late = open_store();
+        site_remove_store(&site);
+        sekali *early = open_store();
+        must_equal(put(early, 1, 1, SIZE_SMALL), SEKALI_OK);
+        must_equal(clears ? sekali_clear(late, NULL) : sekali_delete(late, key), SEKALI_OK);
+        must_equal(get(early, 1), 0);
+        sekali_close(early);
+        sekali_close(late);
+    }
+    sekali_key_free(key);
+}
+
 Test(damage, a_damaged_entry_is_dropped_and_the_others_stay)
 {
     fill_store(cache = open_store());
