@@ -25,8 +25,9 @@ void OPENSSL_cpuid_setup(void) __attribute__((weak));
 #pragma weak OpenSSL_version_num
 
 /* Some releases, from 3.6.0 to 4.0.0, look for the CPU's SHA extensions only when they are
- * initialised, and the low-level calls do not initialise them. */
-__attribute__((constructor)) static void find_cpu_extensions(void)
+ * initialised, and the low-level calls do not initialise them. The priority puts this before a
+ * program's own constructors, also in a static link. */
+__attribute__((constructor(101))) static void find_cpu_extensions(void)
 {
     enum { RELEASE_3_6_0 = 0x30600000, RELEASE_4_0_1 = 0x40000010 };
     unsigned long release = OpenSSL_version_num ? OpenSSL_version_num() : 0;
