@@ -411,8 +411,10 @@ void sekali_abandon(sekali_flight *flight);
 void sekali_limit_ttl(sekali_flight *flight, int64_t ttl_ms);
 
 /* For a computation that has written a file of its own key: the result is to be stored under `key`,
- * built again. The caller must know that no input has changed. On trouble, nothing is moved. */
-sekali_result sekali_flight_move(sekali_flight *flight, sekali_key *key);
+ * built again. Only fields whose names start with one of `prefixes` may differ or have been
+ * touched; otherwise it gives SEKALI_INPUT_CHANGED. On trouble, nothing is moved. */
+sekali_result sekali_flight_move(sekali_flight *flight, sekali_key *key,
+                                 const char *const *prefixes, size_t count);
 
 /* As sekali_abandon(). If the flight was refreshing a stale value that is still within its bound,
  * it then gives SEKALI_HIT with that in `out`; else SEKALI_FAILED. sekali_fetch() does this too. */

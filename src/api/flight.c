@@ -6,6 +6,8 @@
 #include "cache/tags.h"
 #include "cache/variants.h"
 #include "diagnosis/recent.h"
+#include "entries/cutoffs.h"
+#include "files/fields.h"
 #include "inputs/found.h"
 #include "store/counters.h"
 #include "system/clock.h"
@@ -19,6 +21,7 @@ struct sekali_flight {
     sekali_key *key; /* a copy, since a computation may reuse the caller's */
     struct key_id id;
     struct ticket ticket;
+    struct ticket first_ticket; /* of the key that it has moved from */
     struct upstream_claim claim;
     uint64_t version;
     int32_t pid;
@@ -29,7 +32,7 @@ struct sekali_flight {
     sekali_cause cause;
     bool covers_outside;
     bool is_forced;
-    bool has_moved; /* the ticket is that of its first key */
+    bool has_moved;
     int64_t began_ns;
     bool verifies;
     bool is_listed; /* among the recent misses, even if it is cheap */
@@ -116,6 +119,8 @@ static sekali_result record_ending(struct store *store, void *argument, unsigned
     unsigned space = key_space(store, flight->key);
     struct diagnosis_subject subject = namespace_subject(store, space);
     marker_end(store, &flight->ticket, flight->ending);
+    if (flight->has_moved)
+        marker_end(store, &flight->first_ticket, flight->ending);
     if (flight->ending == ENDING_DECLINED && flight->declined == SEKALI_SUPERSEDED)
         return SEKALI_OK;
     double seconds = (double)flight->compute_ns / NS_PER_SECOND;
@@ -182,7 +187,8 @@ static bool is_impure(const sekali_flight *flight, const struct new_entry *new_e
 {
     const struct head *old = &flight->verified;
     return flight->verifies && old->ttl_ms == TTL_NONE && flight->ttl_ms == SEKALI_FOREVER &&
-           (old->size != new_entry->head.size || old->value_sum != new_entry->head.value_sum);
+           (flight->has_moved || old->size != new_entry->head.size ||
+            old->value_sum != new_entry->head.value_sum);
 }
 
 static struct diagnosis_origin origin_of(const sekali_flight *flight, sekali_tag tag,
@@ -225,12 +231,11 @@ static sekali_result store_result(sekali_flight *flight, const sekali_buffer *bu
         new_entry.patience_ns = flight->compute_ns / PATIENCE_DIVISOR;
     flight->is_submitted = true;
     flight->is_impure = is_impure(flight, &new_entry);
-    /* Without the key's own marker, it could write back variants that a delete has just dropped. */
-    const bool drops_others = flight->is_forced || flight->has_moved;
     sekali_result result =
-        list->size == 0 ? put_entry(flight->cache, flight->key, &new_entry, flight->cause)
-                        : variants_add(&(struct new_variant){flight->cache, flight->key, &new_entry,
-                                                             list, flight->cause, drops_others});
+        list->size == 0
+            ? put_entry(flight->cache, flight->key, &new_entry, flight->cause)
+            : variants_add(&(struct new_variant){flight->cache, flight->key, &new_entry, list,
+                                                 flight->cause, flight->is_forced});
     if (result != SEKALI_SUPERSEDED && handle_upstream(flight->cache))
         upstream_commit(flight->cache, flight->key, &flight->claim, &new_entry, list,
                         flight->is_forced || flight->is_impure);
@@ -298,23 +303,47 @@ void sekali_limit_ttl(sekali_flight *flight, int64_t ttl_ms)
         flight->ttl_ms = ttl_ms;
 }
 
-sekali_result sekali_flight_move(sekali_flight *flight, sekali_key *key)
+/* Claims the new key, so that its removal ends the flight from now on. An earlier forget or refresh
+ * of that key shows only in the tag that it invalidated. Either leaves a ticket that cannot store.
+ */
+static sekali_result claim_new_key(struct store *store, void *argument, unsigned stripe)
+{
+    (void)stripe;
+    sekali_flight *flight = argument;
+    struct claimant claimant = {flight->id.digest, key_space(store, flight->key),
+                                .is_exclusive = true, .spawns = flight->flags & SEKALI_SPAWNS};
+    struct ticket ticket;
+    if (!marker_is_mine(store, &flight->first_ticket) ||
+        marker_claim(store, &claimant, &ticket) != CLAIM_WON)
+        return SEKALI_OK;
+    flight->ticket = ticket;
+    if (tag_is_invalid(store, tag_of_dependents(key_namespace_tag(flight->key)), flight->version))
+        marker_end(store, &ticket, ENDING_SETTLED);
+    return SEKALI_OK;
+}
+
+sekali_result sekali_flight_move(sekali_flight *flight, sekali_key *key,
+                                 const char *const *prefixes, size_t count)
 {
     struct key_id id;
-    if (!flight || is_inherited(flight))
+    if (!flight || is_inherited(flight) || flight->has_moved)
         return flight ? SEKALI_INVALID : SEKALI_BYPASS;
     sekali_result result = digest_for_lookup(flight->cache, key, &id);
+    if (result == SEKALI_OK)
+        result = key_compare(flight->key, key, prefixes, count);
     sekali_key *copy = result == SEKALI_OK ? key_clone(key) : NULL;
     if (!copy)
         return result == SEKALI_OK ? SEKALI_NO_MEMORY : result;
-    if (memcmp(&id, &flight->id, sizeof id) != 0) {
-        upstream_release(flight->cache, &flight->id, &flight->claim, true);
-        flight->has_moved = true;
-        flight->verifies = false;
-    }
     sekali_key_free(flight->key);
     flight->key = copy;
+    if (memcmp(&id, &flight->id, sizeof id) == 0)
+        return SEKALI_OK;
+    upstream_release(flight->cache, &flight->id, &flight->claim, true);
     flight->id = id;
+    flight->has_moved = true;
+    flight->first_ticket = flight->ticket;
+    flight->ticket = (struct ticket){0};
+    handle_run(flight->cache, claim_new_key, flight);
     return SEKALI_OK;
 }
 

@@ -335,6 +335,11 @@ void handle_set_status(sekali *cache, sekali_result status, const char *why)
     set_status(cache, status, why);
 }
 
+uint64_t handle_generation(const sekali *cache)
+{
+    return cache ? cache->generation : 0;
+}
+
 bool handle_is_named(const sekali *cache)
 {
     return cache && cache->has_location && cache->location.named;

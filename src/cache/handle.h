@@ -44,6 +44,9 @@ sekali_result handle_run_writer(sekali *cache, handle_step *step, void *argument
  * made in a store that has just been removed, it would miss a value in the next one. */
 void handle_follow_path(sekali *cache);
 
+/* Of the store that it last attached to, or 0. */
+uint64_t handle_generation(const sekali *cache);
+
 /* A value was stored, so earlier trouble with writing is over. */
 void handle_note_health(sekali *cache);
 

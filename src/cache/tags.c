@@ -9,7 +9,8 @@
 
 uint64_t tags_store_of(const sekali *cache)
 {
-    return XXH3_64bits(sekali_path(cache), strlen(sekali_path(cache)));
+    const char *path = sekali_path(cache);
+    return XXH3_64bits_withSeed(path, strlen(path), handle_generation(cache));
 }
 
 struct reading {

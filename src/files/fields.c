@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -179,6 +180,67 @@ sekali_result key_confirm(sekali_key *key, const struct key_services *services, 
     if (result == SEKALI_OK)
         key_identify(key, id);
     return result;
+}
+
+static bool has_any_prefix(const struct key_field *field, const char *const *prefixes, size_t count)
+{
+    for (size_t at = 0; at < count; at++) {
+        size_t size = strlen(prefixes[at]);
+        if (size <= field->name_size && !memcmp(field->name, prefixes[at], size))
+            return true;
+    }
+    return false;
+}
+
+static int compare_item(const void *offset, const void *input)
+{
+    const size_t wanted = *(const size_t *)offset, item = ((const struct input *)input)->item;
+    return (wanted > item) - (wanted < item);
+}
+
+/* NULL unless it is a file or glob field. Inputs are in the order of their items. */
+static const struct input *input_of(const sekali_key *key, const struct key_field *field)
+{
+    const size_t offset = (size_t)(field->item - key->encoded.data);
+    const size_t count = key->inputs.size / sizeof(struct input);
+    return count ? bsearch(&offset, key->inputs.data, count, sizeof(struct input), compare_item)
+                 : NULL;
+}
+
+/* A hash of the namespace and of the fields that count. False when memory runs out. */
+static bool hash_state(const sekali_key *key, const char *const *prefixes, size_t count,
+                       unsigned char digest[SEKALI_DIGEST_SIZE])
+{
+    const size_t field_count = key_fields(key, NULL, 0);
+    const uint64_t name_space = key_namespace_tag(key);
+    struct key_field *fields = calloc(field_count + 1, sizeof *fields);
+    struct sha256 hash;
+    if (!fields)
+        return false;
+    key_fields(key, fields, field_count);
+    key_sha256_start(&hash);
+    key_sha256_add(&hash, &name_space, sizeof name_space);
+    for (const struct key_field *field = fields; field < fields + field_count; field++) {
+        if (has_any_prefix(field, prefixes, count))
+            continue;
+        key_sha256_add(&hash, field->name, field->name_size);
+        key_sha256_add(&hash, field->item, ITEM_HEADER_BYTES + (size_t)field->item[1]);
+        const struct input *input = input_of(key, field);
+        if (input)
+            key_sha256_add(&hash, &input->stat_hash, sizeof input->stat_hash);
+    }
+    key_sha256_finish(&hash, digest);
+    free(fields);
+    return true;
+}
+
+sekali_result key_compare(const sekali_key *before, const sekali_key *after,
+                          const char *const *prefixes, size_t count)
+{
+    unsigned char first[SEKALI_DIGEST_SIZE], second[SEKALI_DIGEST_SIZE];
+    if (!hash_state(before, prefixes, count, first) || !hash_state(after, prefixes, count, second))
+        return SEKALI_NO_MEMORY;
+    return memcmp(first, second, sizeof first) == 0 ? SEKALI_OK : SEKALI_INPUT_CHANGED;
 }
 
 sekali_result sekali_key_digest(sekali_key *key, unsigned char digest[SEKALI_DIGEST_SIZE])

@@ -16,4 +16,9 @@ sekali_result key_read(sekali_key *key, const struct key_services *services);
  * touched since. Each resolve is confirmed once; without one, the files are read afresh. */
 sekali_result key_confirm(sekali_key *key, const struct key_services *services, struct key_id *id);
 
+/* SEKALI_INPUT_CHANGED unless two resolved keys have the same fields, with files in the same state.
+ * Fields whose names start with one of `prefixes` do not count. */
+sekali_result key_compare(const sekali_key *before, const sekali_key *after,
+                          const char *const *prefixes, size_t count);
+
 #endif

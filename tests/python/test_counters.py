@@ -1,7 +1,9 @@
 """Locks, counters, tags, clear, and objects that are kept between hits."""
 
+import shutil
 import sysconfig
 import threading
+import warnings
 
 import pytest
 import sekali
@@ -180,3 +182,19 @@ def test_tags_from_a_column(cache):
     assert cache.put("n", "k", 1, tags=pandas.Series(["a", "b"]))
     cache.invalidate("b")
     assert cache.get("n", "k") is None
+
+
+def test_a_result_from_a_removed_store_does_not_enter_the_next(store):
+    first, second = sekali.Cache(store), sekali.Cache(store)
+    prices = ["old"]
+
+    def price():
+        return second.fetch("price", "k", lambda: prices[0], tags="t")
+
+    price()
+    shutil.rmtree(store)
+    prices[0] = "new"
+    assert first.invalidate("t")
+    with warnings.catch_warnings(action="ignore"):
+        first.fetch("page", "k", price)  # the second may not have noticed yet
+    assert second.invalidate("other") and first.fetch("page", "k", price) == "new"

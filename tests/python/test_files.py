@@ -1,6 +1,7 @@
 """Files named by arguments, fields and files=."""
 
 import mmap
+import decimal
 import os
 import types
 from pathlib import Path
@@ -97,6 +98,23 @@ def test_an_argument_that_names_an_output(cache, name, exists):
     for spoil in Path(name).unlink, lambda: Path(name).write_text("a"):
         spoil()
         assert write(name) == 1 and Path(name).read_text() == "b"
+
+
+def test_a_call_that_writes_its_argument_keeps_the_settings_that_it_began_with(cache):
+    @cache.memoize()
+    def write(path):
+        Path(path).write_text(str(decimal.Decimal(1) / 3))
+        decimal.getcontext().prec = 3
+
+    with decimal.localcontext():
+        write("out")
+        assert not write.explain("out")
+
+
+def test_verifying_finds_an_output_that_differs(cache):
+    write = cache.memoize(verify=1)(lambda path: Path(path).write_bytes(os.urandom(8)))
+    assert write("out") == write("out") == 8
+    assert cache.stats()["verify_mismatches"] == 1
 
 
 def test_a_string_that_names_the_directory_to_write_in(cache):

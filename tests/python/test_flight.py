@@ -82,11 +82,11 @@ def test_32_processes_compute_once(project, cache):
     assert cache.stats()["misses"] == 1
 
 
-def held_writer(cache):
+def held_writer(cache, **options):
     """A function that writes the file that it is given, once it is released."""
     started, released = threading.Semaphore(0), threading.Event()
 
-    @cache.memoize()
+    @cache.memoize(**options)
     def write(path):
         started.release()
         released.wait(TIMEOUT_SECONDS)
@@ -117,6 +117,38 @@ def test_a_removal_ends_a_call_that_writes_its_argument(cache, forgets):
     assert write.forget("out") if forgets else cache.clear()
     released.set()
     assert owner.result(TIMEOUT_SECONDS) != write("out")
+
+
+def test_a_forget_after_the_argument_is_written_ends_the_call(cache):
+    written, released = threading.Event(), threading.Event()
+
+    @cache.memoize()
+    def write(path):
+        Path(path).write_text("written")
+        written.set()
+        released.wait(TIMEOUT_SECONDS)
+        return os.urandom(8)
+
+    owner = ThreadPoolExecutor(1).submit(write, "out")
+    assert written.wait(TIMEOUT_SECONDS) and write.forget("out")
+    released.set()
+    assert owner.result(TIMEOUT_SECONDS) != write("out")
+
+
+@pytest.mark.parametrize("texts", [["new"], ["new", "old"]], ids=["edited", "put back"])
+def test_a_call_that_writes_its_argument_hides_no_edit_of_a_declared_file(cache, texts):
+    Path("declared").write_text("old")
+    write, started, released = held_writer(cache, files="declared")
+    with pytest.warns(sekali.CacheWarning, match="changed"):
+        owner = ThreadPoolExecutor(1).submit(write, "out")
+        assert started.acquire(timeout=TIMEOUT_SECONDS)
+        for text in texts:
+            Path("declared").unlink()
+            Path("declared").write_text(text)
+        os.utime("declared", (1, 1))
+        released.set()
+        owner.result(TIMEOUT_SECONDS)
+    assert not write.explain("out")
 
 
 def test_different_keys_do_not_wait_for_each_other(cache):

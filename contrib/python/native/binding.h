@@ -293,6 +293,6 @@ PyObject *request_arguments(PyObject *request, PyObject *unused);
 PyObject *request_changed_arguments(PyObject *request, PyObject *unused);
 /* The same call, with a key of the files as they are now. */
 Request *key_call_again(const Request *call);
-PyObject *request_renew_key(PyObject *request, PyObject *unused);
+PyObject *request_renew_key(PyObject *request, PyObject *prefixes);
 
 #endif

@@ -236,14 +236,22 @@ Request *key_call_again(const Request *call)
     return again;
 }
 
-PyObject *request_renew_key(PyObject *request, PyObject *Py_UNUSED(unused))
+/* `prefixes` is a tuple of bytes. */
+PyObject *request_renew_key(PyObject *request, PyObject *prefixes)
 {
+    const Py_ssize_t count = PyTuple_Size(prefixes);
+    const char **texts = count < 0 ? NULL : PyMem_New(const char *, (size_t)count);
+    if (!texts)
+        return count < 0 ? NULL : PyErr_NoMemory();
+    for (Py_ssize_t index = 0; index < count; index++)
+        texts[index] = PyBytes_AS_STRING(PyTuple_GET_ITEM(prefixes, index));
     Request *again = key_call_again((Request *)request);
-    if (!again)
-        return NULL;
-    PyThreadState *thread = enter_library();
-    sekali_flight_move(((Request *)request)->flight, again->key);
-    leave_library(thread);
-    Py_DECREF(again);
-    Py_RETURN_NONE;
+    if (again) {
+        PyThreadState *thread = enter_library();
+        sekali_flight_move(((Request *)request)->flight, again->key, texts, (size_t)count);
+        leave_library(thread);
+        Py_DECREF(again);
+    }
+    PyMem_Free((void *)texts);
+    return again ? Py_NewRef(Py_None) : NULL;
 }

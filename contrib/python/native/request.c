@@ -263,7 +263,7 @@ static PyMethodDef request_methods[] = {
     {"warn", method_warn, METH_NOARGS, NULL},
     {"arguments", request_arguments, METH_NOARGS, "A dict of the call's arguments by name."},
     {"changed_arguments", request_changed_arguments, METH_NOARGS, "A list of their names."},
-    {"renew_key", request_renew_key, METH_NOARGS, "Move the flight to the key as it is now."},
+    {"renew_key", request_renew_key, METH_O, "Move the flight to the key as it is now."},
     {NULL, NULL, 0, NULL},
 };
 

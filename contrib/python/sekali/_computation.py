@@ -35,6 +35,14 @@ def _paths_in(value: object, depth: int = 3) -> Iterator[bytes]:
             yield from _paths_in(item, depth - 1)
 
 
+def _names_any(value: object, outputs: list[bytes]) -> bool:
+    paths = itertools.islice(_paths_in(value), _MOST_OUTPUT_ARGUMENTS)
+    named = {os.path.realpath(path) for path in paths if path and b"\0" not in path}
+    return any(
+        path in named or any(path.startswith(folder + b"/") for folder in named) for path in outputs
+    )
+
+
 def _milliseconds_to_midnight(now: datetime.datetime) -> int:
     midnight = datetime.datetime.combine(now.date(), datetime.time.max)
     return int((midnight.timestamp() - datetime.datetime.now().timestamp()) * 1000)
@@ -122,7 +130,8 @@ class Computation:
         self._passive_token: Any = None
         self._start: _conditions.Start | None = None
         self._packed: _values.Packed | None = None
-        self._input_changed = self._renews_key = False
+        self._input_changed = False
+        self._output_fields: tuple[bytes, ...] = ()
 
     def start(self) -> None:
         request = self._request
@@ -199,7 +208,7 @@ class Computation:
                 self._input_changed = request.warning is not None
                 outputs = [path for path, _, is_output in watch.paths() if is_output]
                 conditions = self._start.conditions(bool(outputs)) if self._start else b""
-                self._renews_key = not watch.saw_outside and self._arguments_name(outputs)
+                self._output_fields = () if watch.saw_outside else self._fields_naming(outputs)
         if not self._input_changed:
             self._packed = self._stored_equal(value) or _values.pack(request, value, conditions)
 
@@ -217,17 +226,14 @@ class Computation:
                 )
         return None
 
-    def _arguments_name(self, outputs: list[bytes]) -> bool:
-        """Whether the key has the content of a file that the function has written since."""
+    def _fields_naming(self, outputs: list[bytes]) -> tuple[bytes, ...]:
+        """The prefixes of the key's fields that may hold a file that the function has written."""
         if not outputs or self._request.changed_arguments():
-            return False
-        ignored = self._request.plan.ignored
-        values = [item for name, item in self._request.arguments().items() if name not in ignored]
-        paths = itertools.islice(_paths_in(values), _MOST_OUTPUT_ARGUMENTS)
-        named = {os.path.realpath(path) for path in paths if path and b"\0" not in path}
-        return any(
-            path in named or any(path.startswith(folder + b"/") for folder in named)
-            for path in outputs
+            return ()
+        return tuple(
+            f"{name} (".encode()
+            for name, value in self._request.arguments().items()
+            if name not in self._request.plan.ignored and _names_any(value, outputs)
         )
 
     def _stored_equal(self, value: object) -> _values.Packed | None:
@@ -248,9 +254,9 @@ class Computation:
         if self._packed is None:
             request.decline(self._input_changed)
         else:
-            if self._renews_key:
+            if self._output_fields:
                 # The found inputs still say what the function saw of that file.
-                request.renew_key()
+                request.renew_key(self._output_fields)
             self._commit(self._packed, watch if request.plan else self._passive)
         self._packed = None
         self._free()
