@@ -50,10 +50,10 @@ def _milliseconds_to_midnight(now: datetime.datetime) -> int:
 
 def _is_asked_for_the_time(code: CodeType) -> bool:
     """A library also makes dates for its own ends, such as a zip file's or a notebook message's.
-    pandas' arrays make one for the texts "today" and "now"."""
+    pandas' core makes one for the texts "today" and "now"."""
     if "/jupyter_client/" in code.co_filename:
         return False
-    return code.co_name in _CLOCK_FUNCTIONS or "/pandas/core/arrays/" in code.co_filename
+    return code.co_name in _CLOCK_FUNCTIONS or "/pandas/core/" in code.co_filename
 
 
 def _note_clock(watch: _native.Watch, code: CodeType, offset: int, began: float) -> None:
