@@ -41,22 +41,26 @@ def files_of(connection: Any) -> tuple[bytes, ...] | None:
     return files if all(files) else None
 
 
-def _count_functions(connection: Any) -> int:
+def _function_traits(connection: Any) -> list[list[int]]:
+    """Their number is not enough: one of the user's can replace one of an extension, such as ICU.
+    Texts are left out, since they pass through the connection's text_factory."""
     cursor = sys.modules["_sqlite3"].Cursor(connection)
-    return sum(
-        len(cursor.execute(f"pragma {kind}_list").fetchall()) for kind in ("function", "collation")
+    return sorted(
+        [column for column in row if isinstance(column, int)]
+        for kind in ("function", "collation")
+        for row in cursor.execute(f"pragma {kind}_list").fetchall()
     )
 
 
 @functools.cache
-def _count_standard_functions() -> int:
+def _standard_function_traits() -> list[list[int]]:
     with contextlib.closing(sys.modules["_sqlite3"].connect(":memory:")) as connection:
-        return _count_functions(connection)
+        return _function_traits(connection)
 
 
 def has_own_functions(connection: Any) -> bool:
     """Or collations. Their code cannot be reached, so a change to it would go unseen."""
-    return _count_functions(connection) != _count_standard_functions()
+    return _function_traits(connection) != _standard_function_traits()
 
 
 def of_django() -> Iterator[tuple[str, Any]]:
