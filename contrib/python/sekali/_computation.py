@@ -50,8 +50,8 @@ def _milliseconds_to_midnight(now: datetime.datetime) -> int:
 
 def _is_asked_for_the_time(code: CodeType) -> bool:
     """A library also makes dates for its own ends, such as a zip file's or a notebook message's.
-    pandas' core makes one for the texts "today" and "now"."""
-    if "/jupyter_client/" in code.co_filename:
+    pandas' core makes one for the texts "today" and "now", and pandas 2 also to guess a format."""
+    if "/jupyter_client/" in code.co_filename or code.co_name.startswith("_guess_datetime_format"):
         return False
     return code.co_name in _CLOCK_FUNCTIONS or "/pandas/core/" in code.co_filename
 
