@@ -347,7 +347,6 @@ static sekali_result next_diagnosis(struct store *store, void *argument, unsigne
         if (!namespace_name(store, listing->next, listing->name))
             continue;
         struct diagnosis_subject subject = namespace_subject(store, listing->next++);
-        subject.highest_limit = location_largest_size(store->location, store_size(store));
         listing->count = listing->wants_fields ? diagnosis_fields(&subject, listing->fields)
                                                : diagnosis_findings(&subject, listing->findings);
         return SEKALI_OK;

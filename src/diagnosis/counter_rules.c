@@ -59,7 +59,7 @@ static bool find_cause(const struct evidence *evidence, sekali_counter cause, in
 static void advise_resize(const struct diagnosis_subject *subject, double needed,
                           struct diagnosis_finding *finding)
 {
-    const uint64_t highest = min_u64(subject->highest_limit, SEKALI_LARGEST_STORE);
+    const uint64_t highest = min_u64(subject->highest_limit(subject), SEKALI_LARGEST_STORE);
     uint64_t limit = 2 * max_u64(subject->limit, SEKALI_SMALLEST_STORE);
     while ((double)limit < needed && limit < highest)
         limit *= 2;
@@ -78,10 +78,12 @@ static void advise_resize(const struct diagnosis_subject *subject, double needed
 
 bool find_too_small(const struct evidence *evidence, struct diagnosis_finding *finding)
 {
+    if (!evidence->traffic.evicts ||
+        !find_cause(evidence, SEKALI_MISSES_EVICTED, EVICTED_LEAST_PERCENT,
+                    "been evicted to make room", finding))
+        return false;
     advise_resize(evidence->subject, (double)evidence->subject->limit * LEAST_RISE, finding);
-    return evidence->traffic.evicts &&
-           find_cause(evidence, SEKALI_MISSES_EVICTED, EVICTED_LEAST_PERCENT,
-                      "been evicted to make room", finding);
+    return true;
 }
 
 bool find_short_ttl(const struct evidence *evidence, struct diagnosis_finding *finding)

@@ -24,8 +24,9 @@ struct diagnosis_subject {
     void (*read_counters)(const struct diagnosis_subject *subject,
                           uint64_t counters[SEKALI_COUNTER_COUNT]);
     const void *store;
-    uint64_t limit;         /* the store's size limit; a value may take half of it */
-    uint64_t highest_limit; /* that its filesystem has room for; only findings need it */
+    uint64_t limit; /* the store's size limit; a value may take half of it */
+    /* That its filesystem has room for. It takes several system calls. */
+    uint64_t (*highest_limit)(const struct diagnosis_subject *subject);
 };
 
 /* Why one lookup missed. */

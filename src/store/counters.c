@@ -136,6 +136,12 @@ static void read_subjects_counters(const struct diagnosis_subject *subject,
     counters_read(subject->store, subject->space, counters);
 }
 
+static uint64_t subjects_highest_limit(const struct diagnosis_subject *subject)
+{
+    const struct store *store = subject->store;
+    return location_largest_size(store->location, store_size(store));
+}
+
 struct diagnosis_subject namespace_subject(const struct store *store, unsigned space)
 {
     return (struct diagnosis_subject){.memory = store->control->diagnosis,
@@ -143,5 +149,6 @@ struct diagnosis_subject namespace_subject(const struct store *store, unsigned s
                                       .pooled = space == SPACE_POOLED,
                                       .read_counters = read_subjects_counters,
                                       .store = store,
-                                      .limit = store->max_size};
+                                      .limit = store->max_size,
+                                      .highest_limit = subjects_highest_limit};
 }

@@ -63,6 +63,12 @@ static void read_counters(const struct diagnosis_subject *subject,
     counters[SEKALI_LOOKUPS] = counters[SEKALI_HITS] + counters[SEKALI_MISSES];
 }
 
+static uint64_t highest_limit(const struct diagnosis_subject *subject)
+{
+    (void)subject;
+    return rig.highest_limit;
+}
+
 struct diagnosis_subject rig_subject(void)
 {
     return (struct diagnosis_subject){.memory = rig.memory,
@@ -70,7 +76,7 @@ struct diagnosis_subject rig_subject(void)
                                       .pooled = rig.pooled,
                                       .read_counters = read_counters,
                                       .limit = rig.limit,
-                                      .highest_limit = rig.highest_limit};
+                                      .highest_limit = highest_limit};
 }
 
 uint64_t *rig_counters(void)
