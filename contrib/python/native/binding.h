@@ -158,6 +158,7 @@ PyObject *call_python(const char *module, const char *function, Request *request
 Request *request_new(Store *store, PyObject *name, const char *text, const sekali_policy *policy);
 
 void request_abandon(Request *request);
+void request_decline(Request *request, sekali_result why);
 
 /* ---- lookup.c ---- */
 

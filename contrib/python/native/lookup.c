@@ -75,12 +75,8 @@ static sekali_result look_up_again(Request *request, PyObject **value)
         again->policy.flags |= SEKALI_UNCOUNTED;
     sekali_result result = again ? look_up(again, LOOKUP_GET, value) : SEKALI_INTERRUPTED;
     Py_XDECREF(again);
-    if (result != SEKALI_HIT)
-        return result;
-    PyThreadState *thread = enter_library();
-    sekali_decline(request->flight, SEKALI_SUPERSEDED);
-    request->flight = NULL;
-    leave_library(thread);
+    if (result == SEKALI_HIT)
+        request_decline(request, SEKALI_SUPERSEDED);
     return result;
 }
 

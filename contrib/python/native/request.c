@@ -91,6 +91,14 @@ void request_abandon(Request *request)
     leave_library(thread);
 }
 
+void request_decline(Request *request, sekali_result why)
+{
+    sekali_flight *flight = take_flight(request);
+    PyThreadState *thread = enter_library();
+    sekali_decline(flight, why);
+    leave_library(thread);
+}
+
 static PyObject *method_commit(PyObject *self, PyObject *args)
 {
     Request *request = (Request *)self;
@@ -123,11 +131,7 @@ static PyObject *method_commit(PyObject *self, PyObject *args)
 
 static PyObject *method_decline(PyObject *self, PyObject *input_changed)
 {
-    Request *request = (Request *)self;
-    sekali_flight *flight = take_flight(request);
-    PyThreadState *thread = enter_library();
-    sekali_decline(flight, input_changed == Py_True ? SEKALI_INPUT_CHANGED : SEKALI_OK);
-    leave_library(thread);
+    request_decline((Request *)self, input_changed == Py_True ? SEKALI_INPUT_CHANGED : SEKALI_OK);
     Py_RETURN_NONE;
 }
 

@@ -5,9 +5,6 @@
 #include "reason.h"
 #include "settings.h"
 
-/* The advice for a command that cannot be watched. A hit checks no output that is not declared. */
-#define USE_DECLARED_ONLY "use --declared-only, and declare all its inputs and each --output"
-
 /* An empty list that knows the options. */
 sekali_inputs *found_start(const run_settings *settings);
 

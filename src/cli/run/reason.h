@@ -13,4 +13,7 @@ typedef struct reason {
 /* Keeps the first reason that it is given. Returns false, for `return because(...)`. */
 bool because(reason *why, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* The advice for a command that cannot be watched. A hit checks no output that is not declared. */
+#define USE_DECLARED_ONLY "use --declared-only, and declare all its inputs and each --output"
+
 #endif

@@ -64,9 +64,8 @@ static void refuse_privileged(observer *self, const char *path)
 {
     observer_reject(self, "%s gains privileges, so it cannot be watched", path);
     if (!self->has_spoken)
-        say("%s gains privileges, which may fail while it is watched, and nothing is stored; "
-            "use --declared-only, and declare all its inputs and each --output",
-            path);
+        say("%s gains privileges, which may fail while it is watched, and nothing is stored; %s",
+            path, USE_DECLARED_ONLY);
     self->has_spoken = true;
 }
 
