@@ -1,7 +1,7 @@
 """Files named by arguments, fields and files=."""
 
-import mmap
 import decimal
+import mmap
 import os
 import types
 from pathlib import Path
@@ -118,7 +118,6 @@ def test_verifying_finds_an_output_that_differs(cache):
 
 
 def test_a_string_that_names_the_directory_to_write_in(cache):
-    """A declined flight would send all its waiters to compute."""
     Path("out").mkdir()
     write = cache.memoize()(lambda folder: Path(folder, "a").write_text("b"))
     assert write("out") == 1 and write.explain("out")
